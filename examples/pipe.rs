@@ -1,0 +1,102 @@
+//! Reads and writes stored values for other programs, one JSON line at a time.
+//!
+//!     pipe CONFIG
+//!
+//! | Request | Reply |
+//! |---|---|
+//! | `{"op":"read","resource":"deployments.apps","key":"/registry/…","data":"…"}` | `{"data":"…","stale":false}` |
+//! | `{"op":"write","resource":"secrets","key":"/registry/…","data":"…"}` | `{"data":"…"}` |
+//! | either, on failure | `{"error":"what went wrong"}` |
+//!
+//! `data` is standard base64. The exit status is 2 if the config is refused, and 0 at the end of
+//! input. KMS providers need the `grpc` feature. The JSON and base64 buffers here are not wiped.
+
+use std::error::Error;
+use std::io::{self, BufRead, Read, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use k8s_enc::config::{Config, Loader, Registry};
+use k8s_enc::{Context, MAX_VALUE_LEN, Opened};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Room for the longest value in base64, and the rest of a request.
+const MAX_LINE_LEN: usize = MAX_VALUE_LEN / 2 * 3;
+
+#[derive(Deserialize)]
+struct Request {
+    op: String,
+    resource: String,
+    key: String,
+    data: String,
+}
+
+fn main() -> ExitCode {
+    let (error, status) = match load().map(|registry| serve(&registry)) {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => (error.into(), 1),
+        Err(error) => (error, 2),
+    };
+    eprintln!("pipe: {error}");
+    ExitCode::from(status)
+}
+
+fn load() -> Result<Registry, Box<dyn Error>> {
+    let [path] = &env::args_os().skip(1).collect::<Vec<_>>()[..] else {
+        return Err("usage: pipe CONFIG".into());
+    };
+    let config = Config::load(path)?;
+    for warning in config.warnings() {
+        eprintln!("pipe: warning: {warning}");
+    }
+    let loader = Loader::new();
+    #[cfg(feature = "grpc")]
+    let loader = loader.connector(k8s_enc::grpc::connect);
+    let registry = loader.build(config)?;
+
+    let polled = registry.clone();
+    thread::Builder::new().spawn(move || {
+        loop {
+            // A failure shows in the replies to the requests that it affects.
+            _ = polled.refresh().wait();
+            thread::sleep(Duration::from_secs(1));
+        }
+    })?;
+    Ok(registry)
+}
+
+fn serve(registry: &Registry) -> io::Result<()> {
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    let mut line = Vec::new();
+    while input.by_ref().take(MAX_LINE_LEN as u64).read_until(b'\n', &mut line)? > 0 {
+        let reply = if line.len() == MAX_LINE_LEN && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+            Err(format!("the request is too long: the limit for a value is {} MiB", MAX_VALUE_LEN >> 20)
+                .into())
+        } else {
+            answer(registry, &line)
+        };
+        writeln!(output, "{}", reply.unwrap_or_else(|error| json!({"error": error.to_string()})))?;
+        line.clear();
+    }
+    Ok(())
+}
+
+fn answer(registry: &Registry, line: &[u8]) -> Result<Value, Box<dyn Error>> {
+    // The parsers' own messages quote their input, which may be plaintext.
+    let Request { op, resource, key, data } = serde_json::from_slice(line)
+        .map_err(|_| "a request is a JSON object with the strings op, resource, key and data")?;
+    let data = BASE64.decode(data).map_err(|_| "data is not standard base64")?;
+    let (chain, cx) = (registry.chain(&resource), Context::new(&key));
+    match op.as_str() {
+        "read" => {
+            let Opened { data, stale, .. } = chain.transform_from_storage(data, &cx).wait()?;
+            Ok(json!({"data": BASE64.encode(&data), "stale": stale}))
+        }
+        "write" => Ok(json!({"data": BASE64.encode(chain.transform_to_storage(&data, &cx).wait()?)})),
+        _ => Err("op is neither read nor write".into()),
+    }
+}

@@ -1,0 +1,150 @@
+//! Providers in order.
+
+mod dispatch;
+mod selector;
+mod tally;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::dispatch::Dispatch;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::observe::{Hook, Observer};
+use crate::op::Op;
+use crate::provider::{Entry, Provider};
+use crate::transformer::Transformer;
+use crate::value::{Opened, Stored};
+
+/// Providers in order: the first key writes, and any key reads. Cheap to clone.
+///
+/// A read tries, in order, every entry whose prefix the value has. The result is stale unless the
+/// first entry served it.
+///
+/// Several entries can match, because names may repeat and may contain `:`. A wrong aescbc key then
+/// passes the padding check once in 256 values. So an unauthenticated result that does not look like
+/// a Kubernetes object gives way to a later one that is authenticated or does.
+///
+/// ```
+/// use k8s_enc::{Chain, Context, Key, Opened, Provider, Secret};
+///
+/// let (old, new) = (Key::new("old", Secret::generate()?), Key::new("new", Secret::generate()?));
+/// let before = Chain::new([Provider::aescbc([old.clone()])?])?;
+/// let after = Chain::new([Provider::aesgcm([new])?, Provider::aescbc([old])?])?;
+///
+/// let cx = Context::new("/registry/secrets/default/db");
+/// let stored = before.transform_to_storage(b"hello", &cx).now()?;
+/// let Opened { data, stale, .. } = after.transform_from_storage(stored, &cx).now()?;
+/// assert_eq!((&*data, stale), (&b"hello"[..], true));
+/// # Ok::<(), k8s_enc::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Chain(Dispatch);
+
+impl Chain {
+    /// Joins providers into a chain.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if there is none.
+    pub fn new(providers: impl IntoIterator<Item = Provider>) -> Result<Self> {
+        let mut providers = providers.into_iter().peekable();
+        providers.peek().ok_or_else(|| Error::invalid_input("a chain needs at least one provider"))?;
+        Ok(Self::of(providers))
+    }
+
+    /// There must be at least one provider.
+    pub(crate) fn of(providers: impl IntoIterator<Item = Provider>) -> Self {
+        Self(Dispatch::new(providers.into_iter().flat_map(|provider| provider.entries).collect()))
+    }
+
+    /// The chain of a resource that is not encrypted: [`Provider::identity`] alone.
+    pub fn identity() -> Self {
+        Self::of([Provider::identity()])
+    }
+
+    /// Reports each read and write to `observer`, as being of `resource`.
+    ///
+    /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).
+    #[must_use]
+    pub fn observed(self, resource: &str, observer: Arc<dyn Observer>) -> Self {
+        self.hooked(resource, Hook::new(observer))
+    }
+
+    pub(crate) fn hooked(self, resource: &str, hook: Hook) -> Self {
+        Self(Dispatch { resource: Some(resource.into()), hook, ..self.0 })
+    }
+
+    /// Opens a stored value: a `&[u8]`, or a `Vec<u8>`, `Bytes` or `BytesMut` to open in place.
+    ///
+    /// [`Transformer::transform_from_storage`] lists the failures. A value over
+    /// [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN) is [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    #[inline]
+    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
+        self.0.read(stored.into(), cx)
+    }
+
+    /// Encrypts `plain` with the first key, giving the bytes to store.
+    ///
+    /// Fails with [`InvalidInput`](crate::ErrorKind::InvalidInput) if they could not be read back:
+    /// they would be over [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN), or identity was given data that
+    /// starts `k8s:enc:`. A KMS can be [`Unavailable`](crate::ErrorKind::Unavailable), or have
+    /// [`Rejected`](crate::ErrorKind::Rejected) the call.
+    #[inline]
+    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
+        self.0.write(plain, cx, Vec::new())
+    }
+}
+
+impl Transformer for Chain {
+    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        self.0.read(stored, cx)
+    }
+
+    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.0.write(plain, cx, out)
+    }
+
+    fn refresh(&self) -> Op<()> {
+        self.0.for_each_entry(Entry::refresh)
+    }
+
+    fn check_health(&self) -> Op<()> {
+        self.0.for_each_entry(Entry::check_health)
+    }
+}
+
+impl fmt::Debug for Chain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Chain").field(&self.0.table.entries).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::selector::{Matches, Selector};
+
+    fn bytes(max_len: usize) -> impl Strategy<Value = Vec<u8>> {
+        vec(prop::sample::select(&b"a:\0\xff"[..]), 0..=max_len)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_selector_agrees_with_an_ordered_scan(prefixes in vec(bytes(5), 0..40), value in bytes(7)) {
+            let selector = Selector::new(prefixes.iter().map(|prefix| &prefix[..]).zip(0..));
+            let scan: Vec<_> = (0..prefixes.len()).filter(|&i| value.starts_with(&prefixes[i])).collect();
+            let expected = match scan[..] {
+                [] => Matches::None,
+                [only] => Matches::One(only),
+                _ => Matches::Many(scan),
+            };
+            prop_assert_eq!(selector.select(&value), expected);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `nonce (12) ‖ ciphertext ‖ tag (16)`, with the etcd key as associated data.
+
+#[cfg(feature = "aws-lc")]
+use self::fast::Backend;
+#[cfg(not(feature = "aws-lc"))]
+use self::portable::Backend;
+use crate::context::Context;
+use crate::error::Result;
+use crate::value::{Plaintext, Stored};
+
+type Nonce = [u8; 12];
+type Tag = [u8; 16];
+
+pub(crate) const OVERHEAD: usize = size_of::<Nonce>() + size_of::<Tag>();
+
+pub(crate) struct AesGcm(Backend);
+
+impl AesGcm {
+    #[inline]
+    pub(crate) fn new(key: &[u8]) -> Option<Self> {
+        Backend::new(key).map(Self)
+    }
+
+    #[inline]
+    pub(crate) fn open(&self, mut body: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+        let (nonce, tag) = (body.pop_front()?, body.pop_back()?);
+        let mut data = Plaintext::from(body);
+        self.0.open(nonce, cx.key(), &mut data, &tag)?;
+        Some(data)
+    }
+
+    #[inline]
+    pub(crate) fn seal(&self, nonce: Nonce, plain: &[u8], cx: &Context<'_>, out: &mut Vec<u8>) -> Result<()> {
+        out.extend_from_slice(&nonce);
+        self.0.seal(nonce, cx.key(), plain, out).ok_or_else(super::refused)
+    }
+}
+
+#[cfg(feature = "aws-lc")]
+mod fast {
+    use aws_lc_rs::aead::{self, AES_128_GCM, AES_192_GCM, AES_256_GCM, Aad, LessSafeKey, UnboundKey};
+
+    use super::{Nonce, Tag};
+
+    pub(super) struct Backend(LessSafeKey);
+
+    impl Backend {
+        #[inline]
+        pub(super) fn new(key: &[u8]) -> Option<Self> {
+            let algorithm = match key.len() {
+                16 => &AES_128_GCM,
+                24 => &AES_192_GCM,
+                _ => &AES_256_GCM,
+            };
+            UnboundKey::new(algorithm, key).map(LessSafeKey::new).map(Self).ok()
+        }
+
+        #[inline]
+        pub(super) fn open(&self, nonce: Nonce, aad: &[u8], data: &mut [u8], tag: &Tag) -> Option<()> {
+            let nonce = aead::Nonce::assume_unique_for_key(nonce);
+            self.0.open_in_place_separate_tag(nonce, Aad::from(aad), tag, data).map(drop).ok()
+        }
+
+        #[inline]
+        pub(super) fn seal(&self, nonce: Nonce, aad: &[u8], plain: &[u8], out: &mut Vec<u8>) -> Option<()> {
+            let nonce = aead::Nonce::assume_unique_for_key(nonce);
+            self.0.seal_out_of_place_append(nonce, Aad::from(aad), plain, &[], out).ok()
+        }
+    }
+}
+
+#[cfg(any(test, not(feature = "aws-lc")))]
+mod portable {
+    use aes::{Aes128, Aes192, Aes256};
+    use aes_gcm::aead::consts::U12;
+    use aes_gcm::{AeadInOut, AesGcm, KeyInit};
+
+    use super::{Nonce, Tag};
+    use crate::cipher::append;
+
+    #[allow(clippy::large_enum_variant)]
+    pub(super) enum Backend {
+        Aes128(AesGcm<Aes128, U12>),
+        Aes192(AesGcm<Aes192, U12>),
+        Aes256(AesGcm<Aes256, U12>),
+    }
+
+    impl Backend {
+        pub(super) fn new(key: &[u8]) -> Option<Self> {
+            match key.len() {
+                16 => AesGcm::new_from_slice(key).map(Self::Aes128).ok(),
+                24 => AesGcm::new_from_slice(key).map(Self::Aes192).ok(),
+                _ => AesGcm::new_from_slice(key).map(Self::Aes256).ok(),
+            }
+        }
+
+        pub(super) fn open(&self, nonce: Nonce, aad: &[u8], data: &mut [u8], tag: &Tag) -> Option<()> {
+            let (nonce, data, tag) = (&nonce.into(), data.into(), tag.into());
+            let opened = match self {
+                Self::Aes128(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
+                Self::Aes192(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
+                Self::Aes256(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
+            };
+            opened.ok()
+        }
+
+        pub(super) fn seal(&self, nonce: Nonce, aad: &[u8], plain: &[u8], out: &mut Vec<u8>) -> Option<()> {
+            let (nonce, data) = (&nonce.into(), append(out, plain).into());
+            let tag = match self {
+                Self::Aes128(gcm) => gcm.encrypt_inout_detached(nonce, aad, data),
+                Self::Aes192(gcm) => gcm.encrypt_inout_detached(nonce, aad, data),
+                Self::Aes256(gcm) => gcm.encrypt_inout_detached(nonce, aad, data),
+            };
+            out.extend_from_slice(&tag.ok()?);
+            Some(())
+        }
+    }
+}
+
+#[cfg(all(test, feature = "aws-lc"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_back_ends_write_the_same_bytes_and_open_each_others() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in (0..1100).chain([16 << 10, 100_003]) {
+            let mut bytes = |len| (0..len).map(|_| rng.u8(..)).collect::<Vec<_>>();
+            let (key, aad, plain) = (bytes([16, 24, 32][len % 3]), bytes(len % 70), bytes(len));
+            let nonce = bytes(12).try_into().unwrap();
+            let (fast, portable) = (fast::Backend::new(&key).unwrap(), portable::Backend::new(&key).unwrap());
+            let (mut by_fast, mut by_portable) = (Vec::new(), Vec::new());
+            fast.seal(nonce, &aad, &plain, &mut by_fast).unwrap();
+            portable.seal(nonce, &aad, &plain, &mut by_portable).unwrap();
+            assert_eq!(by_fast, by_portable);
+
+            let tag = by_fast.split_off(len).try_into().unwrap();
+            portable.open(nonce, &aad, &mut by_fast, &tag).unwrap();
+            fast.open(nonce, &aad, &mut by_portable[..len], &tag).unwrap();
+            assert_eq!((&by_fast[..], &by_portable[..len]), (&plain[..], &plain[..]));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The three local body formats.
+//!
+//! `open` takes a body without its prefix and gives `None` for every kind of failure. A buffer that
+//! it has begun to decrypt in is wiped. `seal` appends to `out`, in which the caller has reserved
+//! [`MAX_OVERHEAD`] more than the plaintext.
+
+pub(crate) mod aescbc;
+pub(crate) mod aesgcm;
+mod secretbox;
+
+use self::aescbc::AesCbc;
+use self::aesgcm::AesGcm;
+use self::secretbox::Secretbox;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::random::Random;
+use crate::value::{Opened, Stored};
+
+/// The most that any body adds to its plaintext: secretbox's nonce and tag.
+pub(crate) const MAX_OVERHEAD: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Algorithm {
+    AesCbc,
+    AesGcm,
+    Secretbox,
+}
+
+impl Algorithm {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::AesCbc => "aescbc",
+            Self::AesGcm => "aesgcm",
+            Self::Secretbox => "secretbox",
+        }
+    }
+
+    /// Why a key of `len` bytes will not do, if it will not.
+    pub(crate) fn check_key_len(self, len: usize) -> Result<(), String> {
+        match (self, len) {
+            (_, 32) | (Self::AesCbc | Self::AesGcm, 16 | 24) => Ok(()),
+            (Self::Secretbox, _) => Err(format!("secretbox needs a key of 32 bytes, not {len}")),
+            _ => Err(format!("{} needs a key of 16, 24 or 32 bytes, not {len}", self.name())),
+        }
+    }
+}
+
+/// A key, ready for use. Keep it in one place on the heap: a move would leave a copy unwiped.
+#[allow(clippy::large_enum_variant)]
+pub(crate) enum Cipher {
+    AesCbc(AesCbc),
+    AesGcm(AesGcm),
+    Secretbox(Secretbox),
+}
+
+impl Cipher {
+    pub(crate) fn new(algorithm: Algorithm, key: &[u8]) -> Result<Self> {
+        algorithm.check_key_len(key.len()).map_err(Error::invalid_input)?;
+        let cipher = match algorithm {
+            Algorithm::AesCbc => AesCbc::new(key).map(Self::AesCbc),
+            Algorithm::AesGcm => AesGcm::new(key).map(Self::AesGcm),
+            Algorithm::Secretbox => Secretbox::new(key).map(Self::Secretbox),
+        };
+        cipher.ok_or_else(refused)
+    }
+
+    #[inline]
+    pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
+        let (data, authenticated) = match self {
+            Self::AesCbc(cipher) => (cipher.open(body), false),
+            Self::AesGcm(cipher) => (cipher.open(body, cx), true),
+            Self::Secretbox(cipher) => (cipher.open(body), true),
+        };
+        data.map(|data| Opened { data, stale: false, authenticated }).ok_or_else(Error::undecryptable)
+    }
+
+    #[inline]
+    pub(crate) fn seal(
+        &self,
+        plain: &[u8],
+        cx: &Context<'_>,
+        random: &Random,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match self {
+            Self::AesCbc(cipher) => {
+                cipher.seal(random.array()?, plain, out);
+                Ok(())
+            }
+            Self::AesGcm(cipher) => cipher.seal(random.array()?, plain, cx, out),
+            Self::Secretbox(cipher) => cipher.seal(random.array()?, plain, out),
+        }
+    }
+}
+
+/// For failures that a back end's signature allows and our length checks rule out.
+#[cold]
+pub(crate) fn refused() -> Error {
+    Error::invalid_input("the cipher library refused the key or the data")
+}
+
+/// Appends `bytes` to `out` and lends the copy, to be encrypted where it is.
+#[cfg(any(test, not(all(feature = "aws-lc", feature = "dryoc"))))]
+#[inline]
+fn append<'a>(out: &'a mut Vec<u8>, bytes: &[u8]) -> &'a mut [u8] {
+    let start = out.len();
+    out.extend_from_slice(bytes);
+    &mut out[start..]
+}

@@ -1,0 +1,145 @@
+//! Taking typed values out of a tree, and noting each fault and each field's line on the way.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use super::finding::Finding;
+use super::syntax::tree::{Node, Value};
+
+/// Shorter than any key in base64, so a name this long is safe to show.
+const MAX_SHOWN_LEN: usize = 15;
+
+/// A place in the file, and what is there. Null counts as absent, as in Go.
+pub(super) struct Field<'a> {
+    path: String,
+    node: Option<&'a Node<'a>>,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn root(node: &'a Node<'a>) -> Self {
+        Self { path: String::new(), node: Some(node) }
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.value().is_some()
+    }
+
+    fn value(&self) -> Option<&'a Value<'a>> {
+        self.node.map(|node| &node.value).filter(|value| !matches!(value, Value::Null))
+    }
+
+    fn child(&self, name: &str) -> String {
+        if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }
+    }
+}
+
+/// A value of the wrong type reads as an empty one, so that reading goes on to find more faults.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub(super) faults: Vec<Finding>,
+    lines: HashMap<String, usize>,
+    /// The paths whose values are stand-ins.
+    unread: HashSet<String>,
+}
+
+impl Reader {
+    pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
+        self.faults.push(self.locate(Finding::at_path(&field.path, message)));
+        self.unread.insert(field.path.clone());
+    }
+
+    /// Gives `finding` the line of its field or, if that is missing, of what should hold it.
+    pub(super) fn locate(&self, mut finding: Finding) -> Finding {
+        finding.line = ancestors(&finding.path).find_map(|path| self.lines.get(path)).copied();
+        finding
+    }
+
+    /// Whether `finding` is only about a stand-in.
+    pub(super) fn has_reported(&self, finding: &Finding) -> bool {
+        ancestors(&finding.path).any(|path| self.unread.contains(path))
+    }
+
+    pub(super) fn map<'a, const N: usize>(&mut self, field: &Field<'a>, names: [&str; N]) -> [Field<'a>; N] {
+        let mut children = names.map(|name| Field { path: field.child(name), node: None });
+        let pairs = match field.value() {
+            Some(Value::Map(pairs)) => &pairs[..],
+            _ => self.mismatch(field, "a mapping"),
+        };
+        for (key, value) in pairs {
+            let name = if let Value::Text(name) = &key.value { name } else { "" };
+            let fault = match names.iter().position(|known| *known == name).map(|at| &mut children[at]) {
+                Some(Field { path, node: Some(_) }) => Finding::at_path(&*path, "is given twice"),
+                Some(child) => {
+                    child.node = Some(value);
+                    self.lines.insert(child.path.clone(), key.line);
+                    continue;
+                }
+                None => unknown(field, name, &names),
+            };
+            self.faults.push(Finding { line: Some(key.line), ..fault });
+        }
+        children
+    }
+
+    pub(super) fn list<'a, T>(
+        &mut self,
+        field: &Field<'a>,
+        mut read: impl FnMut(&mut Self, &Field<'a>) -> T,
+    ) -> Vec<T> {
+        let items = match field.value() {
+            Some(Value::List(items)) => &items[..],
+            _ => self.mismatch(field, "a list"),
+        };
+        let read = |(i, item): (usize, &'a std::rc::Rc<Node<'a>>)| {
+            let path = format!("{}[{i}]", field.path);
+            self.lines.insert(path.clone(), item.line);
+            read(self, &Field { path, node: Some(item) })
+        };
+        items.iter().enumerate().map(read).collect()
+    }
+
+    pub(super) fn text<'a>(&mut self, field: &Field<'a>) -> Option<&'a str> {
+        match field.value() {
+            Some(Value::Text(text)) => Some(text),
+            Some(Value::Bool | Value::Number(_)) => self.mismatch(field, "a string in quotes"),
+            _ => self.mismatch(field, "a string"),
+        }
+    }
+
+    pub(super) fn integer(&mut self, field: &Field<'_>) -> Option<i32> {
+        match field.value() {
+            Some(Value::Number(Some(int))) => Some(*int),
+            _ => self.mismatch(field, "a whole number of 32 bits"),
+        }
+    }
+
+    fn mismatch<T: Default>(&mut self, field: &Field<'_>, expected: &str) -> T {
+        let found = match field.value() {
+            None | Some(Value::Null) => return T::default(),
+            Some(Value::Bool) => "a boolean",
+            Some(Value::Number(_)) => "a number",
+            Some(Value::Text(_)) => "a string",
+            Some(Value::List(_)) => "a list",
+            Some(Value::Map(_)) => "a mapping",
+        };
+        self.fault(field, format_args!("expected {expected}, found {found}"));
+        T::default()
+    }
+}
+
+fn unknown(parent: &Field<'_>, name: &str, known: &[&str]) -> Finding {
+    let is_safe = (1..=MAX_SHOWN_LEN).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b));
+    let path = if is_safe { parent.child(name) } else { parent.path.clone() };
+    match known {
+        [] => Finding::at_path(path, "unknown field; expected {}"),
+        _ => Finding::at_path(path, format_args!("unknown field; expected one of {}", known.join(", "))),
+    }
+}
+
+/// `path`, then each shorter one, down to the empty path of the whole file.
+fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| {
+        (!path.is_empty()).then(|| &path[..path.rfind(['.', '[']).unwrap_or(0)])
+    })
+}

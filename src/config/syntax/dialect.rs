@@ -1,0 +1,222 @@
+//! From kube-apiserver's YAML, which is libyaml's 1.1, to the YAML 1.2 that our parser reads.
+//!
+//! What only the server accepts is mended. What only our parser accepts is refused, since a file
+//! that passes here must not stop a server from starting.
+
+use std::ops::Range;
+
+use granit_parser::{ErrorKind, ScalarStyle, ScanError, Scanner, Span, StrInput, TokenType};
+use zeroize::Zeroizing;
+
+use super::encoding::last_line;
+use super::yaml;
+use crate::config::finding::Finding;
+
+/// Line breaks in YAML 1.1, and ordinary characters in 1.2.
+const OLD_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+
+/// Each repair scans the text again, so their number times its length is bounded.
+const MAX_RESCANNED: usize = 16 << 20;
+
+/// The first document of `original`, mended, and the text that the server would ignore.
+pub(super) fn first_document(mut original: Zeroizing<String>) -> Result<Split, Finding> {
+    let mut text = Zeroizing::new(String::with_capacity(original.len()));
+    for c in original.chars() {
+        if OLD_BREAKS.contains(&c) {
+            text.push_str(&"  \n"[3 - c.len_utf8()..]);
+        } else {
+            text.push(c);
+        }
+    }
+    for _ in 0..=MAX_RESCANNED / text.len().max(1) {
+        match Checker::new(&original).run(&text) {
+            Ok(end) => return Ok(Split { text, end }),
+            Err(Stop::Refused { at, why }) => return Err(Finding::at_line(last_line(&text[..at]), why)),
+            Err(Stop::Scanner(error)) => {
+                mend(&error, &mut text, &mut original).ok_or_else(|| yaml::invalid(&error))?
+            }
+        }
+    }
+    Err(Finding::at_path(
+        "",
+        "too many comments without a space before them, or tabs, for a file of this size",
+    ))
+}
+
+pub(super) struct Split {
+    pub(super) text: Zeroizing<String>,
+    /// Where the first document ends.
+    pub(super) end: usize,
+}
+
+/// Keeps the offsets in `text` the same as those in `original`.
+fn mend(error: &ScanError, text: &mut String, original: &mut String) -> Option<()> {
+    let at = error.marker().byte_offset()?;
+    let (before, after) = text.split_at_checked(at)?;
+    let blanked = match error.kind() {
+        ErrorKind::CommentNotSeparated => at..at + after.find(['\n', '\r']).unwrap_or(after.len()),
+        // Tabs may indent a flow collection. The checker refuses them elsewhere.
+        ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation | ErrorKind::TabNotAllowed => {
+            let line = before.rfind(['\n', '\r']).map_or(0, |line_end| line_end + 1);
+            line..text.len() - text[line..].trim_start_matches([' ', '\t']).len()
+        }
+        ErrorKind::UnknownQuotedScalarEscape => {
+            let backslash = at + escapes(after).find(|&(_, c)| c == '\'')?.0;
+            text.remove(backslash);
+            original.remove(backslash);
+            return Some(());
+        }
+        _ => return None,
+    };
+    text[blanked.clone()].contains(|c| c != ' ').then_some(())?;
+    text.replace_range(blanked.clone(), &" ".repeat(blanked.len()));
+    Some(())
+}
+
+/// Each escape in a double-quoted scalar: where its backslash is, and the character after that.
+fn escapes(quoted: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut chars = quoted.char_indices().skip(1);
+    std::iter::from_fn(move || {
+        let (at, _) = chars.find(|&(_, c)| c == '\\' || c == '"').filter(|&(_, c)| c == '\\')?;
+        Some((at, chars.next()?.1))
+    })
+}
+
+enum Stop {
+    Scanner(ScanError),
+    Refused { at: usize, why: &'static str },
+}
+
+struct Checker<'a> {
+    original: &'a str,
+    /// The columns of the open block collections.
+    indents: Vec<usize>,
+    flow_depth: usize,
+    /// Where the last token ended, and what it was.
+    end: usize,
+    last: Last,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Last {
+    /// Nothing yet, `-` or `?`: a key may follow on the same line.
+    Opener,
+    /// A plain scalar in a block collection at this column.
+    Plain(Option<usize>),
+    Other,
+}
+
+impl<'a> Checker<'a> {
+    fn new(original: &'a str) -> Self {
+        Self { original, indents: Vec::new(), flow_depth: 0, end: 0, last: Last::Opener }
+    }
+
+    /// Checks the first document, and gives its end.
+    fn run(mut self, text: &str) -> Result<usize, Stop> {
+        let mut begun = false;
+        for token in Scanner::with_options(StrInput::new(text), yaml::options()) {
+            let (span, token) = token.map_err(Stop::Scanner)?.into_parts();
+            let range = span.byte_range().unwrap_or(self.end..self.end);
+            let is_marker = matches!(token, TokenType::DocumentStart { .. } | TokenType::DocumentEnd { .. });
+            if begun && is_marker && self.flow_depth == 0 {
+                return self.check_gap(range.start).map(|()| range.start);
+            }
+            if let Some(why) = self.refusal(&token, &range) {
+                return Err(Stop::Refused { at: range.start, why });
+            }
+            if self.step(&token, span, range.clone())? {
+                return Ok(range.end.max(self.end));
+            }
+            begun |= is_marker || !self.indents.is_empty() || matches!(token, TokenType::Scalar { .. });
+        }
+        Ok(text.len())
+    }
+
+    fn refusal(&self, token: &TokenType<'_>, range: &Range<usize>) -> Option<&'static str> {
+        let source = self.original.get(range.clone())?;
+        let is_anchor_char = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let is_surrogate = |(at, c): (usize, char)| {
+            let code = source.get(at + 2..at + 6).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+            c == 'u' && code.is_some_and(|code| char::from_u32(code).is_none())
+        };
+        Some(match token {
+            TokenType::VersionDirective { major, minor, .. } if (*major, *minor) != (1, 1) => {
+                "only %YAML 1.1 is accepted"
+            }
+            TokenType::ReservedDirective { .. } => "unknown directive",
+            TokenType::DocumentEnd { .. } => "... comes before any document",
+            TokenType::Anchor { .. } | TokenType::Alias { .. }
+                if !source.chars().skip(1).all(is_anchor_char) =>
+            {
+                "an anchor's name may have only letters, digits, - and _; a wildcard such as '*.*' needs quotes"
+            }
+            TokenType::Scalar { .. } if source.contains(OLD_BREAKS) => {
+                "a Unicode line separator is inside a value; write it as an escape"
+            }
+            TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. }
+                if escapes(source).any(is_surrogate) =>
+            {
+                "surrogates cannot be escaped in YAML; write the character itself"
+            }
+            TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. }
+                if self.flow_depth > 0 && (source.contains('?') || source.starts_with(':')) =>
+            {
+                "inside [] or {}, a value with ? or a leading : needs quotes"
+            }
+            _ => return None,
+        })
+    }
+
+    /// Moves past a token. True if it closed the document's root, after which the server reads nothing.
+    fn step(&mut self, token: &TokenType<'_>, span: Span, range: Range<usize>) -> Result<bool, Stop> {
+        use TokenType::*;
+
+        self.check_gap(range.start)?;
+        if !range.is_empty() {
+            self.end = range.end;
+            self.last = match token {
+                BlockEntry { .. } | Key { .. } => {
+                    // These spans take in the blanks after the indicator.
+                    self.end = range.start + 1;
+                    Last::Opener
+                }
+                Scalar { style: ScalarStyle::Plain { .. }, .. } => Last::Plain(self.indents.last().copied()),
+                _ => Last::Other,
+            };
+        }
+        match token {
+            BlockSequenceStart { .. } | BlockMappingStart { .. } => self.indents.push(span.start.col()),
+            FlowSequenceStart { .. } | FlowMappingStart { .. } => self.flow_depth += 1,
+            BlockEnd { .. } => return Ok(self.indents.pop().is_some() && self.indents.is_empty()),
+            FlowSequenceEnd { .. } | FlowMappingEnd { .. } => {
+                self.flow_depth = self.flow_depth.saturating_sub(1);
+                return Ok(self.flow_depth == 0 && self.indents.is_empty());
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    /// libyaml takes no tab where a key could start, even on an empty line, unless it trails a
+    /// plain scalar and is indented past that scalar's collection.
+    fn check_gap(&self, until: usize) -> Result<(), Stop> {
+        let gap = self.original.get(self.end..until).unwrap_or_default();
+        let (mut at, mut last) = (self.end, self.last);
+        for line in gap.split_inclusive(['\n', '\r']) {
+            let column = line.len() - line.trim_start_matches(' ').len();
+            let is_first = at == self.end;
+            let is_refused = match last {
+                Last::Plain(indent) => !is_first && indent.is_some_and(|indent| column <= indent),
+                _ => self.flow_depth == 0 && (!is_first || last == Last::Opener),
+            };
+            if is_refused && line[column..].starts_with('\t') {
+                return Err(Stop::Refused { at, why: "a tab cannot be used for indentation" });
+            }
+            if line.contains('#') {
+                last = Last::Other;
+            }
+            at += line.len();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! From a file's bytes to an untyped tree, accepting what kube-apiserver accepts.
+
+mod dialect;
+mod encoding;
+mod json;
+pub(super) mod scalar;
+pub(super) mod tree;
+mod yaml;
+
+use self::dialect::Split;
+use self::encoding::last_line;
+use self::tree::Node;
+use super::finding::Finding;
+
+/// The server decodes YAML this many bytes at a time, so it never sees a flaw in a later block.
+const BLOCK_LEN: usize = 512;
+
+/// Parses `file` and lends the tree to `read`. Also gives a warning if some of the file is ignored.
+pub(super) fn parse<T>(
+    file: &[u8],
+    read: impl FnOnce(&Node<'_>) -> T,
+) -> Result<(T, Option<Finding>), Finding> {
+    if file.utf8_chunks().next().is_some_and(|chunk| chunk.valid().trim_start().starts_with('{')) {
+        return Ok((read(&*json::parse(&encoding::json_text(file))?), None));
+    }
+
+    let (text, flaw) = encoding::yaml_text(file);
+    let flaw = flaw.map(|why| Finding::at_line(last_line(&text), why));
+    let Split { text, end } = match (dialect::first_document(text), flaw) {
+        (Ok(split), None) => split,
+        (Ok(split), Some(_)) if split.text.len() / BLOCK_LEN > split.end / BLOCK_LEN => split,
+        (_, Some(fault)) | (Err(fault), None) => return Err(fault),
+    };
+    let (document, rest) = text.split_at_checked(end).unwrap_or((&text, ""));
+    let is_content = |line: &str| !matches!(line.split('#').next().map(str::trim), Some("" | "---" | "..."));
+    let warning = rest.lines().position(is_content).map(|skipped| {
+        Finding::at_line(
+            last_line(document) + skipped,
+            "the first document has ended, and the rest is ignored",
+        )
+    });
+    Ok((read(&*yaml::parse(document)?), warning))
+}

@@ -1,0 +1,128 @@
+//! The crate's one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of most calls in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a [kind](Self::kind) to act on and a message to show.
+///
+/// Messages hold no key and no plaintext, and stored names in them are escaped. Their wording is
+/// not stable; match on the kind.
+#[derive(Clone)]
+pub struct Error(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    grpc_code: Option<&'static str>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What kind of failure an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No entry of the chain has the value's prefix. The value may be intact.
+    UnknownKey,
+    /// An entry has the value's prefix but cannot open it: the value is damaged, belongs to another
+    /// etcd key, or was written with another secret. These are not told apart.
+    Undecryptable,
+    /// A KMS or a store is down, slow or unhealthy. This says nothing about the value.
+    Unavailable,
+    /// A KMS or a store answered, and refused the request or broke its protocol.
+    Rejected,
+    /// [`Op::now`](crate::Op::now) met an operation that has to wait.
+    WouldBlock,
+    /// An argument is wrong or past a limit.
+    InvalidInput,
+    /// A config file cannot be read, or is refused.
+    InvalidConfig,
+    /// A rotation was cancelled, or has not shown what its next step needs.
+    Incomplete,
+}
+
+impl Error {
+    /// An error for a custom transformer, KMS service or store to return.
+    ///
+    /// Keep keys and plaintext out of `message`.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self(Arc::new(Inner { kind, message, grpc_code: None, source: None }))
+    }
+
+    /// Attaches the cause that [`std::error::Error::source`] returns.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Arc::make_mut(&mut self.0).source = Some(source.into().into());
+        self
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    pub fn is_retryable(&self) -> bool {
+        self.kind() == ErrorKind::Unavailable
+    }
+
+    pub(crate) fn invalid_input(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// The one message for every length, padding, tag and context failure.
+    #[cold]
+    pub(crate) fn undecryptable() -> Self {
+        Self::new(ErrorKind::Undecryptable, "the value is damaged or the key is wrong")
+    }
+
+    /// Puts `context` in front of the message.
+    #[cold]
+    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
+        let inner = Arc::make_mut(&mut self.0);
+        inner.message = format!("{context}: {}", inner.message);
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        Arc::make_mut(&mut self.0).kind = kind;
+        self
+    }
+
+    #[cfg(any(feature = "grpc", feature = "etcd"))]
+    pub(crate) fn with_grpc_code(mut self, code: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).grpc_code = Some(code);
+        self
+    }
+
+    /// The gRPC status behind this error, spelt as Go spells it.
+    pub(crate) fn grpc_code(&self) -> Option<&'static str> {
+        self.0.grpc_code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.kind())?;
+        if let Some(code) = self.grpc_code() {
+            write!(f, " (gRPC {code})")?;
+        }
+        write!(f, ": {self}")
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,171 @@
+//! The two requests that we send to etcd, with only the fields that kine also accepts.
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::rotation::Record;
+
+pub(super) const RANGE: &str = "/etcdserverpb.KV/Range";
+pub(super) const TXN: &str = "/etcdserverpb.KV/Txn";
+
+/// `Compare.CompareTarget.MOD`. The comparison, `EQUAL`, is protobuf's default.
+const TARGET_MOD_REVISION: i32 = 2;
+
+/// The keys under `prefix`, which ends in `/`, that come after `after`.
+pub(super) fn page(prefix: &str, after: Option<&[u8]>, limit: usize) -> RangeRequest {
+    let key = after.map_or_else(|| prefix.into(), |after| [after, b"\0"].concat());
+    let range_end = format!("{}0", prefix.strip_suffix('/').unwrap_or(prefix));
+    RangeRequest { key: key.into(), range_end: range_end.into(), limit: limit as i64 }
+}
+
+/// If `old` is unchanged, puts `value` under the same lease. If not, reads what is there.
+pub(super) fn swap(old: &Record, value: Bytes) -> TxnRequest {
+    let key = || old.key.clone();
+    let (put, get) =
+        (Put { key: key(), value, lease: old.lease }, RangeRequest { key: key(), ..Default::default() });
+    TxnRequest {
+        compare: Some(Compare {
+            target: TARGET_MOD_REVISION,
+            key: key(),
+            mod_revision: Some(old.mod_revision),
+        }),
+        success: Some(RequestOp { range: None, put: Some(put) }),
+        failure: Some(RequestOp { range: Some(get), put: None }),
+    }
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(super) struct RangeRequest {
+    #[prost(bytes = "bytes", tag = 1)]
+    key: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    range_end: Bytes,
+    #[prost(int64, tag = 3)]
+    limit: i64,
+}
+
+/// etcd takes lists here. One item of each has the same bytes, and is all that kine takes.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(super) struct TxnRequest {
+    #[prost(message, tag = 1)]
+    compare: Option<Compare>,
+    #[prost(message, tag = 2)]
+    success: Option<RequestOp>,
+    #[prost(message, tag = 3)]
+    failure: Option<RequestOp>,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+struct Compare {
+    #[prost(int32, tag = 2)]
+    target: i32,
+    #[prost(bytes = "bytes", tag = 3)]
+    key: Bytes,
+    #[prost(int64, optional, tag = 6)]
+    mod_revision: Option<i64>,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+struct RequestOp {
+    #[prost(message, tag = 1)]
+    range: Option<RangeRequest>,
+    #[prost(message, tag = 2)]
+    put: Option<Put>,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+struct Put {
+    #[prost(bytes = "bytes", tag = 1)]
+    key: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    value: Bytes,
+    #[prost(int64, tag = 3)]
+    lease: i64,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct RangeReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+    #[prost(message, repeated, tag = 2)]
+    pub(super) kvs: Vec<KeyValue>,
+    #[prost(bool, tag = 3)]
+    pub(super) more: bool,
+    #[prost(int64, tag = 4)]
+    pub(super) count: i64,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct TxnReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+    #[prost(bool, tag = 2)]
+    pub(super) succeeded: bool,
+    #[prost(message, tag = 3)]
+    pub(super) reply: Option<ReplyOp>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct ReplyOp {
+    #[prost(message, tag = 1)]
+    pub(super) range: Option<RangeReply>,
+}
+
+#[derive(Message)]
+pub(super) struct Header {
+    #[prost(uint64, tag = 1)]
+    pub(super) cluster_id: u64,
+    #[prost(int64, tag = 3)]
+    pub(super) revision: i64,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct KeyValue {
+    #[prost(bytes = "bytes", tag = 1)]
+    key: Bytes,
+    #[prost(int64, tag = 3)]
+    mod_revision: i64,
+    #[prost(bytes = "bytes", tag = 5)]
+    value: Bytes,
+    #[prost(int64, tag = 6)]
+    lease: i64,
+}
+
+impl From<KeyValue> for Record {
+    fn from(KeyValue { key, mod_revision, value, lease }: KeyValue) -> Self {
+        // Keys outlive their page in reports, and must not keep its buffer alive.
+        Self { key: Bytes::copy_from_slice(&key), value, mod_revision, lease }
+    }
+}
+
+/// The whole of each request, byte for byte, so that a field that kine refuses cannot slip in.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_has_no_revision_sort_or_filter_and_a_range_end_that_matches_its_prefix() {
+        assert_eq!(page("/r/", None, 9).encode_to_vec(), b"\x0a\x03/r/\x12\x03/r0\x18\x09");
+        assert_eq!(page("/", Some(b"/r/k"), 9).encode_to_vec(), b"\x0a\x05/r/k\0\x12\x010\x18\x09");
+    }
+
+    #[test]
+    fn a_swap_is_one_mod_revision_comparison_one_put_with_the_lease_and_one_get() {
+        let old = Record { key: "k".into(), value: "old".into(), mod_revision: 7, lease: 5 };
+        let expected = [
+            &b"\x0a\x07\x10\x02\x1a\x01k\x30\x07"[..],
+            b"\x12\x0a\x12\x08\x0a\x01k\x12\x01v\x18\x05",
+            b"\x1a\x05\x0a\x03\x0a\x01k",
+        ];
+        assert_eq!(swap(&old, "v".into()).encode_to_vec(), expected.concat());
+    }
+}

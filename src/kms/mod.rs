@@ -1,0 +1,174 @@
+//! Envelope encryption through a key management service.
+//!
+//! A [`Kms`] joins a name to a [`Service`]: a plugin that `grpc::connect` reaches, or your own
+//! [`V1Service`] or [`V2Service`]. [`Provider::kms`](crate::Provider::kms) puts it in a chain. A
+//! config file's `kms` entries become these by themselves.
+//!
+//! Nothing here needs a runtime. Call [`refresh`](crate::Transformer::refresh) on the chain every
+//! second or so, and KMS v2 follows the plugin's key ID. If nothing does, a call that needs Status
+//! asks for itself.
+
+mod cache;
+mod flight;
+mod options;
+mod probe;
+mod seed;
+pub(crate) mod service;
+mod status;
+mod v1;
+mod v2;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::options::Env;
+pub use self::options::Options;
+use self::probe::MaxAge;
+use self::service::Erased;
+pub use self::service::{Service, Status, V1Service, V2Service, Version, Wrapped};
+use self::v1::V1;
+use self::v2::V2;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::header::ENCRYPTED;
+use crate::op::Op;
+use crate::value::{Opened, Stored};
+
+/// A KMS provider with its cache and its state. Clones share them.
+#[derive(Clone)]
+pub struct Kms {
+    env: Arc<Env>,
+    api: Api,
+}
+
+#[derive(Clone)]
+enum Api {
+    V1(Arc<V1>),
+    V2(Arc<V2>),
+}
+
+impl Kms {
+    /// A provider with the default [`Options`]. The service is not called until it is needed.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `name` is empty, or has a `:` in v2.
+    pub fn new(name: &str, service: Service) -> Result<Self> {
+        Self::with_options(name, service, Options::new())
+    }
+
+    /// A provider with your own [`Options`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
+    pub fn with_options(name: &str, service: Service, options: Options) -> Result<Self> {
+        check_name(name, service.version()).map_err(Error::invalid_input)?;
+        let prefix = format!("{ENCRYPTED}kms:{}:{name}:", service.version());
+        let env = Arc::new(Env { name: name.into(), prefix, options });
+        let api = match service.0 {
+            Erased::V1(service) => Api::V1(V1::new(env.clone(), service)),
+            Erased::V2(service) => Api::V2(V2::new(env.clone(), service)),
+        };
+        Ok(Self { env, api })
+    }
+
+    /// The name in the prefix of its values.
+    pub fn name(&self) -> &str {
+        &self.env.name
+    }
+
+    /// Which API it speaks.
+    pub fn version(&self) -> Version {
+        match self.api {
+            Api::V1(_) => Version::V1,
+            Api::V2(_) => Version::V2,
+        }
+    }
+
+    /// The key ID of the last good Status, which decides what is stale.
+    ///
+    /// `None` in v1, in decrypt-only mode, and until a Status has been good.
+    pub fn key_id(&self) -> Option<String> {
+        match &self.api {
+            Api::V1(_) => None,
+            Api::V2(v2) => v2.poller.seed().map(|seed| seed.key_id.clone()),
+        }
+    }
+
+    /// Whether the service works. A good answer is reused for 20 s, and a bad one for 3 s.
+    pub fn check_health(&self) -> Op<()> {
+        self.check(MaxAge::HEALTH)
+    }
+
+    /// Checks the service now, whatever it said last, and in v2 adopts a changed key ID.
+    pub fn poll(&self) -> Op<()> {
+        self.check(MaxAge::NONE)
+    }
+
+    /// Wipes every unwrapped key and seed, so that each later call needs the service again.
+    ///
+    /// Calls that are already waiting for the service still keep what it gives them.
+    pub fn purge(&self) {
+        match &self.api {
+            Api::V1(v1) => v1.purge(),
+            Api::V2(v2) => v2.purge(),
+        }
+    }
+
+    fn check(&self, max_age: MaxAge) -> Op<()> {
+        match &self.api {
+            Api::V1(v1) => v1.check(max_age),
+            Api::V2(v2) => v2.poller.check(max_age),
+        }
+    }
+
+    pub(crate) fn refresh(&self) -> Op<()> {
+        match &self.api {
+            Api::V1(_) => Op::ready(Ok(())),
+            Api::V2(v2) => v2.poller.refresh(),
+        }
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.env.prefix
+    }
+
+    /// Opens a value without its prefix.
+    #[inline]
+    pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        match &self.api {
+            Api::V1(v1) => v1.open(body, cx),
+            Api::V2(v2) => v2.open(body, cx),
+        }
+    }
+
+    /// Appends a value with its prefix, so that room for both is reserved once.
+    #[inline]
+    pub(crate) fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        match &self.api {
+            _ if self.env.options.decrypt_only => {
+                Op::ready(Err(Error::invalid_input("the provider is decrypt-only")))
+            }
+            Api::V1(v1) => v1.seal(plain, cx, out),
+            Api::V2(v2) => v2.seal(plain, cx, out),
+        }
+    }
+}
+
+impl fmt::Debug for Kms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kms")
+            .field("name", &self.name())
+            .field("version", &self.version())
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_name(name: &str, version: Version) -> Result<(), &'static str> {
+    match version {
+        _ if name.is_empty() => Err("a KMS provider needs a name"),
+        Version::V2 if name.contains(':') => Err("a KMS v2 name cannot contain ':'"),
+        _ => Ok(()),
+    }
+}

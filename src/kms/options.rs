@@ -1,0 +1,128 @@
+//! How a KMS provider behaves, and what its parts share.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::clock::{Clock, SystemClock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::observe::{Direction, Event, Hook, Observer};
+use crate::random::Random;
+
+/// Settings for a [`Kms`](super::Kms). The defaults are kube-apiserver's, where it has one.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) cache_size: usize,
+    pub(crate) seed_lifetime: Duration,
+    pub(crate) decrypt_only: bool,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) hook: Hook,
+    pub(crate) random: Random,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            cache_size: 1000,
+            seed_lifetime: Duration::from_secs(24 * 60 * 60),
+            decrypt_only: false,
+            clock: Arc::new(SystemClock),
+            hook: Hook::default(),
+            random: Random::System,
+        }
+    }
+
+    /// How many unwrapped data keys (v1) or seeds (v2) to keep: 1,000 by default, and 0 for none.
+    pub fn cache_size(mut self, entries: usize) -> Self {
+        self.cache_size = entries;
+        self
+    }
+
+    /// How long an unwrapped v2 seed is used before the KMS is asked again: 24 hours by default.
+    ///
+    /// The seed that writes is kept for as long as it is current.
+    pub fn seed_lifetime(mut self, lifetime: Duration) -> Self {
+        self.seed_lifetime = lifetime;
+        self
+    }
+
+    /// Calls nothing but Decrypt, for backup tools whose KMS rights end there.
+    ///
+    /// Writes fail, health checks pass, and a changed v2 key ID does not make a value stale.
+    pub fn decrypt_only(mut self, decrypt_only: bool) -> Self {
+        self.decrypt_only = decrypt_only;
+        self
+    }
+
+    /// Takes the time from `clock`.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Reports calls, key IDs and cache use to `observer`.
+    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.hook = Hook::new(observer);
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("cache_size", &self.cache_size)
+            .field("seed_lifetime", &self.seed_lifetime)
+            .field("decrypt_only", &self.decrypt_only)
+            .finish_non_exhaustive()
+    }
+}
+
+/// One provider's name and options.
+pub(super) struct Env {
+    pub(super) name: String,
+    pub(super) prefix: String,
+    pub(super) options: Options,
+}
+
+impl Env {
+    #[inline]
+    pub(super) fn now(&self) -> Instant {
+        self.options.clock.now()
+    }
+
+    #[inline]
+    pub(super) fn emit(&self, event: Event<'_>) {
+        self.options.hook.emit(event);
+    }
+
+    #[inline]
+    pub(super) fn used(&self, direction: Direction, key_id: Option<&str>) {
+        self.emit(Event::KmsUsed { provider: &self.name, direction, key_id });
+    }
+
+    /// Makes a call to the service, and reports it.
+    pub(super) async fn call<T>(
+        &self,
+        method: &'static str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let stopwatch = self.options.hook.start();
+        let result = call.await;
+        let (elapsed, error) = (stopwatch.elapsed(), result.as_ref().err());
+        self.emit(Event::KmsCalled { provider: &self.name, method, elapsed, error });
+        result.map_err(|error| error.context(method.rsplit('/').next().unwrap_or(method)))
+    }
+}
+
+/// The service answered, but not as the protocol allows.
+pub(super) fn bad_answer(message: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Rejected, message)
+}

@@ -1,0 +1,81 @@
+//! Asking a plugin how it is, no more often than it needs.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::flight::Flights;
+use super::options::Env;
+use crate::error::{ErrorKind, Result};
+use crate::escape::quoted;
+use crate::op::Op;
+use crate::sync::locked;
+
+/// How long a good answer and a bad one may be reused.
+#[derive(Clone, Copy)]
+pub(super) struct MaxAge {
+    good: Duration,
+    bad: Duration,
+}
+
+impl MaxAge {
+    pub(super) const POLL: Self = Self::seconds(60, 10);
+    pub(super) const HEALTH: Self = Self::seconds(20, 3);
+    pub(super) const NONE: Self = Self::seconds(0, 0);
+
+    const fn seconds(good: u64, bad: u64) -> Self {
+        Self { good: Duration::from_secs(good), bad: Duration::from_secs(bad) }
+    }
+
+    /// The same for a bad answer, but no good one is reused.
+    pub(super) const fn only_bad(self) -> Self {
+        Self { good: Duration::ZERO, ..self }
+    }
+}
+
+/// The latest answer, and the one check under way.
+pub(super) struct Probe {
+    env: Arc<Env>,
+    latest: Mutex<Option<(Instant, Result<()>)>>,
+    flights: Flights<()>,
+}
+
+impl Probe {
+    pub(super) fn new(env: Arc<Env>) -> Arc<Self> {
+        Arc::new(Self { env, latest: Mutex::new(None), flights: Flights::new() })
+    }
+
+    /// The latest answer if it is young enough, or else that of `check`.
+    ///
+    /// Whatever the cause, a failed check means that the provider is unavailable.
+    pub(super) fn ask(
+        self: &Arc<Self>,
+        max_age: MaxAge,
+        check: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> Op<()> {
+        if self.env.options.decrypt_only {
+            return Op::ready(Ok(()));
+        }
+        if let Some(answer) = self.reusable(max_age) {
+            return Op::ready(answer);
+        }
+        let this = Arc::clone(self);
+        Op::new(self.flights.join(&[], async move {
+            let answer = check.await.map_err(|error| {
+                let context = format_args!("KMS {} is not healthy", quoted(&this.env.name));
+                error.with_kind(ErrorKind::Unavailable).context(context)
+            });
+            *locked(this.latest.lock()) = Some((this.env.now(), answer.clone()));
+            answer
+        }))
+    }
+
+    pub(super) fn forget(&self) {
+        *locked(self.latest.lock()) = None;
+    }
+
+    fn reusable(&self, max_age: MaxAge) -> Option<Result<()>> {
+        let (at, answer) = locked(self.latest.lock()).clone()?;
+        let max_age = if answer.is_ok() { max_age.good } else { max_age.bad };
+        (self.env.now().saturating_duration_since(at) < max_age).then_some(answer)
+    }
+}

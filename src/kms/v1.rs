@@ -1,0 +1,132 @@
+//! KMS v1: `length (u16) ‖ wrapped key ‖ aesgcm body`, with a fresh key for each value.
+
+use std::sync::Arc;
+
+use super::cache::Cache;
+use super::options::{Env, bad_answer};
+use super::probe::{MaxAge, Probe};
+use super::service::{DynV1, method};
+use crate::cipher::aescbc::AesCbc;
+use crate::cipher::aesgcm::{self, AesGcm};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::object::looks_like_object;
+use crate::observe::{Direction, Event};
+use crate::op::Op;
+use crate::secret::Secret;
+use crate::value::{Opened, Plaintext, Stored};
+
+pub(super) struct V1 {
+    env: Arc<Env>,
+    service: Arc<dyn DynV1>,
+    keys: Arc<Cache<DataKey>>,
+    probe: Arc<Probe>,
+}
+
+impl V1 {
+    pub(super) fn new(env: Arc<Env>, service: Arc<dyn DynV1>) -> Arc<Self> {
+        Arc::new(Self { keys: Cache::new(env.clone(), None), probe: Probe::new(env.clone()), env, service })
+    }
+
+    pub(super) fn open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        self.env.used(Direction::FromStorage, None);
+        let wrapped_len = body.pop_front().map(u16::from_be_bytes).map(usize::from);
+        let Some(wrapped_len) = wrapped_len.filter(|&len| len <= body.len()) else {
+            return Op::ready(Err(Error::undecryptable()));
+        };
+        let open = move |key: &Arc<DataKey>, mut body: Stored<'_>, cx: &Context<'_>| {
+            body.skip(wrapped_len);
+            key.open(body, cx).ok_or_else(Error::undecryptable)
+        };
+        match self.keys.with(|body| &body[..wrapped_len], body, |key, body| open(key, body, cx)) {
+            Ok(result) => Op::ready(result),
+            Err(body) => {
+                let wrapped = &body[..wrapped_len];
+                let key = self.keys.fetch(wrapped, Arc::clone(self).unwrap(wrapped.to_vec()));
+                let (body, cx) = (body.into_owned(), cx.to_buf());
+                Op::new(async move { open(&key.await?, body, &cx.as_context()) })
+            }
+        }
+    }
+
+    pub(super) fn seal(self: &Arc<Self>, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
+        self.env.used(Direction::ToStorage, None);
+        let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
+        Op::new(async move {
+            let key = this.generate()?;
+            let wrapped = this.encrypt(&key.secret).await?;
+            let wrapped_len = u16::try_from(wrapped.len()).map_err(|_| {
+                bad_answer(format_args!("Encrypt gave {} bytes, more than 65535", wrapped.len()))
+            })?;
+            out.reserve(this.env.prefix.len() + 2 + wrapped.len() + plain.len() + aesgcm::OVERHEAD);
+            for part in [this.env.prefix.as_bytes(), &wrapped_len.to_be_bytes(), &wrapped] {
+                out.extend_from_slice(part);
+            }
+            key.gcm.seal(this.env.options.random.array()?, &plain, &cx.as_context(), &mut out)?;
+            this.keys.insert(&wrapped, Arc::new(key));
+            Ok(out)
+        })
+    }
+
+    /// v1 has no Status, so health is a round trip.
+    pub(super) fn check(self: &Arc<Self>, max_age: MaxAge) -> Op<()> {
+        let this = Arc::clone(self);
+        self.probe.ask(max_age, async move {
+            let ping = Secret::from(*b"ping");
+            if this.decrypt(&this.encrypt(&ping).await?).await? != ping {
+                return Err(bad_answer("Decrypt did not give back what Encrypt took"));
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn purge(&self) {
+        self.keys.clear();
+        self.probe.forget();
+    }
+
+    fn generate(&self) -> Result<DataKey> {
+        let stopwatch = self.env.options.hook.start();
+        let secret = Secret::generate_from(&self.env.options.random);
+        self.env.emit(Event::DataKeyGenerated { elapsed: stopwatch.elapsed(), error: secret.as_ref().err() });
+        DataKey::new(secret?)
+    }
+
+    async fn unwrap(self: Arc<Self>, wrapped: Vec<u8>) -> Result<DataKey> {
+        DataKey::new(self.decrypt(&wrapped).await?)
+    }
+
+    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+        self.env.call(method::V1_ENCRYPT, self.service.encrypt(key)).await
+    }
+
+    async fn decrypt(&self, wrapped: &[u8]) -> Result<Secret> {
+        self.env.call(method::V1_DECRYPT, self.service.decrypt(wrapped)).await
+    }
+}
+
+struct DataKey {
+    gcm: AesGcm,
+    secret: Secret,
+}
+
+impl DataKey {
+    fn new(secret: Secret) -> Result<Self> {
+        let len = secret.expose().len();
+        let gcm = AesGcm::new(secret.expose())
+            .ok_or_else(|| bad_answer(format_args!("Decrypt gave {len} bytes, which is not an AES key")))?;
+        Ok(Self { gcm, secret })
+    }
+
+    fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Option<Opened> {
+        if !AesCbc::fits(&body) {
+            return Some(Opened::authenticated(self.gcm.open(body, cx)?, false));
+        }
+        if let Some(data) = self.gcm.open((&body).into(), cx) {
+            return Some(Opened::authenticated(data, false));
+        }
+        // Kubernetes 1.24 and earlier wrote CBC. A damaged GCM body can pass its padding check too.
+        let data = AesCbc::new(self.secret.expose())?.open(body)?;
+        looks_like_object(&data).then_some(Opened { data, stale: true, authenticated: false })
+    }
+}

@@ -1,0 +1,111 @@
+//! As much of protobuf's wire format as one message needs, with the Go library's verdicts.
+//!
+//! prost is not used here: it cannot borrow from its input, and it refuses a known field with
+//! another wire type, which Go skips.
+
+const MAX_FIELD_NUMBER: u64 = (1 << 29) - 1;
+const MAX_GROUP_DEPTH: usize = 10_001;
+
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const BYTES: u64 = 2;
+const GROUP_START: u64 = 3;
+const GROUP_END: u64 = 4;
+const FIXED_32: u64 = 5;
+
+pub(crate) enum Value<'a> {
+    Varint(u64),
+    Bytes(&'a [u8]),
+    Other,
+}
+
+/// Reads fields from the front of a message. Every method gives `None` for malformed input.
+pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn field(&mut self) -> Option<(u64, Value<'a>)> {
+        let (number, wire_type) = self.tag(MAX_FIELD_NUMBER)?;
+        let value = match wire_type {
+            GROUP_START => self.skip_group(number)?,
+            _ => self.value(wire_type)?,
+        };
+        Some((number, value))
+    }
+
+    #[inline]
+    fn tag(&mut self, max_number: u64) -> Option<(u64, u64)> {
+        let tag = self.varint()?;
+        (1..=max_number).contains(&(tag >> 3)).then_some((tag >> 3, tag & 7))
+    }
+
+    #[inline]
+    fn value(&mut self, wire_type: u64) -> Option<Value<'a>> {
+        match wire_type {
+            VARINT => self.varint().map(Value::Varint),
+            BYTES => {
+                let len = self.varint()?.try_into().ok()?;
+                self.0.split_off(..len).map(Value::Bytes)
+            }
+            FIXED_64 => self.0.split_off(..8).map(|_| Value::Other),
+            FIXED_32 => self.0.split_off(..4).map(|_| Value::Other),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn skip_group(&mut self, number: u64) -> Option<Value<'a>> {
+        let mut open = vec![number];
+        while let Some(&innermost) = open.last() {
+            match self.tag(i32::MAX as u64)? {
+                (number, GROUP_START) if open.len() < MAX_GROUP_DEPTH => open.push(number),
+                (number, GROUP_END) if number == innermost => _ = open.pop(),
+                (_, wire_type) => _ = self.value(wire_type)?,
+            }
+        }
+        Some(Value::Other)
+    }
+
+    #[inline]
+    fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return (shift < 63 || byte < 2).then_some(value);
+            }
+        }
+        None
+    }
+}
+
+pub(crate) fn put_varint(out: &mut Vec<u8>, number: u64, value: u64) {
+    varint(out, number << 3 | VARINT);
+    varint(out, value);
+}
+
+pub(crate) fn put_bytes(out: &mut Vec<u8>, number: u64, bytes: &[u8]) {
+    start_bytes(out, number, bytes.len());
+    out.extend_from_slice(bytes);
+}
+
+/// Starts a field whose `len` bytes the caller appends.
+#[inline]
+pub(crate) fn start_bytes(out: &mut Vec<u8>, number: u64, len: usize) {
+    varint(out, number << 3 | BYTES);
+    varint(out, len as u64);
+}
+
+#[inline]
+fn varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}

@@ -1,0 +1,109 @@
+//! What an etcd key holds.
+
+use std::borrow::Cow;
+
+/// Maps etcd keys to resources. Never guess: a wrong resource means the wrong encryption key.
+///
+/// ```
+/// use k8s_enc::rotation::{KubernetesLayout, Layout, Location, Object};
+///
+/// /// Kubernetes, and one aggregated API that keeps its objects elsewhere.
+/// struct WithWidgets(KubernetesLayout);
+///
+/// impl Layout for WithWidgets {
+///     fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
+///         if key.starts_with(b"/widgets/") {
+///             return Location::Object(Object::new("widgets.example.com"));
+///         }
+///         self.0.locate(key)
+///     }
+/// }
+/// ```
+pub trait Layout: Send + Sync {
+    /// What `key` holds.
+    fn locate<'k>(&self, key: &'k [u8]) -> Location<'k>;
+
+    /// The prefixes that make up the whole store, each ending in `/`.
+    ///
+    /// The default, `/`, takes in every key that an API server can write, whatever its root.
+    fn prefixes(&self) -> Vec<String> {
+        vec!["/".into()]
+    }
+
+    /// The one prefix under which all of `resource` lies, if there is one. It lets a scan that is
+    /// narrowed to some resources skip the rest.
+    fn prefix_of(&self, resource: &str) -> Option<String> {
+        _ = resource;
+        None
+    }
+}
+
+/// The result of [`Layout::locate`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Location<'k> {
+    /// An object of a REST resource.
+    Object(Object<'k>),
+    /// The API server's own bookkeeping, which is never encrypted, even under `*.*`.
+    Internal,
+    /// Not known. The key is reported and left alone.
+    Unmapped,
+}
+
+/// Where an object belongs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Object<'k> {
+    /// As a config names it: `secrets`, `deployments.apps`.
+    pub resource: Cow<'k, str>,
+    /// Its namespace, if it has one.
+    pub namespace: Option<&'k str>,
+    /// Its logical cluster, in kcp.
+    pub cluster: Option<&'k str>,
+}
+
+impl<'k> Object<'k> {
+    /// An object with no namespace and no cluster. Set those fields if it has them.
+    pub fn new(resource: impl Into<Cow<'k, str>>) -> Self {
+        Self { resource: resource.into(), namespace: None, cluster: None }
+    }
+
+    /// From the `[NAMESPACE/]NAME` that ends every key.
+    pub(super) fn at(
+        resource: impl Into<Cow<'k, str>>,
+        cluster: Option<&'k str>,
+        tail: &'k str,
+    ) -> Option<Self> {
+        let (namespace, name) =
+            tail.split_once('/').map_or((None, tail), |(namespace, name)| (Some(namespace), name));
+        let is_valid = namespace != Some("") && !name.is_empty() && !name.contains('/');
+        is_valid.then(|| Self { resource: resource.into(), namespace, cluster })
+    }
+}
+
+/// `root` with one `/` at each end, as `--etcd-prefix` is understood.
+pub(super) fn normalize_root(root: &str) -> String {
+    root.split('/').filter(|part| !part.is_empty()).fold("/".into(), |root, part| root + part + "/")
+}
+
+/// Locates `key` by what `object` makes of its path below `root`.
+pub(super) fn locate_below<'k>(
+    root: &str,
+    key: &'k [u8],
+    object: impl FnOnce(&'k str) -> Option<Object<'k>>,
+) -> Location<'k> {
+    let is_internal = |path: &str| {
+        ["ranges/", "masterleases/", "peerserverleases/"].iter().any(|dir| path.starts_with(dir))
+    };
+    match str::from_utf8(key).ok().map(|key| (key, key.strip_prefix(root))) {
+        Some(("compact_rev_key", _)) => Location::Internal,
+        Some((_, Some(path))) if is_internal(path) => Location::Internal,
+        Some((_, Some(path))) => object(path).map_or(Location::Unmapped, Location::Object),
+        _ => Location::Unmapped,
+    }
+}
+
+/// Whether `part` could be a resource's plural, or one label of its group.
+pub(super) fn is_label(part: &str) -> bool {
+    !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}

@@ -1,0 +1,9 @@
+//! From etcd key to resource.
+
+mod kcp;
+mod kubernetes;
+mod location;
+
+pub use self::kcp::KcpLayout;
+pub use self::kubernetes::KubernetesLayout;
+pub use self::location::{Layout, Location, Object};

@@ -1,0 +1,107 @@
+//! The two configs between the current one and the target. Both read everything.
+
+use std::collections::HashSet;
+
+use super::transition::{Slot, Transition, transitions};
+use crate::config::resource::Resource;
+use crate::config::{Config, ConfigError, ProviderConfig, Rule};
+use crate::error::{Error, Result};
+
+/// Whose first key writes.
+#[derive(Clone, Copy)]
+pub(super) enum Writer {
+    Current,
+    Target,
+}
+
+pub(super) fn merge(current: &Config, target: &Config, writer: Writer) -> Result<Config> {
+    let transitions = transitions(current, target);
+    let chains: Vec<_> = transitions.iter().map(|transition| Merged::new(transition, writer)).collect();
+    let reloadable = current.check_reloadable().is_ok() && target.check_reloadable().is_ok();
+    let attempt = |arrange: fn(&[Merged<'_>]) -> Vec<Rule>| -> Result<Config, ConfigError> {
+        let config = Config::new(arrange(&chains))?;
+        if reloadable { config.check_reloadable().map(|()| config) } else { Ok(config) }
+    };
+    // A wildcard must follow what it covers, and a KMS provider may be written only once. Any
+    // arrangement that passes validation gives each resource the same chain.
+    attempt(together).or_else(|_| attempt(by_breadth)).or_else(|_| attempt(joined)).map_err(|error| {
+        Error::from(error).context("the two configs cannot be merged; rotate fewer rules at once")
+    })
+}
+
+struct Merged<'a> {
+    resources: &'a [&'a str],
+    /// The writer's chain, and what only the other one has.
+    parts: [Vec<Slot<'a>>; 2],
+}
+
+impl<'a> Merged<'a> {
+    fn new(Transition { resources, before, after }: &'a Transition<'a>, writer: Writer) -> Self {
+        let chains = match writer {
+            Writer::Current => [before, after],
+            Writer::Target => [after, before],
+        };
+        let mut seen = HashSet::new();
+        Self {
+            resources,
+            parts: chains.map(|chain| chain.iter().filter(|slot| seen.insert(slot.id())).copied().collect()),
+        }
+    }
+}
+
+/// One rule for each distinct chain.
+fn together(chains: &[Merged<'_>]) -> Vec<Rule> {
+    let mut rules = group(chains, |_| true, |chain| chain.parts.concat());
+    rules.sort_by_key(|rule| rule.resources.iter().map(|text| breadth(text)).max());
+    rules
+}
+
+/// Names first, then group wildcards, then `*.*`.
+fn by_breadth(chains: &[Merged<'_>]) -> Vec<Rule> {
+    (0..3)
+        .flat_map(|level| group(chains, |text| breadth(text) == level, |chain| chain.parts.concat()))
+        .collect()
+}
+
+/// Each name in two rules, which the server joins.
+fn joined(chains: &[Merged<'_>]) -> Vec<Rule> {
+    let names =
+        (0..2).flat_map(|part| group(chains, |text| breadth(text) == 0, |chain| chain.parts[part].clone()));
+    let wildcards =
+        by_breadth(chains).into_iter().filter(|rule| rule.resources.iter().all(|text| breadth(text) > 0));
+    names.chain(wildcards).collect()
+}
+
+fn group<'a>(
+    chains: &[Merged<'a>],
+    include: impl Fn(&str) -> bool,
+    slots: impl Fn(&Merged<'a>) -> Vec<Slot<'a>>,
+) -> Vec<Rule> {
+    let mut rules: Vec<Rule> = Vec::new();
+    for chain in chains {
+        let new =
+            Rule::new(chain.resources.iter().copied().filter(|text| include(text)), providers(&slots(chain)));
+        match rules.iter_mut().find(|rule| rule.providers == new.providers) {
+            Some(rule) => rule.resources.extend(new.resources),
+            None if new.resources.is_empty() || new.providers.is_empty() => {}
+            None => rules.push(new),
+        }
+    }
+    rules
+}
+
+fn providers(slots: &[Slot<'_>]) -> Vec<ProviderConfig> {
+    let runs = slots.chunk_by(|a, b| a.key.is_some() && a.label.kind == b.label.kind);
+    let provider = |run: &[Slot<'_>]| match run[0].provider.local() {
+        Some((algorithm, _)) => {
+            ProviderConfig::with_keys(algorithm, run.iter().filter_map(|slot| slot.key).cloned().collect())
+        }
+        None => run[0].provider.clone(),
+    };
+    runs.map(provider).collect()
+}
+
+fn breadth(text: &str) -> u8 {
+    let resource = Resource::parse(text);
+    u8::from(resource.is_wildcard()) + u8::from(resource == Resource::ALL)
+}

@@ -1,0 +1,97 @@
+//! Two configs side by side: what each resource had, and what it will have.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use sha2::{Digest, Sha256};
+
+use crate::config::resource::Resource;
+use crate::config::{Config, ProviderConfig};
+use crate::escape::quoted;
+use crate::kms::Version;
+use crate::secret::Key;
+
+/// Resources that share one chain before, and one after.
+pub(super) struct Transition<'a> {
+    pub(super) resources: Vec<&'a str>,
+    pub(super) before: Vec<Slot<'a>>,
+    pub(super) after: Vec<Slot<'a>>,
+}
+
+/// One entry of a chain: identity, one key, or a KMS.
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'a> {
+    pub(super) provider: &'a ProviderConfig,
+    pub(super) key: Option<&'a Key>,
+    /// Slots with one label write one prefix.
+    pub(super) label: Label<'a>,
+    /// A hash of the secret, or of a KMS's endpoint.
+    pub(super) material: [u8; 32],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Label<'a> {
+    pub(super) kind: &'static str,
+    version: Option<Version>,
+    name: &'a str,
+}
+
+/// Covers every name and wildcard that either config lists.
+pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Vec<Transition<'a>> {
+    let (mut all, mut by_rules, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
+    for text in before.rules().iter().chain(after.rules()).flat_map(|rule| &rule.resources) {
+        let resource = Resource::parse(text);
+        if seen.insert(resource) {
+            let (old, new) = (before.positions(resource), after.positions(resource));
+            let at = *by_rules.entry((old, new)).or_insert_with(|| {
+                all.push(Transition {
+                    resources: Vec::new(),
+                    before: slots(before, old),
+                    after: slots(after, new),
+                });
+                all.len() - 1
+            });
+            all[at].resources.push(text);
+        }
+    }
+    all
+}
+
+/// Never empty: what no rule covers has identity.
+fn slots<'a>(config: &'a Config, rules: &[usize]) -> Vec<Slot<'a>> {
+    let listed = rules.iter().flat_map(|&rule| &config.rules()[rule].providers);
+    let mut slots = Vec::new();
+    for provider in listed.chain(rules.is_empty().then_some(&ProviderConfig::Identity)) {
+        let mut push = |key, version, name, material: &[u8]| {
+            let label = Label { kind: provider.kind(), version, name };
+            slots.push(Slot { provider, key, label, material: Sha256::digest(material).into() });
+        };
+        match (provider, provider.local()) {
+            (_, Some((_, keys))) => {
+                keys.iter().for_each(|key| push(Some(key), None, key.name(), key.secret().expose()))
+            }
+            (ProviderConfig::Kms(kms), _) => {
+                push(None, Some(kms.version), &kms.name, kms.endpoint.as_bytes())
+            }
+            _ => push(None, None, "", b""),
+        }
+    }
+    slots
+}
+
+impl<'a> Slot<'a> {
+    /// Slots with one ID read each other's values.
+    pub(super) fn id(&self) -> (Label<'a>, [u8; 32]) {
+        (self.label, self.material)
+    }
+}
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.version {
+            Some(version) => write!(f, "kms {version} provider {}", quoted(self.name)),
+            None if self.name.is_empty() => f.write_str(self.kind),
+            None => write!(f, "{} key {}", self.kind, quoted(self.name)),
+        }
+    }
+}
