@@ -94,6 +94,14 @@ impl<T> Op<T> {
     }
 
     #[inline]
+    pub(crate) fn success_mut(&mut self) -> Option<&mut T> {
+        match &mut self.0 {
+            Some(State::Ready(Ok(value))) => Some(value),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub(crate) fn into_state(self) -> State<T> {
         self.0.unwrap_or_else(|| State::Ready(Err(already_taken())))
     }

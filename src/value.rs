@@ -88,7 +88,8 @@ impl Stored<'_> {
     }
 
     /// Whether the bytes can be changed where they are.
-    #[cfg(feature = "dryoc")]
+    #[cfg(any(feature = "aws-lc", feature = "dryoc"))]
+    #[inline]
     pub(crate) fn is_writable(&self) -> bool {
         matches!(self.0, Source::Owned(_))
     }

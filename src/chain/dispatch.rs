@@ -57,7 +57,7 @@ impl Dispatch {
     fn read_with(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let attempt = self.attempt(Direction::FromStorage, position);
         let op = self.table.entries[position].open(stored, cx);
-        self.conclude(attempt, op, cx, move |opened| {
+        self.conclude(attempt, op, cx, move |opened: &mut Opened| {
             opened.stale |= position != 0;
             Ok(())
         })
@@ -105,7 +105,7 @@ impl Dispatch {
         let (attempt, start) = (self.attempt(Direction::ToStorage, 0), out.len());
         let op = self.table.entries[0].seal(plain, cx, out);
         // What could not be read back is not written.
-        self.conclude(attempt, op, cx, move |out| match out.len().saturating_sub(start) {
+        self.conclude(attempt, op, cx, move |out: &mut Vec<u8>| match out.len().saturating_sub(start) {
             ..=MAX_VALUE_LEN => Ok(()),
             len => Err(too_long(len)),
         })
@@ -125,20 +125,28 @@ impl Dispatch {
     fn conclude<T: 'static>(
         &self,
         attempt: Attempt,
+        mut op: Op<T>,
+        cx: &Context<'_>,
+        check: impl Check<T>,
+    ) -> Op<T> {
+        // The usual case leaves the result where it is, which saves about 10 ns of copying.
+        if self.hook.is_set() || op.success_mut().is_none_or(|value| check(value).is_err()) {
+            op = self.conclude_in_full(attempt, op, cx, check);
+        }
+        op
+    }
+
+    #[inline(never)]
+    fn conclude_in_full<T: 'static>(
+        &self,
+        attempt: Attempt,
         op: Op<T>,
         cx: &Context<'_>,
-        check: impl FnOnce(&mut T) -> Result<()> + Send + 'static,
+        check: impl Check<T>,
     ) -> Op<T> {
-        let finish = move |this: &Self, result: Result<T>, cx: &Context<'_>| match result
-            .and_then(|mut value| check(&mut value).map(|()| value))
-        {
-            Ok(value) => {
-                if this.hook.is_set() {
-                    this.report(attempt, None);
-                }
-                Ok(value)
-            }
-            Err(error) => Err(this.fail(attempt, error, cx)),
+        let finish = move |this: &Self, result: Result<T>, cx: &Context<'_>| {
+            let result = result.and_then(|mut value| check(&mut value).map(|()| value));
+            result.inspect(|_| this.report(attempt, None)).map_err(|error| this.fail(attempt, error, cx))
         };
         match op.into_state() {
             State::Ready(result) => Op::ready(finish(self, result, cx)),
@@ -183,6 +191,11 @@ impl Dispatch {
         attempt.position.map(|position| &*self.table.entries[position])
     }
 }
+
+/// The last word on an entry's success. It may be asked twice.
+trait Check<T>: Fn(&mut T) -> Result<()> + Send + Sync + 'static {}
+
+impl<T, F: Fn(&mut T) -> Result<()> + Send + Sync + 'static> Check<T> for F {}
 
 #[derive(Clone, Copy)]
 struct Attempt {

@@ -1,79 +1,161 @@
 //! `IV (16) ‖ AES-CBC(plaintext ‖ PKCS#7 padding)`, with no MAC.
 
-use aes::cipher::consts::U16;
-use aes::cipher::{
-    BlockCipherDecrypt, BlockCipherEncrypt, BlockModeDecrypt, BlockModeEncrypt, InnerIvInit, KeyInit,
-};
-use aes::{Aes128, Aes192, Aes256, Block};
-
+#[cfg(feature = "aws-lc")]
+use self::fast::Backend;
+#[cfg(not(feature = "aws-lc"))]
+use self::portable::Backend;
+use crate::error::Result;
 use crate::value::{Plaintext, Stored};
 
 const BLOCK_LEN: usize = 16;
 
-#[allow(clippy::large_enum_variant)]
-pub(crate) enum AesCbc {
-    Aes128(Aes128),
-    Aes192(Aes192),
-    Aes256(Aes256),
-}
+type Iv = [u8; BLOCK_LEN];
+
+pub(crate) struct AesCbc(Backend);
 
 impl AesCbc {
     pub(crate) fn new(key: &[u8]) -> Option<Self> {
-        match key.len() {
-            16 => Aes128::new_from_slice(key).map(Self::Aes128).ok(),
-            24 => Aes192::new_from_slice(key).map(Self::Aes192).ok(),
-            _ => Aes256::new_from_slice(key).map(Self::Aes256).ok(),
-        }
+        Backend::new(key).map(Self)
     }
 
     /// Whether `body` is an IV and one or more whole blocks.
+    #[inline]
     pub(crate) fn fits(body: &[u8]) -> bool {
         body.len() > BLOCK_LEN && body.len().is_multiple_of(BLOCK_LEN)
     }
 
+    #[inline]
     pub(crate) fn open(&self, mut body: Stored<'_>) -> Option<Plaintext> {
         if !Self::fits(&body) {
             return None;
         }
-        let iv = body.pop_front()?.into();
+        let iv = body.pop_front()?;
         let mut data = Plaintext::from(body);
-        let (blocks, _) = Block::slice_as_chunks_mut(&mut data);
-        match self {
-            Self::Aes128(aes) => decrypt(aes, &iv, blocks),
-            Self::Aes192(aes) => decrypt(aes, &iv, blocks),
-            Self::Aes256(aes) => decrypt(aes, &iv, blocks),
-        }
+        self.0.decrypt(iv, &mut data)?;
         data.keep(0..unpadded_len(&data)?);
         Some(data)
     }
 
-    pub(crate) fn seal(&self, iv: [u8; BLOCK_LEN], plain: &[u8], out: &mut Vec<u8>) {
+    #[inline]
+    pub(crate) fn seal(&self, iv: Iv, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let padding = BLOCK_LEN - plain.len() % BLOCK_LEN;
         out.extend_from_slice(&iv);
         let start = out.len();
         out.extend_from_slice(plain);
         out.resize(out.len() + padding, padding as u8);
-        let (blocks, _) = Block::slice_as_chunks_mut(&mut out[start..]);
-        match self {
-            Self::Aes128(aes) => encrypt(aes, &iv.into(), blocks),
-            Self::Aes192(aes) => encrypt(aes, &iv.into(), blocks),
-            Self::Aes256(aes) => encrypt(aes, &iv.into(), blocks),
-        }
+        self.0.encrypt(iv, &mut out[start..]).ok_or_else(super::refused)
     }
 }
 
-fn decrypt(aes: &impl BlockCipherDecrypt<BlockSize = U16>, iv: &Block, blocks: &mut [Block]) {
-    cbc::Decryptor::inner_iv_init(aes, iv).decrypt_blocks(blocks);
-}
-
-fn encrypt(aes: &impl BlockCipherEncrypt<BlockSize = U16>, iv: &Block, blocks: &mut [Block]) {
-    cbc::Encryptor::inner_iv_init(aes, iv).encrypt_blocks(blocks);
-}
-
 /// Like upstream, and unlike PKCS#7 libraries, this accepts padding longer than a block.
+#[inline]
 fn unpadded_len(padded: &[u8]) -> Option<usize> {
     let pad = *padded.last()?;
     let len = padded.len().checked_sub(pad.into())?;
     let difference = padded[len..].iter().fold(0, |bits, byte| bits | (byte ^ pad));
     (pad != 0 && difference == 0).then_some(len)
+}
+
+#[cfg(feature = "aws-lc")]
+mod fast {
+    use aws_lc_rs::cipher::{
+        AES_128, AES_192, AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext,
+        UnboundCipherKey,
+    };
+
+    use super::Iv;
+
+    pub(super) struct Backend(EncryptingKey, DecryptingKey);
+
+    impl Backend {
+        pub(super) fn new(key: &[u8]) -> Option<Self> {
+            let algorithm = match key.len() {
+                16 => &AES_128,
+                24 => &AES_192,
+                _ => &AES_256,
+            };
+            let key = || UnboundCipherKey::new(algorithm, key).ok();
+            Some(Self(EncryptingKey::cbc(key()?).ok()?, DecryptingKey::cbc(key()?).ok()?))
+        }
+
+        #[inline]
+        pub(super) fn encrypt(&self, iv: Iv, blocks: &mut [u8]) -> Option<()> {
+            self.0.less_safe_encrypt(blocks, EncryptionContext::Iv128(iv.into())).map(drop).ok()
+        }
+
+        #[inline]
+        pub(super) fn decrypt(&self, iv: Iv, blocks: &mut [u8]) -> Option<()> {
+            self.1.decrypt(blocks, DecryptionContext::Iv128(iv.into())).map(drop).ok()
+        }
+    }
+}
+
+#[cfg(any(test, not(feature = "aws-lc")))]
+mod portable {
+    use aes::cipher::{BlockModeDecrypt, BlockModeEncrypt, InnerIvInit, KeyInit};
+    use aes::{Aes128, Aes192, Aes256, Block};
+    use cbc::{Decryptor, Encryptor};
+
+    use super::Iv;
+
+    #[allow(clippy::large_enum_variant)]
+    pub(super) enum Backend {
+        Aes128(Aes128),
+        Aes192(Aes192),
+        Aes256(Aes256),
+    }
+
+    impl Backend {
+        pub(super) fn new(key: &[u8]) -> Option<Self> {
+            match key.len() {
+                16 => Aes128::new_from_slice(key).map(Self::Aes128).ok(),
+                24 => Aes192::new_from_slice(key).map(Self::Aes192).ok(),
+                _ => Aes256::new_from_slice(key).map(Self::Aes256).ok(),
+            }
+        }
+
+        pub(super) fn encrypt(&self, iv: Iv, blocks: &mut [u8]) -> Option<()> {
+            let (iv, (blocks, rest)) = (&iv.into(), Block::slice_as_chunks_mut(blocks));
+            match self {
+                Self::Aes128(aes) => Encryptor::inner_iv_init(aes, iv).encrypt_blocks(blocks),
+                Self::Aes192(aes) => Encryptor::inner_iv_init(aes, iv).encrypt_blocks(blocks),
+                Self::Aes256(aes) => Encryptor::inner_iv_init(aes, iv).encrypt_blocks(blocks),
+            }
+            rest.is_empty().then_some(())
+        }
+
+        pub(super) fn decrypt(&self, iv: Iv, blocks: &mut [u8]) -> Option<()> {
+            let (iv, (blocks, rest)) = (&iv.into(), Block::slice_as_chunks_mut(blocks));
+            match self {
+                Self::Aes128(aes) => Decryptor::inner_iv_init(aes, iv).decrypt_blocks(blocks),
+                Self::Aes192(aes) => Decryptor::inner_iv_init(aes, iv).decrypt_blocks(blocks),
+                Self::Aes256(aes) => Decryptor::inner_iv_init(aes, iv).decrypt_blocks(blocks),
+            }
+            rest.is_empty().then_some(())
+        }
+    }
+}
+
+#[cfg(all(test, feature = "aws-lc"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_back_ends_write_the_same_bytes_and_open_each_others() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for blocks in (1..200).chain([4099]) {
+            let (mut key, mut iv, mut plain) =
+                (vec![0; [16, 24, 32][blocks % 3]], [0; 16], vec![0; blocks * 16]);
+            [&mut key[..], &mut iv, &mut plain].into_iter().for_each(|bytes| rng.fill(bytes));
+            let (fast, portable) = (fast::Backend::new(&key).unwrap(), portable::Backend::new(&key).unwrap());
+            let (mut by_fast, mut by_portable) = (plain.clone(), plain.clone());
+            fast.encrypt(iv, &mut by_fast).unwrap();
+            portable.encrypt(iv, &mut by_portable).unwrap();
+            assert_eq!(by_fast, by_portable);
+
+            portable.decrypt(iv, &mut by_fast).unwrap();
+            fast.decrypt(iv, &mut by_portable).unwrap();
+            assert_eq!((&by_fast, &by_portable), (&plain, &plain));
+        }
+    }
 }

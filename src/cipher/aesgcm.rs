@@ -24,9 +24,7 @@ impl AesGcm {
     #[inline]
     pub(crate) fn open(&self, mut body: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
         let (nonce, tag) = (body.pop_front()?, body.pop_back()?);
-        let mut data = Plaintext::from(body);
-        self.0.open(nonce, cx.key(), &mut data, &tag)?;
-        Some(data)
+        self.0.open(nonce, cx.key(), body, &tag)
     }
 
     #[inline]
@@ -40,7 +38,10 @@ impl AesGcm {
 mod fast {
     use aws_lc_rs::aead::{self, AES_128_GCM, AES_192_GCM, AES_256_GCM, Aad, LessSafeKey, UnboundKey};
 
-    use super::{Nonce, Tag};
+    use super::{Nonce, Plaintext, Stored, Tag};
+
+    /// Past this, zeroing a buffer and decrypting into it beats copying and decrypting in place.
+    const MAX_COPIED: usize = 8 << 10;
 
     pub(super) struct Backend(LessSafeKey);
 
@@ -56,9 +57,22 @@ mod fast {
         }
 
         #[inline]
-        pub(super) fn open(&self, nonce: Nonce, aad: &[u8], data: &mut [u8], tag: &Tag) -> Option<()> {
+        pub(super) fn open(
+            &self,
+            nonce: Nonce,
+            aad: &[u8],
+            sealed: Stored<'_>,
+            tag: &Tag,
+        ) -> Option<Plaintext> {
             let nonce = aead::Nonce::assume_unique_for_key(nonce);
-            self.0.open_in_place_separate_tag(nonce, Aad::from(aad), tag, data).map(drop).ok()
+            if sealed.is_writable() || sealed.len() <= MAX_COPIED {
+                let mut data = Plaintext::from(sealed);
+                self.0.open_in_place_separate_tag(nonce, Aad::from(aad), tag, &mut data).ok()?;
+                return Some(data);
+            }
+            let mut data = Plaintext::from(vec![0; sealed.len()]);
+            self.0.open_separate_gather(nonce, Aad::from(aad), &sealed, tag, &mut data).ok()?;
+            Some(data)
         }
 
         #[inline]
@@ -75,7 +89,7 @@ mod portable {
     use aes_gcm::aead::consts::U12;
     use aes_gcm::{AeadInOut, AesGcm, KeyInit};
 
-    use super::{Nonce, Tag};
+    use super::{Nonce, Plaintext, Stored, Tag};
     use crate::cipher::append;
 
     #[allow(clippy::large_enum_variant)]
@@ -94,14 +108,21 @@ mod portable {
             }
         }
 
-        pub(super) fn open(&self, nonce: Nonce, aad: &[u8], data: &mut [u8], tag: &Tag) -> Option<()> {
-            let (nonce, data, tag) = (&nonce.into(), data.into(), tag.into());
+        pub(super) fn open(
+            &self,
+            nonce: Nonce,
+            aad: &[u8],
+            sealed: Stored<'_>,
+            tag: &Tag,
+        ) -> Option<Plaintext> {
+            let mut plain = Plaintext::from(sealed);
+            let (nonce, data, tag) = (&nonce.into(), (&mut *plain).into(), tag.into());
             let opened = match self {
                 Self::Aes128(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
                 Self::Aes192(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
                 Self::Aes256(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
             };
-            opened.ok()
+            opened.ok().map(|()| plain)
         }
 
         pub(super) fn seal(&self, nonce: Nonce, aad: &[u8], plain: &[u8], out: &mut Vec<u8>) -> Option<()> {
@@ -135,9 +156,8 @@ mod tests {
             assert_eq!(by_fast, by_portable);
 
             let tag = by_fast.split_off(len).try_into().unwrap();
-            portable.open(nonce, &aad, &mut by_fast, &tag).unwrap();
-            fast.open(nonce, &aad, &mut by_portable[..len], &tag).unwrap();
-            assert_eq!((&by_fast[..], &by_portable[..len]), (&plain[..], &plain[..]));
+            assert_eq!(*portable.open(nonce, &aad, by_fast.into(), &tag).unwrap(), plain);
+            assert_eq!(*fast.open(nonce, &aad, (&by_portable[..len]).into(), &tag).unwrap(), plain);
         }
     }
 }

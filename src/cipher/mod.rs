@@ -83,10 +83,7 @@ impl Cipher {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         match self {
-            Self::AesCbc(cipher) => {
-                cipher.seal(random.array()?, plain, out);
-                Ok(())
-            }
+            Self::AesCbc(cipher) => cipher.seal(random.array()?, plain, out),
             Self::AesGcm(cipher) => cipher.seal(random.array()?, plain, cx, out),
             Self::Secretbox(cipher) => cipher.seal(random.array()?, plain, out),
         }

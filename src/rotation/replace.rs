@@ -69,7 +69,10 @@ impl<S: Store> Replacer<'_, S> {
                 Ok(Swap::Deleted) => return Ok(Some(Outcome::Deleted)),
                 Ok(Swap::Conflict(current)) if current.key == record.key => record = current,
                 Ok(Swap::Conflict(_)) => {
-                    return Err(Error::new(ErrorKind::Rejected, "the store answered a swap with another key"));
+                    return Err(Error::new(
+                        ErrorKind::Rejected,
+                        "the store answered a swap with another key",
+                    ));
                 }
                 Err(error) if error.kind() == ErrorKind::InvalidInput => return failed(&record, error),
                 Err(error) => return Err(error),
