@@ -7,6 +7,8 @@
 pub(crate) mod aescbc;
 pub(crate) mod aesgcm;
 mod secretbox;
+#[cfg(test)]
+mod vectors;
 
 use self::aescbc::AesCbc;
 use self::aesgcm::AesGcm;

@@ -8,26 +8,20 @@ use std::ops::Range;
 use granit_parser::{ErrorKind, ScalarStyle, ScanError, Scanner, Span, StrInput, TokenType};
 use zeroize::Zeroizing;
 
-use super::encoding::last_line;
+use super::encoding::{BOM, last_line};
 use super::yaml;
 use crate::config::finding::Finding;
 
-/// Line breaks in YAML 1.1, and ordinary characters in 1.2.
-const OLD_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+/// Line breaks in YAML 1.1, and ordinary characters in 1.2. Each takes three bytes.
+const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
 
 /// Each repair scans the text again, so their number times its length is bounded.
 const MAX_RESCANNED: usize = 16 << 20;
 
-/// The first document of `original`, mended, and the text that the server would ignore.
-pub(super) fn first_document(mut original: Zeroizing<String>) -> Result<Split, Finding> {
-    let mut text = Zeroizing::new(String::with_capacity(original.len()));
-    for c in original.chars() {
-        if OLD_BREAKS.contains(&c) {
-            text.push_str(&"  \n"[3 - c.len_utf8()..]);
-        } else {
-            text.push(c);
-        }
-    }
+/// Mends `file`, and finds where its first document ends.
+pub(super) fn first_document(file: &str) -> Result<Split, Finding> {
+    let mut original = replace(file, &['\u{85}'], "\n");
+    let mut text = replace(&original, &SEPARATORS, "  \n");
     for _ in 0..=MAX_RESCANNED / text.len().max(1) {
         match Checker::new(&original).run(&text) {
             Ok(end) => return Ok(Split { text, end }),
@@ -47,6 +41,15 @@ pub(super) struct Split {
     pub(super) text: Zeroizing<String>,
     /// Where the first document ends.
     pub(super) end: usize,
+}
+
+/// `with` must be no longer than what it replaces, so that the copy never grows.
+fn replace(text: &str, chars: &[char], with: &str) -> Zeroizing<String> {
+    let mut copy = Zeroizing::new(String::with_capacity(text.len()));
+    for (i, part) in text.split(chars).enumerate() {
+        copy.extend([if i > 0 { with } else { "" }, part]);
+    }
+    copy
 }
 
 /// Keeps the offsets in `text` the same as those in `original`.
@@ -97,24 +100,23 @@ struct Checker<'a> {
     last: Last,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Last {
-    /// Nothing yet, `-` or `?`: a key may follow on the same line.
-    Opener,
-    /// A plain scalar in a block collection at this column.
+    /// A plain scalar, and the column of the block collection that it is in.
     Plain(Option<usize>),
     Other,
 }
 
 impl<'a> Checker<'a> {
     fn new(original: &'a str) -> Self {
-        Self { original, indents: Vec::new(), flow_depth: 0, end: 0, last: Last::Opener }
+        Self { original, indents: Vec::new(), flow_depth: 0, end: 0, last: Last::Other }
     }
 
     /// Checks the first document, and gives its end.
     fn run(mut self, text: &str) -> Result<usize, Stop> {
         let mut begun = false;
-        for token in Scanner::with_options(StrInput::new(text), yaml::options()) {
+        let mut tokens = Scanner::with_options(StrInput::new(text), yaml::options());
+        while let Some(token) = tokens.next() {
             let (span, token) = token.map_err(Stop::Scanner)?.into_parts();
             let range = span.byte_range().unwrap_or(self.end..self.end);
             let is_marker = matches!(token, TokenType::DocumentStart { .. } | TokenType::DocumentEnd { .. });
@@ -125,7 +127,13 @@ impl<'a> Checker<'a> {
                 return Err(Stop::Refused { at: range.start, why });
             }
             if self.step(&token, span, range.clone())? {
-                return Ok(range.end.max(self.end));
+                self.check_gap(range.end)?;
+                // The server scans one token past the root, and parses none.
+                return match tokens.next().map(|token| token.map(|token| token.into_parts().1)) {
+                    Some(Err(error)) if *error.kind() != ErrorKind::MisplacedFlowCollectionEnd => Err(Stop::Scanner(error)),
+                    Some(Ok(TokenType::Value { .. })) => Err(Stop::Refused { at: range.end, why: "a : follows the document" }),
+                    _ => Ok(range.end.max(self.end)),
+                };
             }
             begun |= is_marker || !self.indents.is_empty() || matches!(token, TokenType::Scalar { .. });
         }
@@ -150,7 +158,7 @@ impl<'a> Checker<'a> {
             {
                 "an anchor's name may have only letters, digits, - and _; a wildcard such as '*.*' needs quotes"
             }
-            TokenType::Scalar { .. } if source.contains(OLD_BREAKS) => {
+            TokenType::Scalar { style, .. } if self.lead_in(style, range).contains(SEPARATORS) => {
                 "a Unicode line separator is inside a value; write it as an escape"
             }
             TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. }
@@ -167,19 +175,21 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Moves past a token. True if it closed the document's root, after which the server reads nothing.
+    /// A scalar's text, with the empty lines that start a block scalar.
+    fn lead_in(&self, style: &ScalarStyle, range: &Range<usize>) -> &str {
+        let is_block = matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
+        self.original.get(if is_block { self.end } else { range.start }..range.end).unwrap_or_default()
+    }
+
+    /// Moves past a token. True if it closed the document's root.
     fn step(&mut self, token: &TokenType<'_>, span: Span, range: Range<usize>) -> Result<bool, Stop> {
         use TokenType::*;
 
-        self.check_gap(range.start)?;
-        if !range.is_empty() {
+        // The indicators `-`, `?` and `:` count as part of the gap between other tokens.
+        if !range.is_empty() && !matches!(token, BlockEntry { .. } | Key { .. } | Value { .. }) {
+            self.check_gap(range.start)?;
             self.end = range.end;
             self.last = match token {
-                BlockEntry { .. } | Key { .. } => {
-                    // These spans take in the blanks after the indicator.
-                    self.end = range.start + 1;
-                    Last::Opener
-                }
                 Scalar { style: ScalarStyle::Plain { .. }, .. } => Last::Plain(self.indents.last().copied()),
                 _ => Last::Other,
             };
@@ -187,32 +197,42 @@ impl<'a> Checker<'a> {
         match token {
             BlockSequenceStart { .. } | BlockMappingStart { .. } => self.indents.push(span.start.col()),
             FlowSequenceStart { .. } | FlowMappingStart { .. } => self.flow_depth += 1,
-            BlockEnd { .. } => return Ok(self.indents.pop().is_some() && self.indents.is_empty()),
+            BlockEnd { .. } => _ = self.indents.pop(),
             FlowSequenceEnd { .. } | FlowMappingEnd { .. } => {
-                self.flow_depth = self.flow_depth.saturating_sub(1);
-                return Ok(self.flow_depth == 0 && self.indents.is_empty());
+                self.flow_depth = self.flow_depth.saturating_sub(1)
             }
-            _ => {}
+            _ => return Ok(false),
         }
-        Ok(false)
+        Ok(self.flow_depth == 0 && self.indents.is_empty())
     }
 
-    /// libyaml takes no tab where a key could start, even on an empty line, unless it trails a
+    /// Checks the text from the last token up to `until`.
+    ///
+    /// libyaml takes no tab where a key could start, even on an empty line, unless the tab trails a
     /// plain scalar and is indented past that scalar's collection.
     fn check_gap(&self, until: usize) -> Result<(), Stop> {
         let gap = self.original.get(self.end..until).unwrap_or_default();
         let (mut at, mut last) = (self.end, self.last);
-        for line in gap.split_inclusive(['\n', '\r']) {
+        for line in gap.split_inclusive(['\n', '\r', SEPARATORS[0], SEPARATORS[1]]) {
+            let before = self.original[..at].trim_end_matches(' ');
+            let starts_line = at > self.end || before.is_empty() || before.ends_with(['\n', '\r']);
             let column = line.len() - line.trim_start_matches(' ').len();
-            let is_first = at == self.end;
-            let is_refused = match last {
-                Last::Plain(indent) => !is_first && indent.is_some_and(|indent| column <= indent),
-                _ => self.flow_depth == 0 && (!is_first || last == Last::Opener),
+            let has_bad_tab = match last {
+                Last::Plain(indent) if line[column..].starts_with('\t') => {
+                    indent.is_some_and(|indent| column <= indent)
+                }
+                _ => self.flow_depth == 0 && line.trim_start_matches([' ', '-', '?']).starts_with('\t'),
             };
-            if is_refused && line[column..].starts_with('\t') {
-                return Err(Stop::Refused { at, why: "a tab cannot be used for indentation" });
+            let refuse = |why| Err(Stop::Refused { at, why });
+            if starts_line && has_bad_tab {
+                return refuse("a tab cannot be used for indentation");
+            } else if starts_line && self.flow_depth > 0 && line.trim_start().starts_with(':') {
+                return refuse("a : must be on the same line as its key");
+            } else if line.starts_with(BOM) {
+                // The server takes it for text, or loses the first character of the next few lines.
+                return refuse("only the start of the file can have a byte order mark");
             }
-            if line.contains('#') {
+            if !line.trim().is_empty() {
                 last = Last::Other;
             }
             at += line.len();

@@ -26,7 +26,7 @@ pub(super) fn parse<T>(
 
     let (text, flaw) = encoding::yaml_text(file);
     let flaw = flaw.map(|why| Finding::at_line(last_line(&text), why));
-    let Split { text, end } = match (dialect::first_document(text), flaw) {
+    let Split { text, end } = match (dialect::first_document(&text), flaw) {
         (Ok(split), None) => split,
         (Ok(split), Some(_)) if split.text.len() / BLOCK_LEN > split.end / BLOCK_LEN => split,
         (_, Some(fault)) | (Err(fault), None) => return Err(fault),

@@ -1,0 +1,93 @@
+//! Helpers that the test programs share.
+
+#![allow(dead_code, reason = "each program and each set of features uses a part")]
+
+use k8s_enc::{Chain, Context, ErrorKind, Key, Provider};
+
+pub(crate) const ETCD_KEY: &str = "/registry/secrets/default/db";
+pub(crate) const OBJECT: &[u8] = b"k8s\0a plaintext that no error may show";
+
+pub(crate) fn cx() -> Context<'static> {
+    Context::new(ETCD_KEY)
+}
+
+pub(crate) fn key(name: &str, fill: u8) -> Key {
+    Key::new(name, [fill; 32])
+}
+
+pub(crate) fn chain(providers: impl IntoIterator<Item = k8s_enc::Result<Provider>>) -> Chain {
+    Chain::new(providers.into_iter().map(Result::unwrap)).unwrap()
+}
+
+pub(crate) fn write(chain: &Chain, plain: &[u8]) -> Vec<u8> {
+    chain.transform_to_storage(plain, &cx()).wait().unwrap()
+}
+
+/// Whether `stored`, which must hold [`OBJECT`], is stale.
+pub(crate) fn is_stale(chain: &Chain, stored: &[u8]) -> Result<bool, ErrorKind> {
+    let opened = chain.transform_from_storage(stored, &cx()).wait().map_err(|error| error.kind())?;
+    assert_eq!(*opened.data, *OBJECT);
+    Ok(opened.stale)
+}
+
+pub(crate) fn try_write(chain: &Chain) -> Result<Vec<u8>, ErrorKind> {
+    chain.transform_to_storage(OBJECT, &cx()).wait().map_err(|error| error.kind())
+}
+
+pub(crate) fn kind<T: std::fmt::Debug>(result: k8s_enc::Result<T>) -> ErrorKind {
+    result.unwrap_err().kind()
+}
+
+#[track_caller]
+pub(crate) fn assert_says(error: impl std::fmt::Display, words: &str) {
+    assert!(error.to_string().contains(words), "{error}\ndoes not say\n{words}");
+}
+
+pub(crate) fn path(relative: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+#[cfg(feature = "config")]
+pub(crate) mod configs {
+    use k8s_enc::config::{Config, KmsConfig, ProviderConfig, Registry, Rule};
+    use k8s_enc::kms::Version;
+
+    pub(crate) fn cbc(name: &str, fill: u8) -> ProviderConfig {
+        ProviderConfig::AesCbc(vec![super::key(name, fill)])
+    }
+
+    pub(crate) fn gcm(name: &str, fill: u8) -> ProviderConfig {
+        ProviderConfig::AesGcm(vec![super::key(name, fill)])
+    }
+
+    pub(crate) fn secretbox(name: &str, fill: u8) -> ProviderConfig {
+        ProviderConfig::Secretbox(vec![super::key(name, fill)])
+    }
+
+    pub(crate) fn kms(version: Version, name: &str) -> ProviderConfig {
+        ProviderConfig::Kms(KmsConfig::new(version, name, "unix:///unused"))
+    }
+
+    pub(crate) fn config(resource: &str, providers: impl IntoIterator<Item = ProviderConfig>) -> Config {
+        Config::new([Rule::new([resource], providers)]).unwrap()
+    }
+
+    pub(crate) fn registry(resource: &str, providers: impl IntoIterator<Item = ProviderConfig>) -> Registry {
+        Registry::new(config(resource, providers)).unwrap()
+    }
+
+    /// Connects every KMS entry to `fake`.
+    #[cfg(feature = "testing")]
+    pub(crate) fn loader(fake: &k8s_enc::testing::FakeKms) -> k8s_enc::config::Loader {
+        use k8s_enc::kms::Service;
+
+        let fake = fake.clone();
+        k8s_enc::config::Loader::new().connector(move |entry| {
+            Ok(if entry.version == Version::V1 {
+                Service::v1(fake.clone())
+            } else {
+                Service::v2(fake.clone())
+            })
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! Tests against real programs: the Go library, a gRPC plugin, etcd and kube-apiserver.
+//!
+//!     tests/tools/install.sh
+//!     cargo test --all-features --test system
+//!
+//! A plain `cargo test` leaves this program out, so that it needs none of them.
+
+#[path = "../support/peer.rs"]
+mod peer;
+#[path = "../support/servers.rs"]
+mod servers;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod differential;
