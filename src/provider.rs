@@ -115,7 +115,6 @@ pub(crate) struct Entry {
     backend: Backend,
 }
 
-#[allow(clippy::large_enum_variant)]
 enum Backend {
     Identity,
     Local { algorithm: Algorithm, name: String, cipher: Cipher, random: Random },

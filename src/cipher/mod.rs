@@ -47,21 +47,23 @@ impl Algorithm {
     }
 }
 
-/// A key, ready for use. Keep it in one place on the heap: a move would leave a copy unwiped.
-#[allow(clippy::large_enum_variant)]
+/// A key, ready for use.
+///
+/// Each is boxed at its own size. Moving one would leave a copy behind, and the spare room in a
+/// large enum would carry whatever was on the stack, other keys too, to the heap unwiped.
 pub(crate) enum Cipher {
-    AesCbc(AesCbc),
-    AesGcm(AesGcm),
-    Secretbox(Secretbox),
+    AesCbc(Box<AesCbc>),
+    AesGcm(Box<AesGcm>),
+    Secretbox(Box<Secretbox>),
 }
 
 impl Cipher {
     pub(crate) fn new(algorithm: Algorithm, key: &[u8]) -> Result<Self> {
         algorithm.check_key_len(key.len()).map_err(Error::invalid_input)?;
         let cipher = match algorithm {
-            Algorithm::AesCbc => AesCbc::new(key).map(Self::AesCbc),
-            Algorithm::AesGcm => AesGcm::new(key).map(Self::AesGcm),
-            Algorithm::Secretbox => Secretbox::new(key).map(Self::Secretbox),
+            Algorithm::AesCbc => AesCbc::new(key).map(Box::new).map(Self::AesCbc),
+            Algorithm::AesGcm => AesGcm::new(key).map(Box::new).map(Self::AesGcm),
+            Algorithm::Secretbox => Secretbox::new(key).map(Box::new).map(Self::Secretbox),
         };
         cipher.ok_or_else(refused)
     }

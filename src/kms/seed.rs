@@ -27,19 +27,18 @@ pub(super) struct Seed {
     keys: Keys,
 }
 
-#[allow(clippy::large_enum_variant)]
 enum Keys {
-    Single(AesGcm),
+    Single(Box<AesGcm>),
     /// With the HMAC state kept, deriving a key is cheaper than caching it.
-    Derived(Hkdf<Sha256>),
+    Derived(Box<Hkdf<Sha256>>),
 }
 
 impl Seed {
     pub(super) fn new(source: &Source<'_>, secret: &Secret) -> Result<Self> {
         let secret = secret.expose();
         let (keys, what) = match source.source_type {
-            SourceType::Key => (AesGcm::new(secret).map(Keys::Single), "an AES key"),
-            SourceType::Seed => (Hkdf::from_prk(secret).ok().map(Keys::Derived), "a seed"),
+            SourceType::Key => (AesGcm::new(secret).map(Box::new).map(Keys::Single), "an AES key"),
+            SourceType::Seed => (Hkdf::from_prk(secret).ok().map(Box::new).map(Keys::Derived), "a seed"),
         };
         let keys = keys.ok_or_else(|| {
             bad_answer(format_args!("Decrypt gave {} bytes, which is not {what}", secret.len()))

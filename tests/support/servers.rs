@@ -9,9 +9,11 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use futures_util::StreamExt;
 use k8s_enc::config::{Config, KmsConfig};
 use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::kms::Version;
+use k8s_enc::rotation::{Record, Store, Swap};
 use tempfile::TempDir;
 
 use crate::support::path;
@@ -290,4 +292,38 @@ fn curl(dir: &TempDir) -> Command {
         TOKEN,
     ]);
     command
+}
+
+/// Builds an example with all features, and gives its path.
+pub(crate) fn example(name: &str) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(path("")).args(["build", "--all-features", "--message-format=json", "--example", name]);
+    // Cargo's variables for this test would look like a changed environment to build scripts.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_PKG_"))
+    {
+        cargo.env_remove(name);
+    }
+    let messages = run(cargo.env_remove("CARGO_MANIFEST_DIR"), b"");
+    let built =
+        |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().filter_map(built).next_back().unwrap()
+}
+
+/// To etcd, a key that does not exist has revision 0.
+pub(crate) fn create_all(store: &EtcdStore, values: impl IntoIterator<Item = (String, Vec<u8>)>) {
+    let create =
+        |(key, value): (String, Vec<u8>)| async { store.swap(&Record::new(key, "", 0), value.into()).await };
+    let results = futures_util::stream::iter(values).map(create).buffer_unordered(64);
+    pollster::block_on(results.for_each(async |swap| assert!(matches!(swap.unwrap(), Swap::Done))));
+}
+
+pub(crate) fn all_records(store: &EtcdStore) -> Vec<Record> {
+    let mut all: Vec<Record> = Vec::new();
+    loop {
+        let page = pollster::block_on(store.range("/", all.last().map(|last| &last.key[..]), 1000)).unwrap();
+        all.extend(page.records);
+        if !page.more {
+            return all;
+        }
+    }
 }

@@ -12,4 +12,7 @@ mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cluster;
 mod differential;
+mod etcd;
+mod plugin;

@@ -95,6 +95,7 @@ struct Checker<'a> {
     /// The columns of the open block collections.
     indents: Vec<usize>,
     flow_depth: usize,
+    key_line: Option<usize>,
     /// Where the last token ended, and what it was.
     end: usize,
     last: Last,
@@ -109,11 +110,12 @@ enum Last {
 
 impl<'a> Checker<'a> {
     fn new(original: &'a str) -> Self {
-        Self { original, indents: Vec::new(), flow_depth: 0, end: 0, last: Last::Other }
+        Self { original, indents: Vec::new(), flow_depth: 0, key_line: None, end: 0, last: Last::Other }
     }
 
     /// Checks the first document, and gives its end.
     fn run(mut self, text: &str) -> Result<usize, Stop> {
+        self.check_gap(text.len() - text.trim_start_matches(BOM).len())?;
         let mut begun = false;
         let mut tokens = Scanner::with_options(StrInput::new(text), yaml::options());
         while let Some(token) = tokens.next() {
@@ -130,9 +132,17 @@ impl<'a> Checker<'a> {
                 self.check_gap(range.end)?;
                 // The server scans one token past the root, and parses none.
                 return match tokens.next().map(|token| token.map(|token| token.into_parts().1)) {
-                    Some(Err(error)) if *error.kind() != ErrorKind::MisplacedFlowCollectionEnd => Err(Stop::Scanner(error)),
-                    Some(Ok(TokenType::Value { .. })) => Err(Stop::Refused { at: range.end, why: "a : follows the document" }),
-                    _ => Ok(range.end.max(self.end)),
+                    Some(Err(error)) if *error.kind() == ErrorKind::MisplacedFlowCollectionEnd => {
+                        Ok(range.end)
+                    }
+                    Some(Err(error)) if *error.kind() == ErrorKind::CommentNotSeparated => {
+                        Err(Stop::Scanner(error))
+                    }
+                    Some(Err(_) | Ok(TokenType::Value { .. })) => Err(Stop::Refused {
+                        at: range.end,
+                        why: "text that is not YAML follows the document",
+                    }),
+                    _ => Ok(range.end),
                 };
             }
             begun |= is_marker || !self.indents.is_empty() || matches!(token, TokenType::Scalar { .. });
@@ -188,7 +198,9 @@ impl<'a> Checker<'a> {
         // The indicators `-`, `?` and `:` count as part of the gap between other tokens.
         if !range.is_empty() && !matches!(token, BlockEntry { .. } | Key { .. } | Value { .. }) {
             self.check_gap(range.start)?;
-            self.end = range.end;
+            // A block scalar's span runs on to the next token.
+            self.end = range.start
+                + self.original.get(range.clone()).map_or(0, |source| source.trim_ascii_end().len());
             self.last = match token {
                 Scalar { style: ScalarStyle::Plain { .. }, .. } => Last::Plain(self.indents.last().copied()),
                 _ => Last::Other,
@@ -201,9 +213,26 @@ impl<'a> Checker<'a> {
             FlowSequenceEnd { .. } | FlowMappingEnd { .. } => {
                 self.flow_depth = self.flow_depth.saturating_sub(1)
             }
-            _ => return Ok(false),
+            _ => return self.check_key(token, span, range).map(|()| false),
         }
         Ok(self.flow_depth == 0 && self.indents.is_empty())
+    }
+
+    /// Inside `[]` or `{}`, a key without `?` must be on one line with its `:`.
+    fn check_key(&mut self, token: &TokenType<'_>, span: Span, range: Range<usize>) -> Result<(), Stop> {
+        let (line, at) = (span.start.line(), range.start);
+        match token {
+            TokenType::Key { .. } => {
+                self.key_line = (self.original.as_bytes().get(at) != Some(&b'?')).then_some(line)
+            }
+            TokenType::Value { .. }
+                if self.key_line.take().is_some_and(|key| key != line && self.flow_depth > 0) =>
+            {
+                return Err(Stop::Refused { at, why: "a : must be on the same line as its key" });
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Checks the text from the last token up to `until`.
@@ -226,8 +255,6 @@ impl<'a> Checker<'a> {
             let refuse = |why| Err(Stop::Refused { at, why });
             if starts_line && has_bad_tab {
                 return refuse("a tab cannot be used for indentation");
-            } else if starts_line && self.flow_depth > 0 && line.trim_start().starts_with(':') {
-                return refuse("a : must be on the same line as its key");
             } else if line.starts_with(BOM) {
                 // The server takes it for text, or loses the first character of the next few lines.
                 return refuse("only the start of the file can have a byte order mark");

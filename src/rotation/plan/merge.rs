@@ -1,11 +1,14 @@
 //! The two configs between the current one and the target. Both read everything.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::transition::{Slot, Transition, transitions};
 use crate::config::resource::Resource;
 use crate::config::{Config, ConfigError, ProviderConfig, Rule};
 use crate::error::{Error, Result};
+
+const UNMERGEABLE: &str =
+    "no valid file can hold both configs, so change the resources in one plan and the KMS in another";
 
 /// Whose first key writes.
 #[derive(Clone, Copy)]
@@ -16,7 +19,8 @@ pub(super) enum Writer {
 
 pub(super) fn merge(current: &Config, target: &Config, writer: Writer) -> Result<Config> {
     let transitions = transitions(current, target);
-    let chains: Vec<_> = transitions.iter().map(|transition| Merged::new(transition, writer)).collect();
+    let mut chains: Vec<_> = transitions.iter().map(|transition| Merged::new(transition, writer)).collect();
+    drop_covered(&mut chains);
     let reloadable = current.check_reloadable().is_ok() && target.check_reloadable().is_ok();
     let attempt = |arrange: fn(&[Merged<'_>]) -> Vec<Rule>| -> Result<Config, ConfigError> {
         let config = Config::new(arrange(&chains))?;
@@ -24,13 +28,14 @@ pub(super) fn merge(current: &Config, target: &Config, writer: Writer) -> Result
     };
     // A wildcard must follow what it covers, and a KMS provider may be written only once. Any
     // arrangement that passes validation gives each resource the same chain.
-    attempt(together).or_else(|_| attempt(by_breadth)).or_else(|_| attempt(joined)).map_err(|error| {
-        Error::from(error).context("the two configs cannot be merged; rotate fewer rules at once")
-    })
+    attempt(together)
+        .or_else(|_| attempt(by_breadth))
+        .or_else(|_| attempt(joined))
+        .map_err(|error| Error::from(error).context(UNMERGEABLE))
 }
 
 struct Merged<'a> {
-    resources: &'a [&'a str],
+    resources: Vec<&'a str>,
     /// The writer's chain, and what only the other one has.
     parts: [Vec<Slot<'a>>; 2],
 }
@@ -43,9 +48,26 @@ impl<'a> Merged<'a> {
         };
         let mut seen = HashSet::new();
         Self {
-            resources,
+            resources: resources.clone(),
             parts: chains.map(|chain| chain.iter().filter(|slot| seen.insert(slot.id())).copied().collect()),
         }
+    }
+}
+
+/// Leaves out each resource that would get the same chain from a wildcard.
+fn drop_covered(chains: &mut [Merged<'_>]) {
+    let ids: Vec<Vec<_>> =
+        chains.iter().map(|chain| chain.parts.iter().flatten().map(Slot::id).collect()).collect();
+    let mut listed = HashMap::new();
+    for (chain, ids) in chains.iter().zip(&ids) {
+        listed.extend(chain.resources.iter().map(|text| (Resource::parse(text), ids)));
+    }
+    for (chain, ids) in chains.iter_mut().zip(&ids) {
+        chain.resources.retain(|text| {
+            let resource = Resource::parse(text);
+            let mut wider = resource.wildcards().into_iter().filter(|wildcard| *wildcard != resource);
+            wider.find_map(|wildcard| listed.get(&wildcard)) != Some(&ids)
+        });
     }
 }
 

@@ -11,8 +11,14 @@ use crate::peer::Peer;
 use crate::support::{OBJECT, is_stale, path, try_write};
 
 /// The forms that docs/formats.md lists as refused here and accepted by Go.
-const REFUSED_ON_PURPOSE: [&str; 4] =
-    ["only the start of the file can have a byte", "a Unicode line separator", "while scanning a tag", "while parsing a tag"];
+const REFUSED_ON_PURPOSE: [&str; 6] = [
+    "only the start of the file can have a byte",
+    "a Unicode line separator",
+    "follows the document",
+    "misplaced bracket",
+    "while scanning a tag",
+    "while parsing a tag",
+];
 
 #[test]
 fn configs_are_accepted_and_understood_as_by_go() {
@@ -38,7 +44,9 @@ fn configs_are_accepted_and_understood_as_by_go() {
         match (Config::parse(&file), go.load(&file, true)) {
             (Err(_), Err(_)) => {}
             (Ok(config), Ok(())) if means_the_same(&mut go, &config) => accepted += 1,
-            (Err(error), Ok(())) if REFUSED_ON_PURPOSE.iter().any(|why| error.to_string().contains(why)) => excused += 1,
+            (Err(error), Ok(())) if REFUSED_ON_PURPOSE.iter().any(|why| error.to_string().contains(why)) => {
+                excused += 1
+            }
             (ours, theirs) => {
                 differing.push(format!("{text:?}\n  ours {:?}\n  Go's {theirs:.200?}", ours.map(drop)))
             }
@@ -55,7 +63,7 @@ fn means_the_same(go: &mut Peer, config: &Config) -> bool {
     let listed = config.rules().iter().flat_map(|rule| &rule.resources).map(String::as_str);
     listed.chain(["secrets", "pods", "deployments.apps", "x.y.z"]).all(|resource| {
         let chain = registry.chain(resource);
-        match (try_write(&chain), call(go, "write", resource, OBJECT)) {
+        match (try_write(&chain), call(go, "write", resource, OBJECT).ok()) {
             (Ok(_), Some((stored, _))) => is_stale(&chain, &stored) == Ok(false),
             // Neither side has a plugin, but Go has a stand-in for v2.
             (Err(ErrorKind::Unavailable), Some((stored, _))) => {

@@ -26,7 +26,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 }
 
 /// The data, and whether it is stale.
-fn call(go: &mut Peer, op: &str, resource: &str, data: &[u8]) -> Option<(Vec<u8>, bool)> {
-    let reply = go.ask(json!({"op": op, "resource": resource, "key": ETCD_KEY}), data).ok()?;
-    Some((BASE64.decode(reply["data"].as_str().unwrap()).unwrap(), reply["stale"] == true))
+fn call(go: &mut Peer, op: &str, resource: &str, data: &[u8]) -> Result<(Vec<u8>, bool), String> {
+    let reply = go.ask(json!({"op": op, "resource": resource, "key": ETCD_KEY}), data)?;
+    Ok((BASE64.decode(reply["data"].as_str().unwrap()).unwrap(), reply["stale"] == true))
 }

@@ -29,7 +29,7 @@ fn reads_and_writes_agree_with_go() {
         for _ in 0..VALUES_PER_CHAIN {
             let plain = plaintext(&mut rng);
             let whole = match rng.usize(..writers.len() + 2) {
-                0 => call(&mut go, "write", "secrets", &plain).map(|(stored, _)| stored),
+                0 => call(&mut go, "write", "secrets", &plain).ok().map(|(stored, _)| stored),
                 1 => ours.transform_to_storage(&plain, &cx()).wait().ok(),
                 n => writers[n - 2].transform_to_storage(&plain, &cx()).wait().ok(),
             };
@@ -37,6 +37,8 @@ fn reads_and_writes_agree_with_go() {
             let stored = damage(&mut rng, whole.unwrap_or(plain));
 
             let theirs = call(&mut go, "read", "secrets", &stored);
+            let (go_panicked, theirs) =
+                (theirs.as_ref().is_err_and(|error| error.starts_with("panic")), theirs.ok());
             let mine = ours
                 .transform_from_storage(&stored, &cx())
                 .wait()
@@ -45,6 +47,8 @@ fn reads_and_writes_agree_with_go() {
             match (&mine, &theirs) {
                 (Some(_), _) if mine == theirs => opened += 1,
                 (None, None) => failed += 1,
+                // On purpose: to Go, an entry that sees only an IV is fatal, and later ones get no turn.
+                _ if go_panicked && stored.starts_with(b"k8s:enc:aescbc:") => excused += 1,
                 // On purpose: Go takes what a wrong CBC key gives, if its padding passes.
                 (_, Some((garbage, stale))) if !is_object(garbage) => {
                     let found_better = stored.starts_with(b"k8s:enc:aescbc:")

@@ -1,0 +1,118 @@
+//! Test names give the upstream report that each stands for, where there is one.
+
+mod layout;
+mod plan;
+mod rewrite;
+mod verify;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use k8s_enc::config::Registry;
+use k8s_enc::rotation::{MemoryStore, Page, Record, RewriteOptions, RewriteReport, Scan, Store, Swap};
+use k8s_enc::{Context, Error, ErrorKind, Result};
+use pollster::block_on;
+
+use crate::support::configs::{cbc, gcm, registry};
+
+fn old() -> Registry {
+    registry("*.*", [cbc("old", 1)])
+}
+
+fn both() -> Registry {
+    registry("*.*", [gcm("new", 2), cbc("old", 1)])
+}
+
+fn new() -> Registry {
+    registry("*.*", [gcm("new", 2)])
+}
+
+fn etcd_key(i: usize) -> String {
+    format!("/registry/secrets/ns{}/s{i:05}", i % 2)
+}
+
+fn object(key: &str) -> Vec<u8> {
+    format!("k8s\0{key}").into()
+}
+
+fn seal(registry: &Registry, key: &str, plain: &[u8]) -> Vec<u8> {
+    registry.chain("secrets").transform_to_storage(plain, &Context::new(key)).wait().unwrap()
+}
+
+fn put(store: &MemoryStore, registry: &Registry, key: &str) {
+    store.put(key.to_owned(), seal(registry, key, &object(key)));
+}
+
+fn filled(registry: &Registry, count: usize) -> MemoryStore {
+    let store = MemoryStore::new();
+    (0..count).for_each(|i| put(&store, registry, &etcd_key(i)));
+    store
+}
+
+/// How many values still hold their own object under `registry`.
+fn intact(store: &MemoryStore, registry: &Registry) -> usize {
+    let is_intact = |record: &&Record| {
+        let opened = registry
+            .chain("secrets")
+            .transform_from_storage(&record.value, &Context::new(&record.key))
+            .wait();
+        opened.is_ok_and(|opened| *opened.data == object(str::from_utf8(&record.key).unwrap()))
+    };
+    store.records().iter().filter(is_intact).count()
+}
+
+fn rewrite(scan: &Scan<'_, impl Store>, registry: &Registry) -> Result<RewriteReport> {
+    block_on(scan.rewrite(registry, RewriteOptions::new()))
+}
+
+fn prove(scan: &Scan<'_, impl Store>, registry: &Registry) -> Result<k8s_enc::rotation::Proof> {
+    block_on(scan.verify(registry))?.proof()
+}
+
+enum Call<'a> {
+    /// A page that is about to be returned.
+    Range(&'a mut Page),
+    BeforeSwap(&'a Record),
+    AfterSwap,
+}
+
+/// A store with a hook on each call, which may fail it or meddle.
+struct Hooked<'a, F>(&'a MemoryStore, F);
+
+fn hooked<F: Fn(Call<'_>) -> Result<()> + Send + Sync>(store: &MemoryStore, hook: F) -> Hooked<'_, F> {
+    Hooked(store, hook)
+}
+
+impl<F: Fn(Call<'_>) -> Result<()> + Send + Sync> Store for Hooked<'_, F> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        let mut page = self.0.range(prefix, after, limit).await?;
+        self.1(Call::Range(&mut page)).map(|()| page)
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        self.1(Call::BeforeSwap(old))?;
+        let swap = self.0.swap(old, value).await?;
+        self.1(Call::AfterSwap).map(|()| swap)
+    }
+}
+
+/// Fails the call with this number, counted from 0, and no other.
+struct Fuse(usize, AtomicUsize);
+
+impl Fuse {
+    fn new(at: usize) -> Self {
+        Self(at, AtomicUsize::new(0))
+    }
+
+    fn call(&self) -> Result<()> {
+        if self.1.fetch_add(1, Relaxed) == self.0 {
+            Err(Error::new(ErrorKind::Unavailable, "injected"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn has_blown(&self) -> bool {
+        self.1.load(Relaxed) > self.0
+    }
+}

@@ -1,0 +1,291 @@
+use k8s_enc::ErrorKind::{Incomplete, InvalidInput};
+use k8s_enc::config::ProviderConfig::Identity;
+use k8s_enc::config::{Config, Loader, Rule};
+use k8s_enc::kms::Version;
+use k8s_enc::rotation::{Cancel, HazardKind, Operator, Plan, Scope, Stage, compare};
+use k8s_enc::testing::FakeKms;
+
+use super::*;
+use crate::support::configs::{config, kms, loader, secretbox};
+use crate::support::{assert_says, kind};
+
+/// Two API servers, which take a file one at a time and write a value after each change.
+struct Cluster<'a> {
+    store: &'a MemoryStore,
+    fuse: &'a Fuse,
+    loader: Loader,
+    servers: [Registry; 2],
+    saved: Option<Vec<u8>>,
+    snapshots: Vec<Vec<Record>>,
+}
+
+impl<'a> Cluster<'a> {
+    fn new(store: &'a MemoryStore, fuse: &'a Fuse, config: &Config) -> Self {
+        let loader = loader(&FakeKms::new());
+        let servers = [0, 1].map(|_| loader.build(config.clone()).unwrap());
+        (0..5).for_each(|i| put(store, &servers[0], &etcd_key(i)));
+        Self { store, fuse, loader, servers, saved: None, snapshots: Vec::new() }
+    }
+
+    fn run(&mut self, plan: &mut Plan) -> Result<()> {
+        let (fuse, loader) = (self.fuse, self.loader.clone());
+        block_on(plan.run(
+            &Scan::new(&hooked(self.store, |_| fuse.call())).page_size(2),
+            &loader,
+            RewriteOptions::new(),
+            self,
+        ))
+    }
+}
+
+impl Operator for Cluster<'_> {
+    async fn save(&mut self, plan: &Plan) -> Result<()> {
+        self.fuse.call()?;
+        self.saved = Some(plan.to_bytes().into_vec());
+        self.fuse.call()
+    }
+
+    async fn roll_out(&mut self, config: &Config) -> Result<()> {
+        assert_eq!(
+            Plan::from_bytes(self.saved.as_ref().unwrap())?.config().hash(),
+            config.hash(),
+            "not saved first"
+        );
+        for i in 0..2 {
+            self.fuse.call()?;
+            self.servers[i] = self.loader.build(config.clone())?;
+            (0..2).for_each(|i| put(self.store, &self.servers[i], &etcd_key(i)));
+            assert_eq!(self.servers.each_ref().map(|server| intact(self.store, server)), [5, 5]);
+        }
+        self.fuse.call()
+    }
+
+    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        self.fuse.call().map(|()| self.servers.iter().map(|server| server.config().hash().into()).collect())
+    }
+
+    async fn snapshot(&mut self) -> Result<()> {
+        self.fuse.call().map(|()| self.snapshots.push(self.store.records()))
+    }
+}
+
+#[test]
+fn k3s_13763_a_crash_at_any_point_resumes_from_what_was_saved() {
+    let current = old().config().clone();
+    for at in 0.. {
+        let (store, fuse) = (MemoryStore::new(), Fuse::new(at));
+        let mut cluster = Cluster::new(&store, &fuse, &current);
+        let mut plan = Plan::new_key(&current, "new").unwrap();
+        if cluster.run(&mut plan).is_ok() {
+            return assert!(at > 40 && cluster.snapshots.len() == 1);
+        }
+        let mut plan = cluster
+            .saved
+            .as_deref()
+            .map_or_else(|| Plan::new_key(&current, "new"), Plan::from_bytes)
+            .unwrap();
+        cluster.run(&mut plan).unwrap();
+        assert_eq!(
+            (plan.stage(), intact(&store, &cluster.servers[1]), intact(&store, &old())),
+            (Stage::Done, 5, 0)
+        );
+        // Twice only if the crash came between the snapshot and its being saved.
+        assert!(matches!(cluster.snapshots.len(), 1 | 2));
+        assert!(
+            cluster
+                .snapshots
+                .concat()
+                .iter()
+                .all(|record| record.value.starts_with(b"k8s:enc:aescbc:v1:new:"))
+        );
+    }
+}
+
+#[test]
+fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
+    let local = [
+        config("secrets", [Identity]),
+        config("pods", [gcm("unrelated", 4)]),
+        config("secrets", [cbc("a", 1), Identity]),
+        config("secrets", [cbc("renamed", 1)]),
+        config("*.", [secretbox("a", 2)]),
+    ];
+    let wide = [
+        config("secrets", [Identity]),
+        config("*.*", [cbc("a", 1)]),
+        config("*.*", [kms(Version::V1, "k1")]),
+        config("*.*", [kms(Version::V2, "k2")]),
+    ];
+    fn pairs(configs: &[Config]) -> impl Iterator<Item = (&Config, &Config)> {
+        configs.iter().flat_map(move |current| configs.iter().map(move |target| (current, target)))
+    }
+    // A KMS provider cannot be written into both a name's rule and a wildcard's.
+    assert_says(Plan::new(&local[2], &wide[3]).unwrap_err(), "in one plan and the KMS in another");
+    for (current, target) in pairs(&local).chain(pairs(&wide)).chain([(&local[2], &wide[1])]) {
+        let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
+        let mut cluster = Cluster::new(&store, &fuse, current);
+        let mut plan =
+            Plan::new(current, target).unwrap_or_else(|error| panic!("{error}\n{current:?}\n{target:?}"));
+        assert_eq!(
+            (compare(current, plan.config()), compare(plan.config(), plan.archive())),
+            (vec![], vec![])
+        );
+        cluster.run(&mut plan).unwrap();
+        assert!(cluster.servers.iter().all(|server| server.config().file() == target.file()));
+    }
+}
+
+#[test]
+fn no_stage_can_be_skipped_and_only_the_right_proof_retires_a_key() {
+    let store = filled(&new(), 2);
+    let (scan, mut plan) = (Scan::new(&store), Plan::new(old().config(), new().config()).unwrap());
+    let early = prove(&scan, &new()).unwrap();
+    assert_eq!(
+        [kind(plan.retire(&early)), kind(plan.verified(&early)), kind(plan.snapshot_taken())],
+        [InvalidInput; 3]
+    );
+    put(&store, &old(), &etcd_key(2));
+
+    for _ in 0..2 {
+        let hash = plan.config().hash().to_owned();
+        assert_says(plan.rolled_out([&hash, ""]).unwrap_err(), "1 of 2 servers");
+        assert_eq!(kind(plan.rolled_out([""; 0])), Incomplete);
+        plan.rolled_out([&hash, &hash]).unwrap();
+    }
+    let narrowed = Scan::new(&store).scope(Scope::whole().resources(["secrets"]));
+    assert_says(plan.rewritten(&rewrite(&scan, &old()).unwrap()).unwrap_err(), "failed");
+    assert_says(plan.rewritten(&rewrite(&narrowed, &both()).unwrap()).unwrap_err(), "whole store");
+    assert_says(plan.rewritten(&rewrite(&scan, &new()).unwrap()).unwrap_err(), "another config");
+    plan.rewritten(&rewrite(&scan, &both()).unwrap()).unwrap();
+
+    let reformatted = Registry::new(Config::parse(new().config().to_json()).unwrap()).unwrap();
+    for accept in [Plan::verified, Plan::retire] {
+        assert_says(accept(&mut plan, &early).unwrap_err(), "older than the rewrite");
+        assert_says(accept(&mut plan, &prove(&narrowed, &new()).unwrap()).unwrap_err(), "whole store");
+        assert_says(accept(&mut plan, &prove(&scan, &reformatted).unwrap()).unwrap_err(), "another config");
+        assert_eq!(plan.config().hash(), both().config().hash());
+        accept(&mut plan, &prove(&scan, &new()).unwrap()).unwrap();
+        _ = plan.snapshot_taken();
+    }
+    assert_eq!((plan.stage(), plan.config().hash()), (Stage::Remove, new().config().hash()));
+}
+
+#[test]
+fn a_value_written_with_an_old_key_after_the_rewrite_sends_the_plan_back() {
+    // Under the first target the value does not open. Under the second it does, but is stale.
+    for target in [new(), both()] {
+        let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
+        let mut cluster = Cluster::new(&store, &fuse, old().config());
+        let mut plan = Plan::new(old().config(), target.config()).unwrap();
+        let straggler = Scan::new(&store)
+            .on_progress(|progress| _ = progress.checkpoint.inspect(|_| put(&store, &old(), &etcd_key(4))));
+        assert_eq!(
+            kind(block_on(plan.run(&straggler, &Loader::new(), RewriteOptions::new(), &mut cluster))),
+            Incomplete
+        );
+        assert_eq!(
+            (Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap().stage(), cluster.snapshots.len()),
+            (Stage::Rewrite, 0)
+        );
+        cluster.run(&mut plan).unwrap();
+        assert_eq!(intact(&store, &new()), 5);
+    }
+}
+
+#[test]
+fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
+    let (store, fuse, cancel) = (MemoryStore::new(), Fuse::new(usize::MAX), Cancel::new());
+    let mut cluster = Cluster::new(&store, &fuse, old().config());
+    let mut plan = Plan::new(old().config(), new().config()).unwrap();
+    (0..2).for_each(|_| plan.rolled_out([plan.config().hash().to_owned()]).unwrap());
+    cluster.servers[0] = both();
+    cancel.cancel();
+    let error = block_on(plan.run(
+        &Scan::new(&store).cancel_on(cancel),
+        &Loader::new(),
+        RewriteOptions::new(),
+        &mut cluster,
+    ));
+    assert_says(error.unwrap_err(), "cancelled: 1 of 2 servers have not loaded");
+}
+
+fn hazards(before: &Config, after: &Config) -> Vec<(HazardKind, String)> {
+    compare(before, after).iter().map(|hazard| (hazard.kind(), hazard.to_string())).collect()
+}
+
+#[test]
+fn talos_13885_a_renamed_key_is_flagged_and_errors_name_the_missing_one() {
+    let renamed = registry("*.*", [cbc("key1", 1)]);
+    assert_eq!(
+        hazards(old().config(), renamed.config()),
+        [
+            (HazardKind::RenamedKey, r#"*.*: aescbc key "old" is renamed to aescbc key "key1""#.into()),
+            (
+                HazardKind::UnreadableWriteKey,
+                r#"*.*: aescbc key "key1" writes, and the previous config cannot read it"#.into()
+            ),
+        ]
+    );
+    assert_says(
+        prove(&Scan::new(&filled(&old(), 1)), &renamed).unwrap_err(),
+        r#"aescbc v1 "old", which is not configured"#,
+    );
+}
+
+#[test]
+fn kubespray_4196_a_new_secret_under_an_old_name_is_flagged_and_never_planned() {
+    for replaced in [config("*.*", [cbc("old", 9)]), config("*.*", [cbc("old", 1), cbc("old", 9)])] {
+        assert_eq!(hazards(old().config(), &replaced)[0].0, HazardKind::ReplacedSecret);
+        assert_says(
+            Plan::new(old().config(), &replaced).unwrap_err(),
+            "a new secret under its old name; give it a new name",
+        );
+    }
+    assert_eq!(kind(Plan::new_key(old().config(), "old")), InvalidInput);
+}
+
+#[test]
+fn a_removed_key_is_flagged_also_where_a_new_rule_hides_it() {
+    assert_eq!(
+        hazards(both().config(), new().config()),
+        [(HazardKind::RemovedKey, r#"*.*: aescbc key "old" is removed"#.into())]
+    );
+    let hidden =
+        Config::new([Rule::new(["secrets"], [gcm("new", 2)]), both().config().rules()[0].clone()]).unwrap();
+    assert_eq!(
+        hazards(both().config(), &hidden),
+        [(HazardKind::RemovedKey, r#"secrets: aescbc key "old" is removed"#.into())]
+    );
+    assert_eq!(hazards(&config("pods", [Identity]), &config("secrets", [Identity, gcm("new", 2)])), []);
+}
+
+#[test]
+fn one_kms_can_take_over_from_several_rules() {
+    let current =
+        Config::new([Rule::new(["secrets"], [cbc("a", 1)]), Rule::new(["configmaps"], [gcm("b", 2)])])
+            .unwrap();
+    let target = Config::new([Rule::new(["secrets", "configmaps"], [kms(Version::V2, "k")])]).unwrap();
+    let plan = Plan::new(&current, &target).unwrap();
+    assert_eq!((compare(&current, plan.config()), compare(&target, plan.archive())), (vec![], vec![]));
+}
+
+#[test]
+fn damaged_state_is_refused_without_being_quoted() {
+    let state =
+        String::from_utf8(Plan::new(old().config(), new().config()).unwrap().to_bytes().into_vec()).unwrap();
+    let refusal = |text: &str| Plan::from_bytes(text.as_bytes()).unwrap_err().to_string();
+    assert_eq!(
+        refusal(&state.replace("\"format\": 1", "\"format\": 2")),
+        "the rotation state has format 2, and this release reads 1"
+    );
+    assert_eq!(
+        refusal(&state.replacen("YXBp", "YXBq", 1)),
+        "the rotation state is damaged in its field \"added\""
+    );
+    assert_eq!(
+        refusal(&state.replace("\"format\": 1", "\"format\": \"KEY\"")),
+        "the rotation state is damaged at line 2, column 17"
+    );
+    assert_says(refusal(&state[..100]), "cut short");
+    assert_says(refusal(&" ".repeat((32 << 20) + 1)), "over the limit of 32 MiB");
+}

@@ -1,0 +1,220 @@
+use std::sync::Mutex;
+
+use k8s_enc::ErrorKind::{Incomplete, InvalidInput, Unavailable, UnknownKey};
+use k8s_enc::kms::Version;
+use k8s_enc::rotation::{Cancel, Checkpoint, KcpLayout, Scope};
+use k8s_enc::testing::{FakeKms, Fault};
+
+use super::*;
+use crate::support::configs::{config, kms, loader};
+use crate::support::{assert_says, kind};
+
+#[test]
+fn stale_values_are_rewritten_one_by_one_with_their_leases_and_nothing_else_is_touched() {
+    let (store, event) = (filled(&old(), 10), "/registry/events/a/b");
+    store.put_with_lease(event, seal(&old(), event, &object(event)), 77);
+    put(&store, &new(), "/registry/secrets/a/fresh");
+    let others = [
+        "/registry/ranges/servicenodeports",
+        "/registry/masterleases/a",
+        "/bootstrap/1",
+        "/registry/secrets/a/fresh",
+    ];
+    others[..3].iter().for_each(|key| store.put(*key, "{}"));
+    let before = others.map(|key| store.get(key));
+
+    let report = rewrite(&Scan::new(&store).page_size(4), &both()).unwrap();
+    let summary = report.summary();
+    assert_eq!(
+        (summary.rewritten, summary.current, summary.internal, &summary.unmapped_keys[..]),
+        (11, 1, 2, &[Bytes::from("/bootstrap/1")][..])
+    );
+    assert_eq!((report.check().is_ok(), intact(&store, &new())), (true, 12));
+    assert_eq!((store.get(event).unwrap().lease, others.map(|key| store.get(key))), (77, before));
+}
+
+#[test]
+fn a_dry_run_writes_nothing_and_force_writes_everything() {
+    let store = filled(&old(), 5);
+    let (before, scan) = (store.records(), Scan::new(&store));
+    let report = block_on(scan.rewrite(&both(), RewriteOptions::new().dry_run(true))).unwrap();
+    assert_eq!(
+        (report.summary().stale, kind(report.check()), report.checkpoint(), store.records()),
+        (5, Incomplete, None, before)
+    );
+    let report = block_on(scan.rewrite(&old(), RewriteOptions::new().force(true).rate_limit(1000))).unwrap();
+    assert_eq!((report.summary().rewritten, intact(&store, &old())), (5, 5));
+}
+
+#[test]
+fn a_narrowed_rewrite_touches_only_what_was_asked() {
+    let rewritten = |scope: Scope| {
+        let store = filled(&old(), 4);
+        ["/registry/configmaps/ns0/a", "/registry/deployments/ns0/a", "/registry/minions/a"]
+            .iter()
+            .for_each(|key| put(&store, &old(), key));
+        let count = rewrite(&Scan::new(&store).scope(scope), &both()).unwrap().summary().rewritten;
+        assert_eq!(intact(&store, &new()), count as usize);
+        count
+    };
+    assert_eq!(rewritten(Scope::whole().resources(["secrets", "nodes"])), 5);
+    assert_eq!(rewritten(Scope::whole().resources(["*.apps"])), 1);
+    assert_eq!(rewritten(Scope::whole().namespaces(["ns0"])), 4);
+    assert_eq!(rewritten(Scope::whole().resources(["secrets"]).namespaces(["ns1"])), 2);
+    assert_eq!(rewritten(Scope::whole().namespaces([""; 0])), 0);
+
+    let store = MemoryStore::new();
+    ["/registry/core/secrets/c1/a/b", "/registry/core/secrets/c2/a/b"]
+        .iter()
+        .for_each(|key| put(&store, &old(), key));
+    let scan = Scan::new(&store).layout(KcpLayout::new()).scope(Scope::whole().clusters(["c2"]));
+    assert_eq!(rewrite(&scan, &both()).unwrap().summary().rewritten, 1);
+}
+
+#[test]
+fn rke2_3801_a_concurrent_edit_or_deletion_is_judged_afresh() {
+    let (store, edited) = (filled(&both(), 0), Mutex::new(Vec::new()));
+    let keys = ["/registry/secrets/a/deleted", "/registry/secrets/a/fresh", "/registry/secrets/a/stale"];
+    keys.iter().for_each(|key| store.put(*key, seal(&old(), key, b"k8s\0an earlier version")));
+    let meddling = hooked(&store, |call| {
+        if let Call::BeforeSwap(Record { key, .. }) = call
+            && !edited.lock().unwrap().contains(key)
+        {
+            edited.lock().unwrap().push(key.clone());
+            match str::from_utf8(key).unwrap() {
+                key if key.ends_with("deleted") => drop(store.delete(key)),
+                key if key.ends_with("fresh") => put(&store, &new(), key),
+                key => put(&store, &old(), key),
+            }
+        }
+        Ok(())
+    });
+    let report = rewrite(&Scan::new(&meddling), &both()).unwrap();
+    let summary = report.summary();
+    assert_eq!(
+        (summary.deleted, summary.current, summary.rewritten, report.check().is_ok()),
+        (1, 1, 1, true)
+    );
+    assert_eq!((store.records().len(), intact(&store, &new())), (2, 2));
+}
+
+#[test]
+fn endless_conflicts_and_oversized_values_are_problems_of_one_value() {
+    let store = filled(&old(), 3);
+    let awkward = hooked(&store, |call| match call {
+        Call::BeforeSwap(record) if record.key == etcd_key(0) => {
+            store.put(record.key.clone(), record.value.clone());
+            Ok(())
+        }
+        Call::BeforeSwap(record) if record.key == etcd_key(1) => Err(Error::new(InvalidInput, "too large")),
+        _ => Ok(()),
+    });
+    let report = rewrite(&Scan::new(&awkward), &both()).unwrap();
+    assert_says(
+        report.check().unwrap_err(),
+        "2 values failed; the first: cannot rewrite \"/registry/secrets/ns0/s00000\": it met a conflict 8",
+    );
+    assert_eq!((report.summary().rewritten, intact(&store, &both())), (1, 3));
+}
+
+#[test]
+fn kubernetes_86489_unreadable_values_are_listed_left_alone_and_met_again_on_resuming() {
+    let (store, told) = (filled(&old(), 20), Mutex::new(Vec::new()));
+    put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(10));
+    let (before, scan) = (store.get(etcd_key(10)), Scan::new(&store).page_size(2));
+    let report =
+        rewrite(&scan.on_problem(|problem| told.lock().unwrap().push(problem.to_string())), &both()).unwrap();
+    let [problem] = &report.summary().problems[..] else { panic!() };
+    assert_eq!((&problem.key[..], problem.error.kind()), (etcd_key(10).as_bytes(), UnknownKey));
+    assert_says(&told.lock().unwrap()[0], "aesgcm v1 \"lost\", which is not configured");
+    assert_eq!(
+        (report.summary().rewritten, store.get(etcd_key(10)), kind(report.check())),
+        (19, before, Incomplete)
+    );
+
+    let resumed = block_on(
+        Scan::new(&store).rewrite(&both(), RewriteOptions::new().resume(report.checkpoint().cloned())),
+    );
+    assert_eq!(resumed.unwrap().summary().failed, 1);
+}
+
+#[test]
+fn kubernetes_66844_an_aescbc_key_with_the_right_name_and_the_wrong_secret_destroys_nothing() {
+    let (store, wrong) = (filled(&old(), 5000), registry("*.*", [gcm("new", 2), cbc("old", 7)]));
+    let (before, fooled) = (store.records(), AtomicUsize::new(0));
+    let scan = Scan::new(&store).on_problem(|problem| {
+        assert_says(problem, str::from_utf8(&problem.key).unwrap());
+        assert!(
+            ["aescbc key \"old\"", "aescbc v1 \"old\""].iter().any(|name| problem.to_string().contains(name))
+        );
+        fooled.fetch_add(problem.to_string().contains("not a Kubernetes object").into(), Relaxed);
+    });
+    let report = rewrite(&scan, &wrong).unwrap();
+    assert_eq!((report.summary().failed, report.summary().problems.len()), (5000, 1000));
+    assert!(fooled.load(Relaxed) > 0 && store.records() == before);
+    assert_eq!(block_on(scan.verify(&wrong)).unwrap().summary().failed, 5000);
+}
+
+#[test]
+fn k3s_11438_a_long_rewrite_reports_progress_can_be_cancelled_and_resumes() {
+    let (store, cancel, seen) = (filled(&old(), 1000), Cancel::new(), Mutex::new(Vec::new()));
+    let scan = Scan::new(&store).page_size(300).cancel_on(cancel.clone()).on_progress(|progress| {
+        seen.lock().unwrap().push((progress.scanned, progress.total));
+        (progress.scanned == 600).then(|| cancel.cancel());
+    });
+    let report = rewrite(&scan, &both()).unwrap();
+    assert_eq!(*seen.lock().unwrap(), [(300, Some(1000)), (600, Some(1000))]);
+    assert_says(report.check().unwrap_err(), "cancelled");
+
+    let checkpoint = Checkpoint::from_bytes(&report.checkpoint().unwrap().to_bytes()).unwrap();
+    let resume = |registry, scope| {
+        block_on(
+            Scan::new(&store)
+                .scope(scope)
+                .rewrite(registry, RewriteOptions::new().resume(checkpoint.clone())),
+        )
+    };
+    let (both, new) = (both(), new());
+    assert_eq!(kind(resume(&new, Scope::whole())), InvalidInput);
+    assert_eq!(kind(resume(&both, Scope::whole().namespaces(["ns0"]))), InvalidInput);
+    let report = resume(&both, Scope::whole()).unwrap();
+    assert_eq!(
+        (report.summary().rewritten, report.summary().current, report.check().is_ok()),
+        (400, 0, true)
+    );
+    assert_eq!(intact(&store, &new), 1000);
+}
+
+#[test]
+fn a_cancellation_within_a_page_does_not_move_the_checkpoint_past_it() {
+    let (store, cancel) = (filled(&old(), 10), Cancel::new());
+    let interrupted = hooked(&store, |call| {
+        matches!(call, Call::AfterSwap).then(|| cancel.cancel());
+        Ok(())
+    });
+    let report = rewrite(&Scan::new(&interrupted).concurrency(1).cancel_on(cancel.clone()), &both()).unwrap();
+    assert_eq!(
+        (report.summary().rewritten, report.checkpoint(), kind(report.check())),
+        (1, None, Incomplete)
+    );
+}
+
+#[test]
+fn nothing_is_written_under_a_kms_that_can_wrap_but_not_unwrap() {
+    let (store, fake) = (filled(&old(), 5), FakeKms::new());
+    let (before, registry) =
+        (store.records(), loader(&fake).build(config("*.*", [kms(Version::V2, "k"), cbc("old", 1)])));
+    fake.set_fault(Some(Fault::DecryptDenied));
+    let report = rewrite(&Scan::new(&store), &registry.unwrap()).unwrap();
+    assert_says(report.check().unwrap_err(), "5 values failed; the first: the new value was not written");
+    assert_eq!(store.records(), before);
+}
+
+#[test]
+fn a_kms_outage_ends_the_run_instead_of_failing_every_value() {
+    let (store, fake) = (filled(&old(), 1000), FakeKms::new());
+    let registry = loader(&fake).build(config("*.*", [kms(Version::V1, "k"), cbc("old", 1)])).unwrap();
+    let scan = Scan::new(&store).page_size(100).on_progress(|_| fake.set_fault(Some(Fault::Down)));
+    assert_eq!(kind(rewrite(&scan, &registry)), Unavailable);
+    assert!(fake.calls().encrypt < 250);
+}

@@ -1,0 +1,58 @@
+//! What a release stored must open in every later one. Never change a file in `tests/fixtures`;
+//! add new ones beside them.
+
+use std::fs;
+
+use k8s_enc::config::{Config, ProviderConfig, Registry};
+use k8s_enc::kms::Version;
+use k8s_enc::rotation::{Checkpoint, MemoryStore, Plan, RewriteOptions, Scan, Stage};
+use k8s_enc::testing::FakeKms;
+
+use crate::support::configs::*;
+use crate::support::*;
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(path("tests/fixtures").join(name)).unwrap()
+}
+
+fn every_provider() -> [(&'static str, ProviderConfig); 6] {
+    [
+        ("aescbc", cbc("key1", 1)),
+        ("aesgcm", gcm("key-2026-01-01T00:00:00Z", 2)),
+        ("secretbox", secretbox("clé", 3)),
+        ("kms-v1", kms(Version::V1, "one")),
+        ("kms-v2", kms(Version::V2, "two")),
+        ("identity", ProviderConfig::Identity),
+    ]
+}
+
+#[test]
+fn written_configs_open_a_value_of_every_provider() {
+    for name in ["config.yaml", "config.json"] {
+        let config = Config::parse(fixture(name)).unwrap();
+        assert_eq!(config.rules()[0].providers, every_provider().map(|(_, provider)| provider));
+        let chain = loader(&FakeKms::new()).build(config).unwrap().chain("secrets");
+        for (name, _) in every_provider() {
+            assert_eq!(is_stale(&chain, &fixture(&format!("{name}.value"))), Ok(name != "aescbc"), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_plan_and_a_checkpoint_of_format_1_resume() {
+    let plan = Plan::from_bytes(&fixture("plan-1.json")).unwrap();
+    assert_eq!(plan.stage(), Stage::Rewrite);
+    assert_eq!(plan.config().rules(), config("secrets", [gcm("new", 2), cbc("key1", 1)]).rules());
+    assert_eq!(plan.target().rules(), config("secrets", [gcm("new", 2)]).rules());
+    let checkpoint = Checkpoint::from_bytes(&fixture("checkpoint-1.json")).unwrap();
+    assert_eq!(plan.checkpoint(), Some(&checkpoint));
+
+    // The checkpoint is after the first of these.
+    let store = MemoryStore::new();
+    ["/registry/secrets/default/a", ETCD_KEY].iter().for_each(|key| store.put(*key, fixture("aescbc.value")));
+    let registry = Registry::new(plan.config().clone()).unwrap();
+    let report =
+        pollster::block_on(Scan::new(&store).rewrite(&registry, RewriteOptions::new().resume(checkpoint)))
+            .unwrap();
+    assert_eq!((report.summary().rewritten, report.check().is_ok()), (1, true));
+}

@@ -1,0 +1,191 @@
+//! Allocations, wiping and forks, seen through an allocator of our own.
+//!
+//! It sees Rust's heap only: not the stack, and not what aws-lc allocates in C.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use bytes::{Bytes, BytesMut};
+use k8s_enc::{Chain, Key, Provider, Stored};
+use support::*;
+
+const KEY: &[u8; 32] = b"a key that must not outlive use!";
+const KEY_IN_BASE64: &str = "YSBrZXkgdGhhdCBtdXN0IG5vdCBvdXRsaXZlIHVzZSE=";
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// While this is `Some`, it counts freed blocks that still hold a secret.
+    static LEAKS: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+struct Watcher;
+
+// SAFETY: every call goes on to the system's allocator. Growing a block is a new one and a free.
+unsafe impl GlobalAlloc for Watcher {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // Zeroed, so that a block does not inherit what an unwatched one left.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if let Some(leaks) = LEAKS.get() {
+            let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
+            let secrets = [&KEY[..12], &KEY_IN_BASE64.as_bytes()[..12], &OBJECT[20..32]];
+            LEAKS.set(Some(leaks + usize::from(bytes.windows(12).any(|window| secrets.contains(&window)))));
+        }
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static WATCHER: Watcher = Watcher;
+
+fn allocations<T>(work: impl FnOnce() -> T) -> usize {
+    let before = ALLOCATIONS.get();
+    drop(work());
+    ALLOCATIONS.get() - before
+}
+
+fn leaks<T>(work: impl FnOnce() -> T) -> usize {
+    LEAKS.set(Some(0));
+    drop(std::hint::black_box(work()));
+    LEAKS.take().unwrap()
+}
+
+/// Each has other keys behind its first, as a real chain has.
+fn chains() -> Vec<Chain> {
+    let keys = || vec![Key::new("key1", *KEY), key("key2", 2)];
+    let providers = [
+        Provider::aescbc(keys()),
+        Provider::aesgcm(keys()),
+        Provider::secretbox(keys()),
+        #[cfg(feature = "testing")]
+        k8s_enc::kms::Kms::new("k", k8s_enc::kms::Service::v2(k8s_enc::testing::FakeKms::new()))
+            .map(Provider::kms),
+    ];
+    providers.into_iter().map(|provider| chain([provider, Ok(Provider::identity())])).collect()
+}
+
+#[test]
+fn an_owned_read_allocates_nothing_and_a_borrowed_read_or_a_write_once() {
+    for chain in chains().into_iter().chain([Chain::identity()]) {
+        for plain in [OBJECT.to_vec(), OBJECT.repeat(1000)] {
+            let stored = write(&chain, &plain);
+            let read =
+                |input: Stored| allocations(|| chain.transform_from_storage(input, &cx()).now().unwrap());
+            let owned = [
+                stored.clone().into(),
+                BytesMut::from(&stored[..]).into(),
+                Bytes::copy_from_slice(&stored).into(),
+            ];
+            assert_eq!(owned.map(read), [0; 3], "{chain:?}");
+            assert_eq!(read((&stored).into()), 1, "{chain:?}");
+            assert_eq!(
+                allocations(|| chain.transform_to_storage(&plain, &cx()).now().unwrap()),
+                1,
+                "{chain:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_watcher_sees_a_leak() {
+    assert_eq!(
+        [leaks(|| KEY.to_vec()), leaks(|| KEY_IN_BASE64.to_owned()), leaks(|| OBJECT.to_vec())],
+        [1; 3]
+    );
+}
+
+#[test]
+fn keys_and_plaintext_are_wiped_after_success_and_failure() {
+    let work = || {
+        for chain in chains() {
+            let stored = write(&chain, OBJECT);
+            let open = |stored: Stored| chain.transform_from_storage(stored, &cx()).wait();
+            open((&stored).into()).unwrap().clone().data.into_bytes();
+            open(stored.clone().into()).unwrap();
+            open(BytesMut::from(&stored[..]).into()).unwrap();
+            for at in 1..stored.len() {
+                let mut damaged = stored.clone();
+                damaged[at] ^= 0x55;
+                _ = open(damaged.into());
+            }
+        }
+    };
+    assert_eq!(leaks(work), 0);
+}
+
+#[cfg(feature = "testing")]
+#[test]
+fn plaintext_that_waits_for_a_kms_is_wiped() {
+    let (seeded, fake) = (k8s_enc::testing::Seeded::new(1), k8s_enc::testing::FakeKms::new());
+    for provider in [seeded.kms_v1("k", &fake), seeded.kms_v2("k", &fake)] {
+        let chain = chain([provider]);
+        assert_eq!(leaks(|| (chain.transform_to_storage(OBJECT, &cx()), write(&chain, OBJECT))), 0);
+    }
+}
+
+#[cfg(feature = "config")]
+#[test]
+fn a_config_leaves_no_key_behind() {
+    use k8s_enc::config::{Config, ProviderConfig, Registry};
+
+    let config = configs::config("secrets", [ProviderConfig::AesCbc(vec![Key::new("a", *KEY); 9])]);
+    let yaml = String::from_utf8(config.file().into()).unwrap();
+    let quoted =
+        |quote: &str| yaml.replace(KEY_IN_BASE64, &format!("{quote}{KEY_IN_BASE64}{quote}")).into_bytes();
+    let utf16 = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in [
+        quoted(""),
+        quoted("'"),
+        quoted("\""),
+        yaml.replace('\n', "\r\n").into(),
+        utf16,
+        config.to_json().into_vec(),
+    ] {
+        std::fs::write(&file, text).unwrap();
+        assert_eq!(
+            leaks(|| Registry::load(&file)
+                .map(|loaded| (loaded.chain("secrets"), loaded.config().to_json()))
+                .unwrap()),
+            0
+        );
+    }
+    let refused = yaml.replace("name: a", "name: 1");
+    assert_eq!(leaks(|| Config::parse(&refused).unwrap_err()), 0);
+    #[cfg(feature = "rotation")]
+    {
+        use k8s_enc::rotation::Plan;
+        assert_eq!(leaks(|| Plan::from_bytes(&Plan::new_key(&config, "b").unwrap().to_bytes()).unwrap()), 0);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn nonces_do_not_repeat_after_a_fork() {
+    use std::io::{Read, Write};
+
+    for chain in chains() {
+        // The generator is warm, so the child inherits whatever state it has.
+        write(&chain, OBJECT);
+        let (mut reader, mut writer) = std::io::pipe().unwrap();
+        // SAFETY: the child takes no lock but the allocator's, and leaves without unwinding.
+        let child = unsafe { libc::fork() };
+        let stored = write(&chain, OBJECT);
+        if child == 0 {
+            unsafe { libc::_exit(writer.write_all(&stored).is_err().into()) }
+        }
+        drop(writer);
+        let mut childs = Vec::new();
+        reader.read_to_end(&mut childs).unwrap();
+        assert_eq!(unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) }, child);
+        assert_eq!(is_stale(&chain, &childs), Ok(false));
+        assert_ne!(childs, stored);
+    }
+}
