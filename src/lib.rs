@@ -1,4 +1,49 @@
-//! Placeholder.
+//! Reads and writes Kubernetes' encrypted storage values (`k8s:enc:aescbc|aesgcm|secretbox|kms:…`)
+//! byte for byte as kube-apiserver does, and rotates their keys without losing one.
+//!
+//! ```
+//! use k8s_enc::{Chain, Context, Header, Key, Opened, Provider, Secret};
+//!
+//! let key = Key::new("key1", Secret::generate()?);
+//! let chain = Chain::new([Provider::aesgcm([key])?, Provider::identity()])?;
+//! let cx = Context::new("/registry/secrets/default/db");
+//!
+//! let stored = chain.transform_to_storage(b"hello", &cx).now()?;
+//! assert_eq!(Header::parse(&stored)?.name(), Some("key1"));
+//!
+//! let Opened { data, stale, .. } = chain.transform_from_storage(stored, &cx).now()?;
+//! assert_eq!((&*data, stale), (&b"hello"[..], false));
+//! # Ok::<(), k8s_enc::Error>(())
+//! ```
+//!
+//! Each call returns an [`Op`]: `.await` it in async code, or use `.now()` or `.wait()`.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Use a cluster's own config file | `config::Registry`, or `config::Reloader` to follow it |
+//! | Build a chain in code | [`Chain`] and [`Provider`] |
+//! | Inspect a value without keys | [`Header`] |
+//! | Use a KMS | [`kms`], and `grpc::connect` for plugins |
+//! | Add a cipher, or wrap a chain | [`Transformer`] |
+//! | Rotate keys | `rotation` |
+//!
+//! # Features
+//!
+//! A feature adds items or speed, and changes no result. With none, the crate is pure Rust, does no
+//! I/O and needs no runtime.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
+//! | `dryoc` | yes | Faster secretbox |
+//! | `vdso` | yes | Faster nonces, on Linux 6.11 and later |
+//! | `config` | yes | The module `config` |
+//! | `rotation` | yes | The module `rotation`, and `config` |
+//! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
+//! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
+//! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
+//! | `metrics` | no | The module `metrics`, with upstream's names |
+//! | `testing` | no | The module `testing`: seeded providers and a fake KMS |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, clippy::missing_errors_doc)]
@@ -62,3 +107,13 @@ pub use crate::provider::Provider;
 pub use crate::secret::{Key, Secret};
 pub use crate::transformer::Transformer;
 pub use crate::value::{MAX_VALUE_LEN, Opened, Plaintext, Stored};
+
+/// The manual's code is compiled with the doctests.
+#[cfg(all(doctest, feature = "config"))]
+#[doc = include_str!("../README.md")]
+#[cfg_attr(
+    all(feature = "grpc", feature = "etcd", feature = "tokio"),
+    doc = include_str!("../docs/kms.md"),
+    doc = include_str!("../docs/rotation.md")
+)]
+struct Manual;

@@ -11,7 +11,8 @@ libfuzzer_sys::fuzz_target!(|input: (Spec, [Spec; 4], &[u8], Vec<Edit<'_>>)| {
     match read(&chain(&readers), &stored) {
         Err(_) => assert!(alone.iter().all(Option::is_none)),
         Ok(opened) => {
-            let served = alone.iter().position(|one| one.as_ref().is_some_and(|one| *one.data == *opened.data));
+            let served =
+                alone.iter().position(|one| one.as_ref().is_some_and(|one| *one.data == *opened.data));
             let served = served.expect("no entry gives this data");
             assert_eq!(opened.stale, served > 0 || alone[0].as_ref().unwrap().stale);
             assert!(!opened.authenticated || *opened.data == *plain, "a forgery was authenticated");

@@ -25,7 +25,11 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         assert_eq!(Config::parse(written).unwrap().rules(), config.rules());
     }
     let registry = Registry::new(config.clone()).unwrap();
-    config.rules().iter().flat_map(|rule| &rule.resources).for_each(|resource| drop(registry.chain(resource)));
+    config
+        .rules()
+        .iter()
+        .flat_map(|rule| &rule.resources)
+        .for_each(|resource| drop(registry.chain(resource)));
     assert_eq!(compare(&config, &config), []);
     if let Ok(plan) = Plan::new_key(&config, "a new key") {
         assert_eq!(compare(&config, plan.config()), []);

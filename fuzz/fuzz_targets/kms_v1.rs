@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|input: (&[u8], Vec<Edit<'_>>)| {
     let whole = write(&chain(), plain).unwrap();
     let stored = edited(&whole, &edits);
     match read(&chain(), &stored) {
-        Ok(opened) if opened.authenticated => assert_eq!((stored, &*opened.data, opened.stale), (whole, plain, false)),
+        Ok(opened) if opened.authenticated => {
+            assert_eq!((stored, &*opened.data, opened.stale), (whole, plain, false))
+        }
         Ok(by_cbc) => assert!(by_cbc.stale && stored != whole),
         Err(kind) => assert!(stored != whole && kind != ErrorKind::Unavailable),
     }

@@ -15,7 +15,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             assert_eq!(*Plan::from_bytes(&plan.to_bytes()).unwrap().to_bytes(), *plan.to_bytes());
             // With no report and no proof, a plan that has not yet retired its keys never does.
             let had_retired = matches!(plan.stage(), Stage::Remove | Stage::Done);
-            while plan.rolled_out([plan.config().hash().to_owned()]).is_ok() || plan.snapshot_taken().is_ok() {}
+            while plan.rolled_out([plan.config().hash().to_owned()]).is_ok() || plan.snapshot_taken().is_ok()
+            {
+            }
             assert_eq!(plan.stage() == Stage::Done, had_retired);
         }
         Err(error) => assert_printable(&error.to_string()),

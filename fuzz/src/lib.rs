@@ -71,7 +71,9 @@ pub fn read(chain: &Chain, stored: &[u8]) -> Result<Opened, ErrorKind> {
     let borrowed = chain.transform_from_storage(stored, &cx).wait();
     let owned = chain.transform_from_storage(stored.to_vec(), &cx).wait();
     match (borrowed, owned) {
-        (Ok(a), Ok(b)) if (&*a.data, a.stale, a.authenticated) == (&*b.data, b.stale, b.authenticated) => Ok(a),
+        (Ok(a), Ok(b)) if (&*a.data, a.stale, a.authenticated) == (&*b.data, b.stale, b.authenticated) => {
+            Ok(a)
+        }
         (Err(a), Err(b)) if a.kind() == b.kind() => {
             assert_printable(&a.to_string());
             Err(a.kind())

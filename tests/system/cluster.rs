@@ -206,9 +206,10 @@ fn series(page: &str) -> BTreeSet<String> {
         let labels = labels.rsplit_once('}').map_or("", |(labels, _)| labels).split(',');
         // The server writes only with its first provider.
         let is_write = line.contains("to_storage");
-        let varies = |label: &str| {
-            ["le", "apiserver_id_hash", "hash"].contains(&label)
-                || (is_write && label == "transformer_prefix")
+        let varies = |label: &str| match label {
+            "transformer_prefix" => is_write,
+            "transformation_type" => name.contains("inter_arrival"),
+            _ => ["le", "apiserver_id_hash", "hash"].contains(&label),
         };
         let labels: BTreeSet<_> =
             labels.map(|pair| pair.split('=').next().filter(|label| varies(label)).unwrap_or(pair)).collect();
