@@ -18,15 +18,12 @@ use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::rotation::{Page, Record, RewriteOptions, Scan, Store, Swap};
 use pollster::block_on;
 use servers::{ApiServer, Etcd, create_all, run};
-use support::configs::{cbc, gcm, registry};
+use support::configs::{cbc, gcm, old, registry};
 use support::write;
 
 const SECRETS: usize = 10_000;
 
-fn old() -> Registry {
-    registry("secrets", [cbc("old", 1)])
-}
-
+/// Only Secrets, so that kubectl's way covers the same values.
 fn both() -> Registry {
     registry("secrets", [gcm("new", 2), cbc("old", 1)])
 }

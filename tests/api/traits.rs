@@ -17,7 +17,7 @@ const _: fn() = || {
     assert_shareable!(Chain, Provider, Key, Secret, Plaintext, Opened, Stored<'static>, Error, ErrorKind);
     assert_shareable!(Context<'static>, ContextBuf, Header<'static>, Event<'static>, Direction);
     assert_shareable!(kms::Kms, kms::Options, kms::Service, kms::Status, kms::Wrapped, kms::Version);
-    let _: (Option<&dyn Transformer>, Option<&dyn Observer>, Option<&dyn Clock>);
+    let _ = |_: &dyn Transformer, _: &dyn Observer, _: &dyn Clock| ();
 
     #[cfg(feature = "config")]
     {

@@ -76,6 +76,19 @@ pub(crate) mod configs {
         Registry::new(config(resource, providers)).unwrap()
     }
 
+    /// Before, during and after a rotation.
+    pub(crate) fn old() -> Registry {
+        registry("*.*", [cbc("old", 1)])
+    }
+
+    pub(crate) fn both() -> Registry {
+        registry("*.*", [gcm("new", 2), cbc("old", 1)])
+    }
+
+    pub(crate) fn new() -> Registry {
+        registry("*.*", [gcm("new", 2)])
+    }
+
     /// Connects every KMS entry to `fake`.
     #[cfg(feature = "testing")]
     pub(crate) fn loader(fake: &k8s_enc::testing::FakeKms) -> k8s_enc::config::Loader {

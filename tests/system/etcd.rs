@@ -15,20 +15,8 @@ use k8s_enc::{Context, ErrorKind};
 use pollster::block_on;
 
 use crate::servers::*;
-use crate::support::configs::{cbc, gcm, registry};
+use crate::support::configs::{both, cbc, gcm, new, old, registry};
 use crate::support::*;
-
-fn old() -> Registry {
-    registry("*.*", [cbc("old", 1)])
-}
-
-fn both() -> Registry {
-    registry("*.*", [gcm("new", 2), cbc("old", 1)])
-}
-
-fn new() -> Registry {
-    registry("*.*", [gcm("new", 2)])
-}
 
 type Objects = BTreeMap<String, Vec<u8>>;
 

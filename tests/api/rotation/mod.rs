@@ -13,19 +13,7 @@ use k8s_enc::rotation::{MemoryStore, Page, Record, RewriteOptions, RewriteReport
 use k8s_enc::{Context, Error, ErrorKind, Result};
 use pollster::block_on;
 
-use crate::support::configs::{cbc, gcm, registry};
-
-fn old() -> Registry {
-    registry("*.*", [cbc("old", 1)])
-}
-
-fn both() -> Registry {
-    registry("*.*", [gcm("new", 2), cbc("old", 1)])
-}
-
-fn new() -> Registry {
-    registry("*.*", [gcm("new", 2)])
-}
+use crate::support::configs::{both, cbc, gcm, new, old, registry};
 
 fn etcd_key(i: usize) -> String {
     format!("/registry/secrets/ns{}/s{i:05}", i % 2)
