@@ -193,7 +193,7 @@ impl Etcd {
     ) -> Scan<'a, S> {
         match scan_with_bar(store, on_progress) {
             scan if self.kcp => scan.layout(KcpLayout::new().root(&self.etcd_prefix)),
-            scan => scan.layout(KubernetesLayout::with_root(&self.etcd_prefix)),
+            scan => scan.layout(KubernetesLayout::new().root(&self.etcd_prefix)),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The crate's one error type.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 /// The result of most calls in this crate.
@@ -38,7 +39,7 @@ pub enum ErrorKind {
     WouldBlock,
     /// An argument is wrong or past a limit.
     InvalidInput,
-    /// A config file cannot be read, or is refused.
+    /// A config file cannot be read or is refused, or its KMS has no connector.
     InvalidConfig,
     /// A rotation was cancelled, or has not shown what its next step needs.
     Incomplete,
@@ -120,6 +121,10 @@ impl fmt::Debug for Error {
         write!(f, ": {self}")
     }
 }
+
+/// An error never changes once it is made.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {

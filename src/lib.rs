@@ -96,6 +96,9 @@ pub mod grpc;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 
+/// The one dependency whose types are in this API.
+pub use bytes;
+
 pub use crate::chain::Chain;
 pub use crate::clock::Clock;
 pub use crate::context::{Context, ContextBuf};

@@ -9,7 +9,8 @@
 //! # }
 //! ```
 //!
-//! Install a recorder for version 0.25 of `metrics`, and give it the [`buckets`].
+//! Install a recorder for version 0.25 of `metrics`, and give it the [`buckets`]. This feature
+//! stays with that version, since another would not reach your recorder.
 
 use std::collections::HashMap;
 use std::sync::Mutex;

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::error::Error;
 
-/// Is told what chains, KMS providers and reloaders do. A closure will serve.
+/// Is told what chains, KMS providers and reloaders do. A closure will serve, if its
+/// argument's type is written out: `|event: &Event<'_>| …`.
 ///
 /// It is called on the hot path, so it should be quick. Without one, nothing is timed.
 pub trait Observer: Send + Sync {
@@ -29,6 +30,8 @@ pub enum Direction {
 }
 
 /// Something that happened. No event holds a key or plaintext.
+///
+/// Key IDs are a plugin's or a stored value's own text, so escape them before you print them.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {

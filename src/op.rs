@@ -46,6 +46,8 @@ impl<T> Op<T> {
 
     /// The result if it is there. This never polls and never blocks.
     ///
+    /// So it never warms a KMS provider either. [`refresh`](crate::Transformer::refresh) does.
+    ///
     /// # Errors
     ///
     /// The operation's own error, or [`WouldBlock`](ErrorKind::WouldBlock) if it has to wait.
@@ -59,7 +61,8 @@ impl<T> Op<T> {
 
     /// Blocks this thread until the result is there.
     ///
-    /// This crate's own KMS client needs no runtime of yours. In async code, use `.await`.
+    /// This crate's own KMS client needs no runtime of yours, but a service that you wrote on
+    /// tokio does. In async code, use `.await`.
     ///
     /// # Errors
     ///

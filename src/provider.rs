@@ -7,7 +7,7 @@ use crate::cipher::{self, Algorithm, Cipher};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::escape::quoted;
-use crate::header::ENCRYPTED;
+use crate::header::{ENCRYPTED, Header};
 use crate::kms::Kms;
 use crate::op::Op;
 use crate::random::Random;
@@ -65,18 +65,18 @@ impl Provider {
 
     /// Your own format. The chain adds and removes `prefix`, so `transformer` sees only the body.
     ///
-    /// Use the form `k8s:enc:provider:version:name:`, which [`Header`](crate::Header) understands.
+    /// A config file cannot name such a provider, so registries and rotation do not know it.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless `prefix` starts `k8s:enc:`. Identity
-    /// would take any other value for plaintext.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless `prefix` starts
+    /// `k8s:enc:PROVIDER:VERSION:`. Identity would take any other value for plaintext, or [`Header`]
+    /// could not read it. Usually `NAME:` follows.
     pub fn custom(prefix: &str, transformer: impl Transformer + 'static) -> Result<Self> {
-        if !prefix.starts_with(ENCRYPTED) {
-            return Err(Error::invalid_input(format_args!(
-                "prefix {} does not start {ENCRYPTED:?}",
-                quoted(prefix)
-            )));
+        if !Header::parse(prefix.as_bytes()).is_ok_and(|header| header.is_encrypted()) {
+            let message =
+                format_args!("prefix {} does not start {ENCRYPTED}PROVIDER:VERSION:", quoted(prefix));
+            return Err(Error::invalid_input(message));
         }
         Ok(Self::single(prefix, Backend::Custom(Box::new(transformer))))
     }
@@ -95,7 +95,7 @@ impl Provider {
             let cipher = Cipher::new(algorithm, key.secret().expose())
                 .map_err(|error| error.context(format_args!("key {}", quoted(name))))?;
             let backend = Backend::Local { algorithm, name: name.into(), cipher, random: random.clone() };
-            Ok(Arc::new(Entry { prefix: format!("{ENCRYPTED}{provider}:v1:{name}:"), backend }))
+            Ok(Arc::new(Entry { prefix: format!("{ENCRYPTED}{provider}:v1:{name}:").into(), backend }))
         };
         let entries: Vec<_> = keys.into_iter().map(entry).collect::<Result<_>>()?;
         if entries.is_empty() {
@@ -111,7 +111,7 @@ impl Provider {
 
 /// One prefix, and what reads and writes the values that have it.
 pub(crate) struct Entry {
-    pub(crate) prefix: String,
+    pub(crate) prefix: Arc<str>,
     backend: Backend,
 }
 
@@ -152,8 +152,15 @@ impl Entry {
             }
             Backend::Kms(kms) => kms.seal(plain, cx, out),
             Backend::Custom(custom) => {
+                let (start, prefix) = (out.len(), Arc::clone(&self.prefix));
                 self.start(plain, &mut out);
-                custom.append_to_storage(plain, cx, out)
+                custom.append_to_storage(plain, cx, out).and_then(move |out| {
+                    let has_prefix =
+                        out.get(start..).is_some_and(|value| value.starts_with(prefix.as_bytes()));
+                    has_prefix
+                        .then_some(out)
+                        .ok_or_else(|| Error::invalid_input("`append_to_storage` dropped what `out` held"))
+                })
             }
         }
     }
@@ -194,7 +201,7 @@ impl fmt::Display for Entry {
             Backend::Identity => f.write_str("identity"),
             Backend::Local { algorithm, name, .. } => write!(f, "{} key {}", algorithm.name(), quoted(name)),
             Backend::Kms(kms) => write!(f, "kms {} provider {}", kms.version(), quoted(kms.name())),
-            Backend::Custom(_) => write!(f, "provider {}", quoted(&self.prefix)),
+            Backend::Custom(_) => write!(f, "provider {}", quoted(&*self.prefix)),
         }
     }
 }

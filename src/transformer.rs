@@ -8,7 +8,8 @@ use crate::value::{Opened, Stored};
 
 /// Turns plaintext into stored bytes and back.
 ///
-/// [`Chain`](crate::Chain) is the one that you call. Implement it to add a cipher, through
+/// [`Chain`](crate::Chain) is the one that you call; through this trait, a buffer needs `.into()`.
+/// A wrapper around a chain also sees the values from before it was added. Implement it to add a cipher, through
 /// [`Provider::custom`](crate::Provider::custom), or to wrap a chain:
 ///
 /// ```
@@ -106,4 +107,4 @@ macro_rules! forward {
     )*};
 }
 
-forward!(Box<T>, Arc<T>);
+forward!(&T, Box<T>, Arc<T>);

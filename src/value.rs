@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::{fmt, mem};
 
 use bytes::{Bytes, BytesMut};
+use subtle::ConstantTimeEq;
 use zeroize::Zeroize;
 
 /// The longest stored value, prefix included, that a [`Chain`](crate::Chain) reads or writes: 64 MiB.
@@ -36,7 +37,7 @@ impl Opened {
 /// A value as it is stored, borrowed or owned.
 ///
 /// A `Vec<u8>`, a `BytesMut`, or a `Bytes` that nothing else shares is decrypted where it is. A
-/// slice or a shared `Bytes` is never changed, and costs one allocation.
+/// slice or a shared `Bytes` is never changed, and costs one allocation, under identity too.
 pub struct Stored<'a>(Source<'a>);
 
 enum Source<'a> {
@@ -226,6 +227,21 @@ impl From<Stored<'_>> for Plaintext {
         }
     }
 }
+
+impl From<Plaintext> for Bytes {
+    fn from(plain: Plaintext) -> Self {
+        plain.into_bytes()
+    }
+}
+
+/// In constant time, for equal lengths.
+impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Plaintext {
+    fn eq(&self, other: &T) -> bool {
+        self.ct_eq(other.as_ref()).into()
+    }
+}
+
+impl Eq for Plaintext {}
 
 impl Clone for Plaintext {
     fn clone(&self) -> Self {

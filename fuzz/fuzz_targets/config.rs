@@ -30,9 +30,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         .iter()
         .flat_map(|rule| &rule.resources)
         .for_each(|resource| drop(registry.chain(resource)));
-    assert_eq!(compare(&config, &config), []);
+    assert_eq!(compare(&config, &config).unwrap(), []);
     if let Ok(plan) = Plan::new_key(&config, "a new key") {
-        assert_eq!(compare(&config, plan.config()), []);
-        assert_eq!(compare(plan.config(), plan.archive()), []);
+        assert_eq!(compare(&config, plan.config()).unwrap(), []);
+        assert_eq!(compare(plan.config(), plan.archive()).unwrap(), []);
     }
 });

@@ -7,7 +7,7 @@ use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location};
 libfuzzer_sys::fuzz_target!(|path: &[u8]| {
     let layouts: [(&str, &dyn Layout); 4] = [
         ("/registry/", &KubernetesLayout::new()),
-        ("/", &KubernetesLayout::with_root("")),
+        ("/", &KubernetesLayout::new().root("")),
         ("/registry/", &KcpLayout::new()),
         ("/cache/", &KcpLayout::cache_server()),
     ];

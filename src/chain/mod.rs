@@ -5,6 +5,7 @@ mod selector;
 mod tally;
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use self::dispatch::Dispatch;
@@ -113,6 +114,10 @@ impl Transformer for Chain {
         self.0.for_each_entry(Entry::check_health)
     }
 }
+
+/// A panic in a service, an observer or a custom provider leaves the chain's own state whole.
+impl UnwindSafe for Chain {}
+impl RefUnwindSafe for Chain {}
 
 impl fmt::Debug for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

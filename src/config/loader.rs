@@ -39,7 +39,7 @@ impl Loader {
     /// Gives each `kms` entry its service: pass `grpc::connect`, or your own function.
     ///
     /// Without a connector the other providers work, and a KMS provider fails every call and
-    /// health check with a message that says so.
+    /// health check as [`InvalidConfig`](ErrorKind::InvalidConfig).
     pub fn connector(
         mut self,
         connect: impl Fn(&KmsConfig) -> Result<Service> + Send + Sync + 'static,
@@ -106,7 +106,7 @@ struct Unconnected;
 fn unconnected<T>() -> Result<T> {
     let message =
         "there is no connector; turn on the `grpc` feature and pass `grpc::connect` to `Loader::connector`";
-    Err(Error::new(ErrorKind::Unavailable, message))
+    Err(Error::new(ErrorKind::InvalidConfig, message))
 }
 
 impl V1Service for Unconnected {

@@ -96,7 +96,7 @@ impl Registry {
     ///
     /// # Errors
     ///
-    /// None is known for a valid config.
+    /// Only if a cipher's library cannot set a key up, as when memory runs out.
     pub fn new(config: Config) -> Result<Self> {
         Loader::new().build(config)
     }

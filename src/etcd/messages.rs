@@ -18,11 +18,15 @@ pub(super) fn page(prefix: &str, after: Option<&[u8]>, limit: usize) -> RangeReq
     RangeRequest { key: key.into(), range_end: range_end.into(), limit: limit as i64 }
 }
 
+/// One key.
+pub(super) fn get(key: Bytes) -> RangeRequest {
+    RangeRequest { key, ..Default::default() }
+}
+
 /// If `old` is unchanged, puts `value` under the same lease. If not, reads what is there.
 pub(super) fn swap(old: &Record, value: Bytes) -> TxnRequest {
     let key = || old.key.clone();
-    let (put, get) =
-        (Put { key: key(), value, lease: old.lease }, RangeRequest { key: key(), ..Default::default() });
+    let put = Put { key: key(), value, lease: old.lease };
     TxnRequest {
         compare: Some(Compare {
             target: TARGET_MOD_REVISION,
@@ -30,7 +34,7 @@ pub(super) fn swap(old: &Record, value: Bytes) -> TxnRequest {
             mod_revision: Some(old.mod_revision),
         }),
         success: Some(RequestOp { range: None, put: Some(put) }),
-        failure: Some(RequestOp { range: Some(get), put: None }),
+        failure: Some(RequestOp { range: Some(get(key())), put: None }),
     }
 }
 
@@ -104,8 +108,6 @@ pub(super) struct RangeReply {
 #[derive(Message)]
 #[prost(skip_debug)]
 pub(super) struct TxnReply {
-    #[prost(message, required, tag = 1)]
-    pub(super) header: Header,
     #[prost(bool, tag = 2)]
     pub(super) succeeded: bool,
     #[prost(message, tag = 3)]
@@ -156,6 +158,11 @@ mod tests {
     fn a_page_has_no_revision_sort_or_filter_and_a_range_end_that_matches_its_prefix() {
         assert_eq!(page("/r/", None, 9).encode_to_vec(), b"\x0a\x03/r/\x12\x03/r0\x18\x09");
         assert_eq!(page("/", Some(b"/r/k"), 9).encode_to_vec(), b"\x0a\x05/r/k\0\x12\x010\x18\x09");
+    }
+
+    #[test]
+    fn a_get_is_only_a_key() {
+        assert_eq!(get("/".into()).encode_to_vec(), b"\x0a\x01/");
     }
 
     #[test]

@@ -20,7 +20,7 @@ mod messages;
 mod options;
 
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ use prost::Message;
 use tonic::{Code, Status};
 
 use self::dial::Dialer;
-use self::messages::{Header, RangeReply, TxnReply};
+use self::messages::{RangeReply, TxnReply};
 pub use self::options::Options;
 use crate::error::{Error, ErrorKind, Result};
 use crate::escape::quoted;
@@ -51,13 +51,47 @@ const MAX_PAUSE: Duration = Duration::from_secs(2);
 pub struct EtcdStore(Arc<Inner>);
 
 struct Inner {
-    endpoints: Vec<(String, Connection<Dialer>)>,
+    endpoints: Vec<Member>,
     /// The endpoint to try first.
     preferred: AtomicUsize,
     page_keys: AtomicUsize,
     cluster_id: OnceLock<u64>,
     timeout: Duration,
     retries: u32,
+}
+
+struct Member {
+    name: String,
+    connection: Connection<Dialer>,
+    is_checked: AtomicBool,
+}
+
+impl Inner {
+    /// Asks an endpoint for its cluster before anything else. Failing over to another one, such as a
+    /// restored copy, would write to it and splice two stores into one scan.
+    async fn attempt<In, Out>(
+        &self,
+        member: &Member,
+        method: &'static str,
+        request: In,
+        limits: Limits,
+    ) -> Result<Out>
+    where
+        In: Message + 'static,
+        Out: Message + Default + 'static,
+    {
+        if !member.is_checked.load(Relaxed) {
+            let reply = member.connection.call(messages::RANGE, messages::get("/".into()), limits).await;
+            let RangeReply { header, .. } = reply.map_err(|status| to_error(&status))?;
+            if *self.cluster_id.get_or_init(|| header.cluster_id) != header.cluster_id {
+                return Err(Error::new(ErrorKind::Rejected, "the endpoints belong to different clusters"));
+            }
+            member.is_checked.store(true, Relaxed);
+        }
+        let reply = member.connection.call(method, request, limits).await.map_err(|status| to_error(&status));
+        // Whatever answers there next may be another server.
+        reply.inspect_err(|_| member.is_checked.store(false, Relaxed))
+    }
 }
 
 impl EtcdStore {
@@ -83,7 +117,7 @@ impl EtcdStore {
             let name = format!("etcd {}", quoted(endpoint));
             let connection =
                 dial::connection(endpoint, tls.as_ref()).map_err(|error| error.context(&name))?;
-            Ok((name, connection))
+            Ok(Member { name, connection, is_checked: AtomicBool::new(false) })
         };
         let endpoints: Vec<_> =
             endpoints.into_iter().map(|endpoint| connect(endpoint.as_ref())).collect::<Result<_>>()?;
@@ -113,13 +147,13 @@ impl EtcdStore {
             let (mut attempts, mut pause) = (0, FIRST_PAUSE);
             loop {
                 let position = (first + attempts) % count;
-                let (name, connection) = &this.endpoints[position];
-                let error = match connection.call(method, request.clone(), limits).await {
+                let member = &this.endpoints[position];
+                let error = match this.attempt(member, method, request.clone(), limits).await {
                     Ok(reply) => {
                         this.preferred.store(position, Relaxed);
                         return Ok(reply);
                     }
-                    Err(status) => to_error(&status).context(name),
+                    Err(error) => error.context(&member.name),
                 };
                 attempts += 1;
                 if !error.is_retryable() || attempts >= count.saturating_add(this.retries as usize) {
@@ -132,14 +166,6 @@ impl EtcdStore {
             }
         })
         .await
-    }
-
-    /// Failing over to another cluster would splice two stores into one scan.
-    fn check_cluster(&self, header: &Header) -> Result<()> {
-        if *self.0.cluster_id.get_or_init(|| header.cluster_id) != header.cluster_id {
-            return Err(Error::new(ErrorKind::Rejected, "the etcd endpoints belong to different clusters"));
-        }
-        Ok(())
     }
 }
 
@@ -164,7 +190,6 @@ impl Store for EtcdStore {
                 reply => break reply?,
             }
         };
-        self.check_cluster(&reply.header)?;
         let fitting = USUAL_PAGE_LEN.saturating_mul(reply.kvs.len()) / reply.encoded_len().max(1);
         self.0.page_keys.store(fitting.min(keys.saturating_mul(4)), Relaxed);
         let records = reply.kvs.into_iter().map(Record::from).collect();
@@ -178,7 +203,6 @@ impl Store for EtcdStore {
 
     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
         let reply: TxnReply = self.call(messages::TXN, messages::swap(old, value), MAX_SINGLE_LEN).await?;
-        self.check_cluster(&reply.header)?;
         match reply.reply.and_then(|reply| reply.range) {
             _ if reply.succeeded => Ok(Swap::Done),
             Some(mut found) => Ok(found.kvs.pop().map_or(Swap::Deleted, |kv| Swap::Conflict(kv.into()))),
@@ -191,6 +215,6 @@ impl Store for EtcdStore {
 
 impl fmt::Debug for EtcdStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.endpoints.iter().map(|(name, _)| name)).finish()
+        f.debug_list().entries(self.0.endpoints.iter().map(|member| &member.name)).finish()
     }
 }

@@ -1,31 +1,31 @@
 //! One call for many waiters.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
+use futures_util::task::AtomicWaker;
 
 use crate::error::Result;
 use crate::sync::locked;
 
 type Call<T> = BoxFuture<'static, Result<T>>;
 
-/// A call that any of its clones can drive. It is dropped only when they all are.
-pub(super) type Flight<T> = Shared<Call<T>>;
-
 /// The calls under way, by key. A result is forgotten as soon as it is there.
-pub(super) struct Flights<T> {
-    table: Arc<Table<T>>,
-    next_id: AtomicU64,
-}
+pub(super) struct Flights<T>(Arc<Table<T>>);
 
-type Table<T> = Mutex<HashMap<Vec<u8>, (u64, WeakShared<Call<T>>)>>;
+type Table<T> = Mutex<HashMap<Vec<u8>, (WeakShared<Call<T>>, Bell)>>;
+
+/// Wakes every waiter of one call. Its address also tells that call from a later one.
+type Bell = Arc<AtomicWaker>;
 
 impl<T: Clone + Send + Sync + 'static> Flights<T> {
     pub(super) fn new() -> Self {
-        Self { table: Arc::default(), next_id: AtomicU64::new(0) }
+        Self(Arc::default())
     }
 
     /// Joins the call under way for `key`. If there is none, `call` becomes it, not yet started.
@@ -34,19 +34,52 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
         key: &[u8],
         call: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Flight<T> {
-        let mut table = locked(self.table.lock());
-        if let Some(flight) = table.get(key).and_then(|(_, flight)| flight.upgrade()) {
-            return flight;
+        let mut table = locked(self.0.lock());
+        if let Some((call, bell)) =
+            table.get(key).and_then(|(call, bell)| Some((call.upgrade()?, bell.clone())))
+        {
+            return Flight { call, bell, is_waiting: false };
         }
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let landing = Landing { table: Arc::clone(&self.table), key: key.to_vec(), id };
+        let bell = Bell::default();
+        let landing = Landing { table: Arc::clone(&self.0), key: key.to_vec(), bell: bell.clone() };
         let call = async move {
-            let _landing = landing;
-            call.await
+            let (landing, mut call) = (landing, pin!(call));
+            poll_fn(|cx| {
+                landing.bell.register(cx.waker());
+                call.as_mut().poll(cx)
+            })
+            .await
         };
-        let flight = call.boxed().shared();
-        table.extend(flight.downgrade().map(|flight| (key.to_vec(), (id, flight))));
-        flight
+        let call = call.boxed().shared();
+        table.extend(call.downgrade().map(|call| (key.to_vec(), (call, bell.clone()))));
+        Flight { call, bell, is_waiting: false }
+    }
+}
+
+/// One waiter. Any of them can drive the call, which is dropped only when they all are.
+pub(super) struct Flight<T> {
+    call: Shared<Call<T>>,
+    bell: Bell,
+    is_waiting: bool,
+}
+
+impl<T: Clone> Future for Flight<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        self.is_waiting = true;
+        let poll = self.call.poll_unpin(cx);
+        self.is_waiting = poll.is_pending();
+        poll
+    }
+}
+
+/// A waiter that leaves may be the only one that the call has woken, so the others must look again.
+impl<T> Drop for Flight<T> {
+    fn drop(&mut self) {
+        if self.is_waiting {
+            self.bell.wake();
+        }
     }
 }
 
@@ -54,14 +87,14 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
 struct Landing<T> {
     table: Arc<Table<T>>,
     key: Vec<u8>,
-    id: u64,
+    bell: Bell,
 }
 
 impl<T> Drop for Landing<T> {
     fn drop(&mut self) {
         let mut table = locked(self.table.lock());
         // An abandoned call may already have a successor.
-        if table.get(&self.key).is_some_and(|(id, _)| *id == self.id) {
+        if table.get(&self.key).is_some_and(|(_, bell)| Arc::ptr_eq(bell, &self.bell)) {
             table.remove(&self.key);
         }
     }
@@ -70,8 +103,37 @@ impl<T> Drop for Landing<T> {
 #[cfg(test)]
 mod tests {
     use std::future::{pending, ready};
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::task::{Wake, Waker};
 
     use super::*;
+
+    #[derive(Default)]
+    struct Flag(AtomicBool);
+
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::SeqCst);
+        }
+    }
+
+    #[test]
+    fn a_waiter_that_came_during_a_poll_is_woken_when_the_poller_leaves() {
+        let (flights, woken) = (Flights::<()>::new(), Arc::new(Flag::default()));
+        let second: Arc<Mutex<Option<Flight<()>>>> = Arc::default();
+        let (joiner, waker) = (second.clone(), Waker::from(woken.clone()));
+        let call = poll_fn(move |cx| {
+            // The call's wake-up comes first, and then the second waiter.
+            cx.waker().wake_by_ref();
+            _ = joiner.lock().unwrap().as_mut().unwrap().poll_unpin(&mut Context::from_waker(&waker));
+            Poll::Pending
+        });
+        let mut first = flights.join(b"k", call);
+        *second.lock().unwrap() = Some(flights.join(b"k", pending()));
+        assert!(first.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending());
+        drop(first);
+        assert!(woken.0.load(Ordering::SeqCst));
+    }
 
     #[test]
     fn finished_and_abandoned_calls_leave_nothing_behind() {
@@ -79,7 +141,7 @@ mod tests {
         drop(flights.join(b"abandoned", pending()));
         let (first, second) = (flights.join(b"k", ready(Ok(1))), flights.join(b"k", ready(Ok(2))));
         assert_eq!(pollster::block_on(second).unwrap(), 1);
-        assert!(flights.table.lock().unwrap().is_empty());
+        assert!(flights.0.lock().unwrap().is_empty());
         assert_eq!(pollster::block_on(flights.join(b"k", ready(Ok(3)))).unwrap(), 3);
         assert_eq!(pollster::block_on(first).unwrap(), 1);
     }

@@ -46,7 +46,7 @@ impl Probe {
 
     /// The latest answer if it is young enough, or else that of `check`.
     ///
-    /// Whatever the cause, a failed check means that the provider is unavailable.
+    /// A failed check means that the provider is unavailable, unless it is set up wrongly.
     pub(super) fn ask(
         self: &Arc<Self>,
         max_age: MaxAge,
@@ -62,7 +62,12 @@ impl Probe {
         Op::new(self.flights.join(&[], async move {
             let answer = check.await.map_err(|error| {
                 let context = format_args!("KMS {} is not healthy", quoted(&this.env.name));
-                error.with_kind(ErrorKind::Unavailable).context(context)
+                let kind = if error.kind() == ErrorKind::InvalidConfig {
+                    error.kind()
+                } else {
+                    ErrorKind::Unavailable
+                };
+                error.with_kind(kind).context(context)
             });
             *locked(this.latest.lock()) = Some((this.env.now(), answer.clone()));
             answer

@@ -40,6 +40,7 @@ pub(super) struct Position {
 pub(super) struct Job {
     pub(super) config_hash: String,
     pub(super) forced: bool,
+    pub(super) layout: String,
     pub(super) prefixes: Vec<String>,
     pub(super) resources: Option<BTreeSet<String>>,
     pub(super) namespaces: Option<BTreeSet<String>>,

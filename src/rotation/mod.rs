@@ -27,10 +27,9 @@
 //!
 //! let registry = Registry::new(plan.config().clone())?;
 //! plan.rewritten(&scan.rewrite(&registry, RewriteOptions::new()).await?)?;
-//! let proof = scan.verify(&target).await?.proof()?;
-//! plan.verified(&proof)?;
+//! plan.verified(&scan.verify(&target).await?.proof()?)?;
 //! plan.snapshot_taken()?;
-//! plan.retire(&proof)?;
+//! plan.retire(&scan.verify(&target).await?.proof()?)?;
 //! assert_eq!((plan.stage(), plan.config().hash()), (Stage::Remove, target.config().hash()));
 //! # Ok(()) }).wait()?;
 //! # Ok::<(), k8s_enc::Error>(())

@@ -20,7 +20,7 @@ use crate::error::{Error, ErrorKind, Result};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RewriteOptions {
-    dry_run: bool,
+    pub(super) dry_run: bool,
     force: bool,
     rate: Option<NonZeroU32>,
     resume: Option<Checkpoint>,
@@ -125,10 +125,18 @@ impl<'s, 'a, S: Store> Run<'s, 'a, S> {
         let RewriteOptions { dry_run, force, rate, resume } = options;
         let Scope { resources, namespaces, clusters } = scan.scope.clone();
         let (config_hash, prefixes) = (registry.config().hash().into(), scan.scope.prefixes(&*scan.layout)?);
-        let job = Job { config_hash, forced: force, prefixes, resources, namespaces, clusters };
+        let job = Job {
+            config_hash,
+            forced: force,
+            layout: scan.layout.id(),
+            prefixes,
+            resources,
+            namespaces,
+            clusters,
+        };
         if resume.as_ref().is_some_and(|checkpoint| checkpoint.0.job != job) {
             return Err(Error::invalid_input(
-                "the checkpoint is from a rewrite with another config, scope or mode",
+                "the checkpoint is from a rewrite with another config, layout, scope or mode",
             ));
         }
         let key_ids = KeyIds::poll(registry).await?;
@@ -163,10 +171,12 @@ impl<'s, 'a, S: Store> Run<'s, 'a, S> {
         let Some(records) = self.walk.next_page().await? else {
             return Ok(false);
         };
-        self.walk.visit(records, |record| self.replacer.replace(record)).await?;
+        self.walk
+            .visit(records, self.replacer.judge.registry, |record| self.replacer.replace(record))
+            .await?;
         self.key_ids.recheck(self.replacer.judge.registry).await?;
         let Summary { failed, stale, objects, .. } = self.walk.summary;
-        if let Some(after) = self.walk.after.as_ref().filter(|_| failed == 0 && stale == 0) {
+        if let Some(after) = self.walk.after.as_ref().filter(|_| failed == 0 && stale == 0 && objects > 0) {
             let (job, kms_key_ids) = (self.job.clone(), self.key_ids.0.clone());
             self.checkpoint = Some(Checkpoint(Position {
                 format: FORMAT,

@@ -13,8 +13,8 @@ use super::summary::Problem;
 /// A store and how to go through it: for a [census](Self::census), a [rewrite](Self::rewrite) or a
 /// [verification](Self::verify).
 ///
-/// Each job streams the store a page at a time, pins no revision, and needs no particular runtime.
-/// Dropping a job's future at any point is safe.
+/// Each job streams the store a page at a time, pins no revision, and needs no particular runtime:
+/// from sync code, any `block_on` will do, such as pollster's. Dropping a job's future at any point is safe.
 #[must_use]
 pub struct Scan<'a, S> {
     pub(super) store: &'a S,

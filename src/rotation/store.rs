@@ -1,6 +1,7 @@
 //! What a rotation needs from etcd, or from whatever stands in for it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -12,6 +13,8 @@ use crate::escape::quoted;
 /// A store keeps its own deadlines and retries. Any error ends the job that called it, except that
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) from [`swap`](Self::swap), as for a value that
 /// has grown too large, is listed as that value's problem.
+///
+/// To choose a store at run time, implement this for an enum: it cannot stand behind `dyn`.
 pub trait Store: Send + Sync {
     /// The next records under `prefix`, in key order, as they are now.
     ///
@@ -27,6 +30,22 @@ pub trait Store: Send + Sync {
     /// If `old`'s key still has `old`'s revision, gives it `value` and keeps its lease. Atomic.
     fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send;
 }
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<S: Store> Store for $pointer {
+            fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> impl Future<Output = Result<Page>> + Send {
+                (**self).range(prefix, after, limit)
+            }
+
+            fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
+                (**self).swap(old, value)
+            }
+        }
+    )*};
+}
+
+forward!(&S, Box<S>, Arc<S>);
 
 /// A key and its stored value.
 #[derive(Clone, PartialEq, Eq)]

@@ -90,7 +90,7 @@ impl<S: Store> Scan<'_, S> {
         let judge = Judge { registry, layout: &*self.layout, scope: &self.scope };
         let mut walk = Walk::new(self, None)?;
         while let Some(records) = walk.next_page().await? {
-            walk.visit(records, |record| visit(&judge, record)).await?;
+            walk.visit(records, registry, |record| visit(&judge, record)).await?;
             key_ids.recheck(registry).await?;
             walk.report(None);
         }

@@ -7,12 +7,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
 use super::checkpoint::Checkpoint;
+use super::judge::KeyIds;
 use super::scan::{Progress, Scan};
 use super::store::{Page, Record, Store};
 use super::summary::{Outcome, Problem, Summary, incomplete};
+use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 
-/// One value can fail as an outage would. When this many in a row do, it is an outage.
+/// A damaged value or a lost key can fail as an outage would. After this many in a row, ask the KMS.
 const MAX_UNAVAILABLE: u32 = 32;
 
 pub(super) struct Walk<'s, 'a, S> {
@@ -74,7 +76,12 @@ impl<'s, 'a, S: Store> Walk<'s, 'a, S> {
     }
 
     /// Runs `visit` on several records at once, and counts the outcomes. `None` means cancelled.
-    pub(super) async fn visit<F>(&mut self, records: Vec<Record>, visit: impl Fn(Record) -> F) -> Result<()>
+    pub(super) async fn visit<F>(
+        &mut self,
+        records: Vec<Record>,
+        registry: &Registry,
+        visit: impl Fn(Record) -> F,
+    ) -> Result<()>
     where
         F: Future<Output = Result<Option<Outcome>>>,
     {
@@ -86,26 +93,26 @@ impl<'s, 'a, S: Store> Walk<'s, 'a, S> {
         let mut outcomes = stream::iter(visits).buffer_unordered(scan.concurrency);
         while let Some((key, outcome)) = outcomes.next().await {
             if let Some(outcome) = outcome? {
-                self.count(key, outcome)?;
+                self.count(key, outcome);
                 unvisited -= 1;
+            }
+            if self.unavailable >= MAX_UNAVAILABLE {
+                KeyIds::poll(registry).await?;
+                self.unavailable = 0;
             }
         }
         if unvisited > 0 { Err(cancelled()) } else { Ok(()) }
     }
 
-    fn count(&mut self, key: Bytes, outcome: Outcome) -> Result<()> {
+    fn count(&mut self, key: Bytes, outcome: Outcome) {
         match &outcome {
             Outcome::Failed(error) => {
                 (self.scan.on_problem)(&Problem { key: key.clone(), error: error.clone() });
                 self.unavailable += u32::from(error.is_retryable());
-                if self.unavailable >= MAX_UNAVAILABLE {
-                    return Err(error.clone());
-                }
             }
             _ => self.unavailable = 0,
         }
         self.summary.add(key, outcome);
-        Ok(())
     }
 
     pub(super) fn report(&self, checkpoint: Option<&Checkpoint>) {

@@ -101,7 +101,9 @@ fn bad_providers_are_refused() {
     assert_eq!(kind(Provider::aesgcm([Key::new("a", [0; 33])])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([key("", 0)])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([])), InvalidInput);
-    assert_eq!(kind(Provider::custom("mine:", Chain::identity())), InvalidInput);
+    for prefix in ["mine:v1:", "k8s:enc:", "k8s:enc:mine"] {
+        assert_eq!(kind(Provider::custom(prefix, Chain::identity())), InvalidInput);
+    }
     assert_eq!(kind(Chain::new([])), InvalidInput);
 }
 
@@ -181,4 +183,21 @@ fn headers_find_the_end_of_a_name_with_a_time_in_it() {
     }
     assert_eq!(Header::parse(b"k8s:enc:aesgcm:v1:\xff").unwrap().name(), None);
     assert_eq!(kind(Header::parse(b"k8s:enc:aesgcm")), Undecryptable);
+}
+
+struct Careless;
+
+impl Transformer for Careless {
+    fn transform_from_storage(&self, stored: Stored<'_>, _: &Context<'_>) -> Op<Opened> {
+        Op::ready(Ok(Opened::new(stored)))
+    }
+
+    fn append_to_storage(&self, plain: &[u8], _: &Context<'_>, _: Vec<u8>) -> Op<Vec<u8>> {
+        Op::ready(Ok(plain.into()))
+    }
+}
+
+#[test]
+fn a_custom_provider_that_drops_the_prefix_writes_nothing() {
+    assert_eq!(try_write(&chain([Provider::custom("k8s:enc:mine:v1:", Careless)])), Err(InvalidInput));
 }

@@ -64,6 +64,8 @@ fn what_only_yaml_1_2_allows_is_refused() {
         ("clé\n", "clé\n\t# comment\n", "tab"),
         ("apiVersion", "%YAML 1.2\n---\napiVersion", "%YAML 1.1"),
         ("apiVersion", "# comment\n\u{feff}\napiVersion", "byte order mark"),
+        ("clé\n", "|\n                a\n \n\t               b\n", "tab"),
+        ("clé", "!!str# a", "comment"),
         ("clé", "&a.b c", "anchor"),
         ("clé", r#""\ud83d\ude00""#, "surrogates"),
         ("[secrets]", "[what?]", "needs quotes"),
@@ -74,6 +76,7 @@ fn what_only_yaml_1_2_allows_is_refused() {
         assert_says(Config::parse(YAML.replace(from, to)).unwrap_err(), why);
     }
     assert_says(Config::parse(format!("# comment\n{}\"", json())).unwrap_err(), "follows the document");
+    assert_says(Config::parse(format!("# comment\n{}\t", json())).unwrap_err(), "tab");
 }
 
 #[test]

@@ -131,7 +131,11 @@ fn failing_over_to_another_cluster_is_refused() {
     let store = EtcdStore::new([&first.url, &second.url], &Options::new()).unwrap();
     fill(&store, [1]);
     first.process = None;
-    assert_says(block_on(Scan::new(&store).census()).unwrap_err(), "different clusters");
+    assert_says(
+        block_on(store.swap(&Record::new("/k", "", 0), "v".into())).unwrap_err(),
+        "different clusters",
+    );
+    assert_eq!(all_records(&second.store()), []);
 }
 
 #[test]

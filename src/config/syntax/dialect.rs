@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use granit_parser::{ErrorKind, ScalarStyle, ScanError, Scanner, Span, StrInput, TokenType};
+use granit_parser::{ErrorKind, ScalarStyle, ScanError, Scanner, Span, StrInput, Token, TokenType};
 use zeroize::Zeroizing;
 
 use super::encoding::{BOM, last_line};
@@ -14,6 +14,8 @@ use crate::config::finding::Finding;
 
 /// Line breaks in YAML 1.1, and ordinary characters in 1.2. Each takes three bytes.
 const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
+
+const BAD_TAB: &str = "a tab cannot be used for indentation";
 
 /// Each repair scans the text again, so their number times its length is bounded.
 const MAX_RESCANNED: usize = 16 << 20;
@@ -129,9 +131,11 @@ impl<'a> Checker<'a> {
                 return Err(Stop::Refused { at: range.start, why });
             }
             if self.step(&token, span, range.clone())? {
-                self.check_gap(range.end)?;
                 // The server scans one token past the root, and parses none.
-                return match tokens.next().map(|token| token.map(|token| token.into_parts().1)) {
+                let next = tokens.next().map(|token| token.map(Token::into_parts));
+                let start = next.as_ref().and_then(|next| next.as_ref().ok()?.0.start.byte_offset());
+                self.check_gap(start.unwrap_or(range.end))?;
+                return match next.map(|token| token.map(|(_, token)| token)) {
                     Some(Err(error)) if *error.kind() == ErrorKind::MisplacedFlowCollectionEnd => {
                         Ok(range.end)
                     }
@@ -160,6 +164,12 @@ impl<'a> Checker<'a> {
         Some(match token {
             TokenType::VersionDirective { major, minor, .. } if (*major, *minor) != (1, 1) => {
                 "only %YAML 1.1 is accepted"
+            }
+            TokenType::Tag { .. } if source.contains('#') => "a comment needs a space before it",
+            TokenType::Scalar { style: ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }, .. }
+                if source.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) =>
+            {
+                BAD_TAB
             }
             TokenType::ReservedDirective { .. } => "unknown directive",
             TokenType::DocumentEnd { .. } => "... comes before any document",
@@ -254,7 +264,7 @@ impl<'a> Checker<'a> {
             };
             let refuse = |why| Err(Stop::Refused { at, why });
             if starts_line && has_bad_tab {
-                return refuse("a tab cannot be used for indentation");
+                return refuse(BAD_TAB);
             } else if line.starts_with(BOM) {
                 // The server takes it for text, or loses the first character of the next few lines.
                 return refuse("only the start of the file can have a byte order mark");

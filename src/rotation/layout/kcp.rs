@@ -58,4 +58,8 @@ impl Layout for KcpLayout {
     fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
         locate_below(&self.root, key, |path| self.object(path))
     }
+
+    fn id(&self) -> String {
+        format!("{} {}", if self.has_shards { "kcp-cache" } else { "kcp" }, self.root)
+    }
 }

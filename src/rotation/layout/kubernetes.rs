@@ -13,12 +13,14 @@ pub struct KubernetesLayout {
 impl KubernetesLayout {
     /// The layout under `/registry`.
     pub fn new() -> Self {
-        Self::with_root("/registry")
+        Self { root: "/registry/".into(), prefixes: vec!["/".into()] }
     }
 
-    /// The layout under another `--etcd-prefix`.
-    pub fn with_root(root: &str) -> Self {
-        Self { root: normalize_root(root), prefixes: vec!["/".into()] }
+    /// The same layout under another `--etcd-prefix`.
+    #[must_use]
+    pub fn root(mut self, root: &str) -> Self {
+        self.root = normalize_root(root);
+        self
     }
 
     /// Takes `prefixes` for the whole store, where it is shared with other clusters or a shim serves
@@ -53,6 +55,10 @@ impl Layout for KubernetesLayout {
 
     fn prefixes(&self) -> Vec<String> {
         self.prefixes.clone()
+    }
+
+    fn id(&self) -> String {
+        format!("kubernetes {}", self.root)
     }
 
     fn prefix_of(&self, resource: &str) -> Option<String> {

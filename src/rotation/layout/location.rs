@@ -1,6 +1,7 @@
 //! What an etcd key holds.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 /// Maps etcd keys to resources. Never guess: a wrong resource means the wrong encryption key.
 ///
@@ -36,7 +37,37 @@ pub trait Layout: Send + Sync {
         _ = resource;
         None
     }
+
+    /// Tells this layout, with its settings, from others. A checkpoint holds it, and is refused by a
+    /// scan whose layout gives another. Keep it the same across your releases.
+    fn id(&self) -> String {
+        "custom".into()
+    }
 }
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<L: Layout + ?Sized> Layout for $pointer {
+            fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
+                (**self).locate(key)
+            }
+
+            fn prefixes(&self) -> Vec<String> {
+                (**self).prefixes()
+            }
+
+            fn prefix_of(&self, resource: &str) -> Option<String> {
+                (**self).prefix_of(resource)
+            }
+
+            fn id(&self) -> String {
+                (**self).id()
+            }
+        }
+    )*};
+}
+
+forward!(&L, Box<L>, Arc<L>);
 
 /// The result of [`Layout::locate`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +77,8 @@ pub enum Location<'k> {
     Object(Object<'k>),
     /// The API server's own bookkeeping, which is never encrypted, even under `*.*`.
     Internal,
-    /// Not known. The key is reported and left alone.
+    /// Not known. A rotation reports the key and leaves it alone. A shim that chooses chains by key
+    /// should refuse to write it: identity would store it unencrypted.
     Unmapped,
 }
 

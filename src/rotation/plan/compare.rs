@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use super::transition::{Transition, transitions};
 use crate::config::Config;
+use crate::error::Result;
 use crate::escape::Escaped;
 
 /// A way in which a change of config can leave values unreadable. `Display` explains it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
     kind: HazardKind,
-    resources: std::sync::Arc<[String]>,
+    resources: Arc<[String]>,
     message: String,
 }
 
@@ -50,12 +52,16 @@ impl fmt::Display for Hazard {
 }
 
 /// The hazards of replacing `before` with `after` in one step. With none, that is safe.
-pub fn compare(before: &Config, after: &Config) -> Vec<Hazard> {
-    transitions(before, after).iter().flat_map(hazards).collect()
+///
+/// # Errors
+///
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) if their distinct chains have over 2¹⁸ keys in all.
+pub fn compare(before: &Config, after: &Config) -> Result<Vec<Hazard>> {
+    Ok(transitions(before, after)?.iter().flat_map(hazards).collect())
 }
 
 fn hazards(Transition { resources, before, after }: &Transition<'_>) -> Vec<Hazard> {
-    let resources: std::sync::Arc<[String]> = resources.iter().map(|&text| text.into()).collect();
+    let resources: Arc<[String]> = resources.iter().map(|&text| text.into()).collect();
     let hazard = |kind, message| Hazard { kind, resources: resources.clone(), message };
     let old_ids: HashSet<_> = before.iter().map(|slot| slot.id()).collect();
     let new_ids: HashSet<_> = after.iter().map(|slot| slot.id()).collect();

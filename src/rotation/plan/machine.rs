@@ -35,6 +35,8 @@ pub struct Plan {
 impl Plan {
     /// A plan to go from `current` to `target`: a new key, a new provider, or encryption on or off.
     ///
+    /// `current` must be what the servers have: a key that it lacks is dropped at the first stage.
+    /// [`run`](Self::run) verifies that stage's config before it rolls it out, and so should you.
     /// For servers that have no file yet, `current` is any config with only identity.
     ///
     /// # Errors
@@ -44,7 +46,7 @@ impl Plan {
     /// can hold the providers of both.
     pub fn new(current: &Config, target: &Config) -> Result<Self> {
         let is_ambiguous = |kind| matches!(kind, HazardKind::ReplacedSecret | HazardKind::MovedKms);
-        if let Some(hazard) = compare(current, target).into_iter().find(|hazard| is_ambiguous(hazard.kind()))
+        if let Some(hazard) = compare(current, target)?.into_iter().find(|hazard| is_ambiguous(hazard.kind()))
         {
             return Err(Error::invalid_input(format_args!("{hazard}; give it a new name")));
         }
@@ -119,6 +121,8 @@ impl Plan {
     }
 
     /// Moves on if every server has [`config`](Self::config). Pass one hash for **each** server.
+    ///
+    /// A hash is 64 hex digits, with or without `sha256:`, or empty for a server that does not answer.
     pub fn rolled_out(&mut self, hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         self.expect(&[Stage::Add, Stage::Promote, Stage::Remove])?;
         self.check_hashes(hashes)?;
@@ -157,21 +161,32 @@ impl Plan {
 
     /// Lets the old keys go, given a proof as for [`verified`](Self::verified).
     ///
-    /// The same proof will do. A plan that was stored meanwhile has lost it, and needs a new one.
+    /// Make a new one, as [`run`](Self::run) does: a snapshot takes time, and a proof ages.
     pub fn retire(&mut self, proof: &Proof) -> Result<()> {
         self.advance_with(proof, Stage::Retire, Stage::Remove)
     }
 
     /// Goes back to rewrite from the first key, as after a failed verification.
+    ///
+    /// From [`Remove`](Stage::Remove) it goes back to [`Promote`](Stage::Promote), so that the servers
+    /// get the old keys again first.
     pub fn rewind(&mut self) -> Result<()> {
-        self.expect(&[Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire])?;
-        (self.stage, self.checkpoint) = (Stage::Rewrite, None);
+        self.expect(&[Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire, Stage::Remove])?;
+        self.stage = if self.stage == Stage::Remove { Stage::Promote } else { Stage::Rewrite };
+        self.checkpoint = None;
         Ok(())
     }
 
     pub(super) fn check_hashes(&self, hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let wanted = self.config().hash();
-        let agree: Vec<bool> = hashes.into_iter().map(|hash| hash.as_ref() == wanted).collect();
+        let agrees = |hash: &str| match hash.strip_prefix("sha256:").unwrap_or(hash) {
+            "" => Ok(false),
+            hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                Ok(wanted.ends_with(&hex.to_ascii_lowercase()))
+            }
+            _ => Err(Error::invalid_input("a server's config hash is neither 64 hex digits nor empty")),
+        };
+        let agree: Vec<bool> = hashes.into_iter().map(|hash| agrees(hash.as_ref())).collect::<Result<_>>()?;
         match agree.iter().filter(|&&agrees| !agrees).count() {
             _ if agree.is_empty() => Err(incomplete("no server has reported a config")),
             0 => Ok(()),

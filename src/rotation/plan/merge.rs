@@ -18,7 +18,7 @@ pub(super) enum Writer {
 }
 
 pub(super) fn merge(current: &Config, target: &Config, writer: Writer) -> Result<Config> {
-    let transitions = transitions(current, target);
+    let transitions = transitions(current, target)?;
     let mut chains: Vec<_> = transitions.iter().map(|transition| Merged::new(transition, writer)).collect();
     drop_covered(&mut chains);
     let reloadable = current.check_reloadable().is_ok() && target.check_reloadable().is_ok();
@@ -99,16 +99,19 @@ fn group<'a>(
     include: impl Fn(&str) -> bool,
     slots: impl Fn(&Merged<'a>) -> Vec<Slot<'a>>,
 ) -> Vec<Rule> {
-    let mut rules: Vec<Rule> = Vec::new();
-    for chain in chains {
-        let new =
-            Rule::new(chain.resources.iter().copied().filter(|text| include(text)), providers(&slots(chain)));
-        match rules.iter_mut().find(|rule| rule.providers == new.providers) {
-            Some(rule) => rule.resources.extend(new.resources),
-            None if new.resources.is_empty() || new.providers.is_empty() => {}
-            None => rules.push(new),
-        }
+    let (mut rules, mut by_ids) = (Vec::new(), HashMap::new());
+    for (chain, slots) in
+        chains.iter().map(|chain| (chain, slots(chain))).filter(|(_, slots)| !slots.is_empty())
+    {
+        let at = *by_ids.entry(Vec::from_iter(slots.iter().map(Slot::id))).or_insert_with(|| {
+            rules.push(Rule { resources: Vec::new(), providers: providers(&slots) });
+            rules.len() - 1
+        });
+        rules[at]
+            .resources
+            .extend(chain.resources.iter().filter(|text| include(text)).map(|&text| text.into()));
     }
+    rules.retain(|rule| !rule.resources.is_empty());
     rules
 }
 

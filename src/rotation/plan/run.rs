@@ -27,6 +27,7 @@ pub trait Operator: Send {
 
     /// The hash that each API server has loaded, from its `last_config_info` metric.
     ///
+    /// Each is 64 hex digits, with or without `sha256:`.
     /// For a server that does not answer, give an empty string. Do not leave it out.
     fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send;
 
@@ -34,8 +35,35 @@ pub trait Operator: Send {
     fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send;
 }
 
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<O: Operator> Operator for $pointer {
+            fn save(&mut self, plan: &Plan) -> impl Future<Output = Result<()>> + Send {
+                (**self).save(plan)
+            }
+
+            fn roll_out(&mut self, config: &Config) -> impl Future<Output = Result<()>> + Send {
+                (**self).roll_out(config)
+            }
+
+            fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send {
+                (**self).loaded_hashes()
+            }
+
+            fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send {
+                (**self).snapshot()
+            }
+        }
+    )*};
+}
+
+forward!(&mut O, Box<O>);
+
 impl Plan {
     /// Does every remaining stage, saving the plan before each one and after each page of the rewrite.
+    ///
+    /// A file that could lack a key, the first and the last, is rolled out only right after a scan has
+    /// verified it.
     ///
     /// It asks for the servers' hashes every second, for as long as they differ or until `scan` is
     /// cancelled. `loader` builds the chains. Of `options`, the plan sets the checkpoint itself.
@@ -45,7 +73,7 @@ impl Plan {
     /// The first failure of the operator, the store or a KMS; or
     /// [`Incomplete`](ErrorKind::Incomplete) if the run was cancelled or a value does not open. The
     /// old keys are then still in force, unless the stage is [`Remove`](Stage::Remove). Call it
-    /// again to go on.
+    /// again to go on. A narrowed scope and a dry run are [`InvalidInput`](ErrorKind::InvalidInput).
     pub async fn run<S: Store>(
         &mut self,
         scan: &Scan<'_, S>,
@@ -53,27 +81,39 @@ impl Plan {
         options: RewriteOptions,
         operator: &mut impl Operator,
     ) -> Result<()> {
-        if !scan.scope.is_whole() {
-            return Err(Error::invalid_input("a plan needs a scan of the whole store"));
+        if !scan.scope.is_whole() || options.dry_run {
+            return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
         }
+        let resumed_at = self.stage;
         let mut driver = Driver { plan: self, scan, loader, operator };
-        let mut proof = None;
         loop {
             driver.operator.save(driver.plan).await?;
             match driver.plan.stage {
-                Stage::Add | Stage::Promote | Stage::Remove => {
-                    driver.operator.roll_out(driver.plan.config()).await?;
-                    let hashes = driver.wait_for_servers().await?;
-                    driver.plan.rolled_out(hashes)?;
+                Stage::Done => return Ok(()),
+                _ if scan.cancel.is_cancelled() => return Err(cancelled()),
+                Stage::Add => {
+                    let proof = driver.verify(driver.plan.added.clone()).await?;
+                    proof.map_err(|error| {
+                        error.context("the plan's current config does not open the store")
+                    })?;
+                    driver.roll_out().await?;
                 }
+                Stage::Promote => driver.roll_out().await?,
                 Stage::Rewrite => driver.rewrite(options.clone()).await?,
-                Stage::Verify => proof = Some(driver.prove(None, Self::verified).await?),
+                Stage::Verify => driver.prove(Self::verified).await?,
                 Stage::Snapshot => {
                     driver.operator.snapshot().await?;
                     driver.plan.snapshot_taken()?;
                 }
-                Stage::Retire => _ = driver.prove(proof.take(), Self::retire).await?,
-                Stage::Done => return Ok(()),
+                Stage::Retire => driver.prove(Self::retire).await?,
+                Stage::Remove => {
+                    // The proof that led here may be of any age.
+                    if resumed_at == Stage::Remove {
+                        let proof = driver.verify(driver.plan.target.clone()).await?;
+                        driver.rewind_unless(proof.map(drop)).await?;
+                    }
+                    driver.roll_out().await?;
+                }
             }
         }
     }
@@ -87,14 +127,23 @@ struct Driver<'r, 'a, S, O> {
 }
 
 impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
+    async fn roll_out(&mut self) -> Result<()> {
+        self.operator.roll_out(self.plan.config()).await?;
+        let hashes = self.wait_for_servers().await?;
+        self.plan.rolled_out(hashes)
+    }
+
     /// Also asked before each scan: a server may have come back with an older file.
     async fn wait_for_servers(&mut self) -> Result<Vec<String>> {
         loop {
             let hashes = self.operator.loaded_hashes().await?;
             match self.plan.check_hashes(&hashes) {
-                Ok(()) => return Ok(hashes),
-                Err(_) if sleep_until(Instant::now() + POLL_INTERVAL, &self.scan.cancel).await => {}
-                Err(waiting) => return Err(waiting.context(cancelled())),
+                Err(waiting) if waiting.kind() == ErrorKind::Incomplete => {
+                    if !sleep_until(Instant::now() + POLL_INTERVAL, &self.scan.cancel).await {
+                        return Err(waiting.context(cancelled()));
+                    }
+                }
+                result => return result.map(|()| hashes),
             }
         }
     }
@@ -112,24 +161,27 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
         self.plan.rewritten(&run.finish().await?)
     }
 
-    /// Gives `accept` a proof. If the store does not bear one out, the next run rewrites again.
-    async fn prove(
-        &mut self,
-        proof: Option<Proof>,
-        accept: fn(&mut Plan, &Proof) -> Result<()>,
-    ) -> Result<Proof> {
+    /// Gives `accept` a new proof, made while every server had the config that writes with the new key.
+    async fn prove(&mut self, accept: fn(&mut Plan, &Proof) -> Result<()>) -> Result<()> {
         self.wait_for_servers().await?;
-        let proof = match proof {
-            Some(proof) => Ok(proof),
-            None => {
-                self.scan.verify(&self.loader.build_after(None, self.plan.target.clone())?).await?.proof()
-            }
-        };
-        let result = proof.and_then(|proof| accept(self.plan, &proof).map(|()| proof));
-        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Incomplete) {
+        let proof = self.verify(self.plan.target.clone()).await?;
+        let hashes = self.operator.loaded_hashes().await?;
+        self.plan.check_hashes(hashes).map_err(|error| error.context("after the scan"))?;
+        let result = proof.and_then(|proof| accept(self.plan, &proof));
+        self.rewind_unless(result).await
+    }
+
+    /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
+    async fn verify(&mut self, config: Config) -> Result<Result<Proof>> {
+        Ok(self.scan.verify(&self.loader.build_after(None, config)?).await?.proof())
+    }
+
+    /// If the store does not bear the target out, the next run rewrites again.
+    async fn rewind_unless(&mut self, verdict: Result<()>) -> Result<()> {
+        if verdict.is_err() {
             self.plan.rewind()?;
             self.operator.save(self.plan).await?;
         }
-        result
+        verdict
     }
 }

@@ -7,9 +7,13 @@ use sha2::{Digest, Sha256};
 
 use crate::config::resource::Resource;
 use crate::config::{Config, ProviderConfig};
+use crate::error::{Error, Result};
 use crate::escape::quoted;
 use crate::kms::Version;
 use crate::secret::Key;
+
+/// Joined rules can repeat one long key list for each resource.
+const MAX_SLOTS: usize = 1 << 18;
 
 /// Resources that share one chain before, and one after.
 pub(super) struct Transition<'a> {
@@ -37,24 +41,25 @@ pub(super) struct Label<'a> {
 }
 
 /// Covers every name and wildcard that either config lists.
-pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Vec<Transition<'a>> {
-    let (mut all, mut by_rules, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
-    for text in before.rules().iter().chain(after.rules()).flat_map(|rule| &rule.resources) {
-        let resource = Resource::parse(text);
-        if seen.insert(resource) {
-            let (old, new) = (before.positions(resource), after.positions(resource));
-            let at = *by_rules.entry((old, new)).or_insert_with(|| {
-                all.push(Transition {
-                    resources: Vec::new(),
-                    before: slots(before, old),
-                    after: slots(after, new),
-                });
-                all.len() - 1
-            });
-            all[at].resources.push(text);
+pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<Vec<Transition<'a>>> {
+    let (mut all, mut by_rules, mut seen, mut total) = (Vec::new(), HashMap::new(), HashSet::new(), 0);
+    let listed = before.rules().iter().chain(after.rules()).flat_map(|rule| &rule.resources);
+    for text in listed.filter(|text| seen.insert(Resource::parse(text))) {
+        let [old, new] = [before, after].map(|config| config.positions(Resource::parse(text)));
+        let at = *by_rules.entry((old, new)).or_insert_with(|| {
+            let (before, after) = (slots(before, old), slots(after, new));
+            total += before.len() + after.len();
+            all.push(Transition { resources: Vec::new(), before, after });
+            all.len() - 1
+        });
+        all[at].resources.push(text);
+        if total > MAX_SLOTS {
+            let message =
+                format_args!("the configs' distinct chains are over the limit of {MAX_SLOTS} keys in all");
+            return Err(Error::invalid_input(message));
         }
     }
-    all
+    Ok(all)
 }
 
 /// Never empty: what no rule covers has identity.

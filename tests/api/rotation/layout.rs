@@ -27,7 +27,7 @@ fn every_observed_key_maps_to_its_resource_under_any_root() {
         .collect();
     assert_eq!(rows.len(), 72);
     for (root, layout) in
-        [("/registry", KubernetesLayout::new()), ("/a/b", KubernetesLayout::with_root("a/b/"))]
+        [("/registry", KubernetesLayout::new()), ("/a/b", KubernetesLayout::new().root("a/b/"))]
     {
         for row in &rows {
             let (prefix, resource) = (row[1].replacen("/registry", root, 1), row[4]);

@@ -127,7 +127,7 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
         let mut plan =
             Plan::new(current, target).unwrap_or_else(|error| panic!("{error}\n{current:?}\n{target:?}"));
         assert_eq!(
-            (compare(current, plan.config()), compare(plan.config(), plan.archive())),
+            (compare(current, plan.config()).unwrap(), compare(plan.config(), plan.archive()).unwrap()),
             (vec![], vec![])
         );
         cluster.run(&mut plan).unwrap();
@@ -150,7 +150,8 @@ fn no_stage_can_be_skipped_and_only_the_right_proof_retires_a_key() {
         let hash = plan.config().hash().to_owned();
         assert_says(plan.rolled_out([&hash, ""]).unwrap_err(), "1 of 2 servers");
         assert_eq!(kind(plan.rolled_out([""; 0])), Incomplete);
-        plan.rolled_out([&hash, &hash]).unwrap();
+        assert_eq!(kind(plan.rolled_out([&hash[1..]])), InvalidInput);
+        plan.rolled_out([&hash, &hash["sha256:".len()..]]).unwrap();
     }
     let narrowed = Scan::new(&store).scope(Scope::whole().resources(["secrets"]));
     assert_says(plan.rewritten(&rewrite(&scan, &old()).unwrap()).unwrap_err(), "failed");
@@ -192,25 +193,100 @@ fn a_value_written_with_an_old_key_after_the_rewrite_sends_the_plan_back() {
     }
 }
 
+/// Runs a closure as a stage is saved or hashes are asked for, before the cluster sees the call.
+struct Meddled<'c, 'a, F>(&'c mut Cluster<'a>, F);
+
+impl<F: FnMut(&str, &mut Cluster<'_>) + Send> Operator for Meddled<'_, '_, F> {
+    async fn save(&mut self, plan: &Plan) -> Result<()> {
+        self.1(&plan.stage().to_string(), self.0);
+        self.0.save(plan).await
+    }
+
+    async fn roll_out(&mut self, config: &Config) -> Result<()> {
+        self.0.roll_out(config).await
+    }
+
+    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        self.1("hashes", self.0);
+        self.0.loaded_hashes().await
+    }
+
+    async fn snapshot(&mut self) -> Result<()> {
+        self.0.snapshot().await
+    }
+}
+
+/// Runs a plan from `old` to `new` that must fail, and gives its error and its stage.
+fn stopped_by(mut meddle: impl FnMut(&str, &mut Cluster<'_>, &Cancel) + Send) -> (String, Stage) {
+    let (store, fuse, cancel) = (MemoryStore::new(), Fuse::new(usize::MAX), Cancel::new());
+    let (mut cluster, mut plan) =
+        (Cluster::new(&store, &fuse, old().config()), Plan::new(old().config(), new().config()).unwrap());
+    let scan = Scan::new(&store).cancel_on(cancel.clone());
+    let mut operator =
+        Meddled(&mut cluster, |call: &str, cluster: &mut Cluster<'_>| meddle(call, cluster, &cancel));
+    let error = block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut operator)).unwrap_err();
+    assert!(cluster.servers.iter().all(|server| server.config().hash() != new().config().hash()));
+    (error.to_string(), plan.stage())
+}
+
 #[test]
 fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
-    let (store, fuse, cancel) = (MemoryStore::new(), Fuse::new(usize::MAX), Cancel::new());
-    let mut cluster = Cluster::new(&store, &fuse, old().config());
-    let mut plan = Plan::new(old().config(), new().config()).unwrap();
-    (0..2).for_each(|_| plan.rolled_out([plan.config().hash().to_owned()]).unwrap());
-    cluster.servers[0] = both();
-    cancel.cancel();
-    let error = block_on(plan.run(
-        &Scan::new(&store).cancel_on(cancel),
-        &Loader::new(),
-        RewriteOptions::new(),
-        &mut cluster,
-    ));
-    assert_says(error.unwrap_err(), "cancelled: 1 of 2 servers have not loaded");
+    let (error, stage) = stopped_by(|call, cluster, cancel| match call {
+        "rewrite" => cluster.servers[0] = old(),
+        "hashes" if cluster.servers[0].config().hash() == old().config().hash() => cancel.cancel(),
+        _ => {}
+    });
+    assert_says(error, "cancelled: 1 of 2 servers have not loaded");
+    assert_eq!(stage, Stage::Rewrite);
+}
+
+#[test]
+fn an_old_write_or_a_cancellation_during_the_snapshot_keeps_the_key() {
+    let (error, stage) = stopped_by(|call, cluster, _| {
+        _ = (call == "retire").then(|| put(cluster.store, &old(), &etcd_key(0)))
+    });
+    assert!(error.contains("1 value failed") && stage == Stage::Rewrite, "{error}");
+    let stopped = stopped_by(|call, _, cancel| _ = (call == "retire").then(|| cancel.cancel()));
+    assert_eq!(stopped, ("the job was cancelled".into(), Stage::Retire));
+}
+
+#[test]
+fn a_plan_resumed_at_its_last_stage_looks_at_the_store_again() {
+    let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
+    let (mut cluster, mut plan) =
+        (Cluster::new(&store, &fuse, old().config()), Plan::new(old().config(), new().config()).unwrap());
+    cluster.run(&mut plan).unwrap();
+    let state = String::from_utf8(plan.to_bytes().into_vec()).unwrap().replace("\"done\"", "\"remove\"");
+    let mut plan = Plan::from_bytes(state.as_bytes()).unwrap();
+    put(&store, &old(), &etcd_key(4));
+    assert_eq!((kind(cluster.run(&mut plan)), plan.stage()), (Incomplete, Stage::Promote));
+}
+
+#[test]
+fn nothing_is_rolled_out_for_an_outdated_current_config_or_a_dry_run() {
+    let (store, fuse, live) = (MemoryStore::new(), Fuse::new(usize::MAX), config("*.*", [gcm("live", 5)]));
+    let (mut cluster, mut plan) =
+        (Cluster::new(&store, &fuse, &live), Plan::new(old().config(), new().config()).unwrap());
+    assert_says(cluster.run(&mut plan).unwrap_err(), "current config does not open the store");
+    let (mut plan, dry_run) =
+        (Plan::new(&live, new().config()).unwrap(), RewriteOptions::new().dry_run(true));
+    assert_eq!(
+        kind(block_on(plan.run(&Scan::new(&store), &Loader::new(), dry_run, &mut cluster))),
+        InvalidInput
+    );
+    assert!(cluster.servers.iter().all(|server| server.config().hash() == live.hash()));
+}
+
+#[test]
+fn chains_that_multiply_past_the_limit_are_not_compared() {
+    let (names, keys) = ((0..600).map(|i| format!("r{i}")), (0..600).map(|i| gcm(&i.to_string(), 1)));
+    let repeats = names.clone().map(|name| Rule::new([name], [Identity]));
+    let config = Config::new([Rule::new(names, keys)].into_iter().chain(repeats)).unwrap();
+    assert_says(compare(&config, &config).unwrap_err(), "over the limit of 262144 keys");
 }
 
 fn hazards(before: &Config, after: &Config) -> Vec<(HazardKind, String)> {
-    compare(before, after).iter().map(|hazard| (hazard.kind(), hazard.to_string())).collect()
+    compare(before, after).unwrap().iter().map(|hazard| (hazard.kind(), hazard.to_string())).collect()
 }
 
 #[test]
@@ -266,7 +342,10 @@ fn one_kms_can_take_over_from_several_rules() {
             .unwrap();
     let target = Config::new([Rule::new(["secrets", "configmaps"], [kms(Version::V2, "k")])]).unwrap();
     let plan = Plan::new(&current, &target).unwrap();
-    assert_eq!((compare(&current, plan.config()), compare(&target, plan.archive())), (vec![], vec![]));
+    assert_eq!(
+        (compare(&current, plan.config()).unwrap(), compare(&target, plan.archive()).unwrap()),
+        (vec![], vec![])
+    );
 }
 
 #[test]

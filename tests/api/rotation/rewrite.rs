@@ -1,8 +1,10 @@
 use std::sync::Mutex;
 
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput, Unavailable, UnknownKey};
-use k8s_enc::kms::Version;
-use k8s_enc::rotation::{Cancel, Checkpoint, KcpLayout, Scope};
+use k8s_enc::Secret;
+use k8s_enc::config::Loader;
+use k8s_enc::kms::{Service, Status, V2Service, Version, Wrapped};
+use k8s_enc::rotation::{Cancel, Checkpoint, KcpLayout, KubernetesLayout, Scope};
 use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;
@@ -217,4 +219,41 @@ fn a_kms_outage_ends_the_run_instead_of_failing_every_value() {
     let scan = Scan::new(&store).page_size(100).on_progress(|_| fake.set_fault(Some(Fault::Down)));
     assert_eq!(kind(rewrite(&scan, &registry)), Unavailable);
     assert!(fake.calls().encrypt < 250);
+}
+
+/// Fails to unwrap as a plugin does whose key is gone: with an error that could be an outage.
+struct Forgetful(FakeKms);
+
+impl V2Service for Forgetful {
+    async fn status(&self) -> Result<Status> {
+        self.0.status().await
+    }
+
+    async fn encrypt(&self, seed: &Secret, uid: &str) -> Result<Wrapped> {
+        self.0.encrypt(seed, uid).await
+    }
+
+    async fn decrypt(&self, _: &Wrapped, _: &str) -> Result<Secret> {
+        Err(Error::new(Unavailable, "no such key"))
+    }
+}
+
+#[test]
+fn many_values_under_a_lost_kms_key_are_all_listed() {
+    let store = filled(&loader(&FakeKms::new()).build(config("*.*", [kms(Version::V2, "k")])).unwrap(), 100);
+    let forgetful = Loader::new().connector(|_| Ok(Service::v2(Forgetful(FakeKms::new()))));
+    let registry = forgetful.build(config("*.*", [gcm("new", 2), kms(Version::V2, "k")])).unwrap();
+    assert_eq!(rewrite(&Scan::new(&store), &registry).unwrap().summary().failed, 100);
+}
+
+#[test]
+fn a_checkpoint_does_not_carry_over_to_another_layout() {
+    let store = MemoryStore::new();
+    store.put("/registry/secrets/a/b", "{}");
+    let elsewhere = Scan::new(&store).layout(KubernetesLayout::new().root("/z"));
+    assert_eq!(rewrite(&elsewhere, &new()).unwrap().checkpoint(), None);
+
+    put(&store, &new(), "/z/secrets/a/b");
+    let options = RewriteOptions::new().resume(rewrite(&elsewhere, &new()).unwrap().checkpoint().cloned());
+    assert_says(block_on(Scan::new(&store).rewrite(&new(), options)).unwrap_err(), "layout");
 }

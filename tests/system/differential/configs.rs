@@ -11,11 +11,13 @@ use crate::peer::Peer;
 use crate::support::{OBJECT, is_stale, path, try_write};
 
 /// The forms that docs/formats.md lists as refused here and accepted by Go.
-const REFUSED_ON_PURPOSE: [&str; 6] = [
+const REFUSED_ON_PURPOSE: [&str; 8] = [
     "only the start of the file can have a byte",
     "a Unicode line separator",
     "follows the document",
     "misplaced bracket",
+    "control characters",
+    "not UTF-8",
     "while scanning a tag",
     "while parsing a tag",
 ];
@@ -66,11 +68,11 @@ fn means_the_same(go: &mut Peer, config: &Config) -> bool {
         match (try_write(&chain), call(go, "write", resource, OBJECT).ok()) {
             (Ok(_), Some((stored, _))) => is_stale(&chain, &stored) == Ok(false),
             // Neither side has a plugin, but Go has a stand-in for v2.
-            (Err(ErrorKind::Unavailable), Some((stored, _))) => {
+            (Err(ErrorKind::InvalidConfig), Some((stored, _))) => {
                 Header::parse(&stored).unwrap().provider() == "kms"
                     && is_stale(&chain, &stored) != Err(ErrorKind::UnknownKey)
             }
-            (ours, theirs) => ours == Err(ErrorKind::Unavailable) && theirs.is_none(),
+            (ours, theirs) => ours == Err(ErrorKind::InvalidConfig) && theirs.is_none(),
         }
     })
 }
