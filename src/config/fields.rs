@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use super::finding::Finding;
+use super::finding::{Finding, MAX_FAULTS};
 use super::syntax::tree::{Node, Value};
 
 /// Shorter than any key in base64, so a name this long is safe to show.
@@ -44,8 +44,10 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
-        self.faults.push(self.locate(Finding::at_path(&field.path, message)));
-        self.unread.insert(field.path.clone());
+        if self.faults.len() < MAX_FAULTS {
+            self.faults.push(self.locate(Finding::at_path(&field.path, message)));
+            self.unread.insert(field.path.clone());
+        }
     }
 
     /// Gives `finding` the line of its field or, if that is missing, of what should hold it.
@@ -76,7 +78,9 @@ impl Reader {
                 }
                 None => unknown(field, name, &names),
             };
-            self.faults.push(Finding { line: Some(key.line), ..fault });
+            if self.faults.len() < MAX_FAULTS {
+                self.faults.push(Finding { line: Some(key.line), ..fault });
+            }
         }
         children
     }

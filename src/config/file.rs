@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::fields::{Field, Reader};
-use super::finding::{ConfigError, Finding};
+use super::finding::{ConfigError, Finding, MAX_FAULTS};
 use super::model::Rule;
 use super::resource::{Index, Resource};
 use super::{decode, lint, syntax, validate, write};
@@ -141,8 +141,10 @@ impl Inner {
         let (rules, ignored) = syntax::parse(file, |root| decode::rules(&mut reader, &Field::root(root)))?;
 
         let mut faults = mem::take(&mut reader.faults);
-        let invalid = validate::faults(&rules).into_iter().filter(|fault| !reader.has_reported(fault));
-        faults.extend(invalid.map(|fault| reader.locate(fault)));
+        if faults.len() < MAX_FAULTS {
+            let invalid = validate::faults(&rules).into_iter().filter(|fault| !reader.has_reported(fault));
+            faults.extend(invalid.map(|fault| reader.locate(fault)));
+        }
         if !faults.is_empty() {
             faults.sort_by_key(Finding::line);
             return Err(ConfigError(faults));

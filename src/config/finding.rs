@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::error::{Error, ErrorKind};
 
+/// Reading and validation each stop after this many faults.
+pub(super) const MAX_FAULTS: usize = 10_000;
+
 /// A fault or a warning, and its place in the file.
 ///
 /// It never quotes a value from the file, since a slip can put a key in any field.
@@ -61,7 +64,8 @@ impl ConfigError {
     /// `Display` shows this many faults and counts the rest.
     const MAX_SHOWN: usize = 100;
 
-    /// The faults, in the order of the file. A syntax error hides all others.
+    /// The faults, in the order of the file. A syntax error hides all others, and the search may
+    /// stop after 10,000.
     pub fn faults(&self) -> &[Finding] {
         &self.0
     }

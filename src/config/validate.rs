@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::endpoint::Endpoint;
-use super::finding::Finding;
+use super::finding::{Finding, MAX_FAULTS};
 use super::model::{self, KmsConfig, ProviderConfig, Rule, resource_path};
 use super::resource::Resource;
 use crate::cipher::Algorithm;
@@ -49,7 +49,7 @@ struct Faults(Vec<Finding>);
 
 impl Faults {
     fn unless(&mut self, is_fine: bool, path: impl FnOnce() -> String, message: &str) {
-        if !is_fine {
+        if !is_fine && self.0.len() < MAX_FAULTS {
             self.0.push(Finding::at_path(path(), message));
         }
     }

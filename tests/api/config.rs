@@ -145,6 +145,7 @@ fn a_config_built_in_code_keeps_any_name_through_yaml_and_json() {
         "\n\t\0\x7f\u{85}\u{2028}\u{feff}",
         "<<",
         "---",
+        &"[".repeat(40),
     ];
     let keys = names.map(|name| key(name, 0xd3)).into();
     let rules = [Rule::new(
@@ -209,4 +210,7 @@ fn input_past_a_limit_is_refused_by_name() {
     assert_says(aliases(&"x".repeat(1 << 20), 20, 2), "over the limit of 16 MiB of text");
     assert_says(aliases("x", 1, 10_000), "32 levels");
     assert_says(refusal("resources: &a [*a]"), "inside its own anchor");
+    for item in ["- {}\n", "- 1\n"] {
+        assert_says(refusal(&format!("resources:\n{}", item.repeat(20_000))), "10000 faults:");
+    }
 }

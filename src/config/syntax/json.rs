@@ -11,13 +11,31 @@ use serde::de::{self, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::tree::{Node, Size, Text, Value};
+use super::tree::{MAX_DEPTH, Node, Size, Text, Value, too_deep};
 use crate::config::finding::Finding;
 
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {
+    check_depth(text)?;
     // With no type to expect, serde_json has no cause to quote the text in an error.
     let root = serde_json::from_str(text).map_err(invalid)?;
     Builder { text, offset: 0, line: 1, size: Size::default() }.node(root, 0)
+}
+
+/// Each level reads the text below it again, so runaway nesting is refused first, in one pass.
+fn check_depth(text: &str) -> Result<(), Finding> {
+    let (mut bytes, mut depth, mut line, mut in_string) = (text.bytes(), 0_usize, 1, false);
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'\n', _) => line += 1,
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) if depth == MAX_DEPTH => return Err(too_deep(line)),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn invalid(error: serde_json::Error) -> Finding {

@@ -9,16 +9,20 @@
 //! # }
 //! ```
 //!
-//! Install a recorder for version 0.25 of `metrics`, and give it the [`buckets`]. This feature
+//! Before the first read, install a recorder for version 0.25 of `metrics`, and
+//! give it the [`buckets`]. This feature
 //! stays with that version, since another would not reach your recorder.
+
+mod handles;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Instant, SystemTime};
 
 use crossbeam_utils::sync::ShardedLock;
-use metrics::{SharedString, counter, gauge, histogram};
+use metrics::{Counter, Gauge, Histogram, SharedString, counter, gauge, histogram};
 
+use self::handles::Handles;
 use crate::error::Error;
 use crate::hash::sha256;
 use crate::observe::{Direction, Event, Observer};
@@ -57,6 +61,8 @@ pub fn buckets() -> impl Iterator<Item = (&'static str, Vec<f64>)> {
 #[derive(Debug)]
 pub struct Metrics {
     server: SharedString,
+    transformations: Handles<Vec<(Counter, Histogram)>>,
+    key_uses: Handles<(Counter, Gauge)>,
     key_id_hashes: ShardedLock<HashMap<String, SharedString>>,
     last_arrivals: Mutex<HashMap<Direction, Instant>>,
     config_hash: Mutex<Option<String>>,
@@ -67,18 +73,23 @@ impl Metrics {
     pub fn new(apiserver_id: &str) -> Self {
         Self {
             server: hash_label(apiserver_id),
+            transformations: Handles::new(),
+            key_uses: Handles::new(),
             key_id_hashes: ShardedLock::default(),
             last_arrivals: Mutex::default(),
             config_hash: Mutex::default(),
         }
     }
 
-    fn key_id_labels(&self, provider: &str, key_id: &str) -> [(&'static str, SharedString); 3] {
+    fn key_id_hash(&self, key_id: &str) -> SharedString {
         let known = locked(self.key_id_hashes.read()).get(key_id).cloned();
-        let hash = known.unwrap_or_else(|| match &mut *locked(self.key_id_hashes.write()) {
+        known.unwrap_or_else(|| match &mut *locked(self.key_id_hashes.write()) {
             full if full.len() >= MAX_KEY_IDS => "other".into(),
             hashes => hashes.entry(key_id.into()).or_insert_with(|| hash_label(key_id)).clone(),
-        });
+        })
+    }
+
+    fn key_id_labels(&self, provider: &str, hash: SharedString) -> [(&'static str, SharedString); 3] {
         [("provider_name", owned(provider)), ("key_id_hash", hash), self.server_label()]
     }
 
@@ -91,15 +102,26 @@ impl Observer for Metrics {
     fn observe(&self, event: &Event<'_>) {
         match *event {
             Event::Transformed { resource, direction, prefix, key_name, elapsed, error } => {
-                for prefix in prefix_labels(direction, prefix, key_name).into_iter().flatten() {
-                    let (kind, prefix) = (type_label(direction), ("transformer_prefix", owned(prefix)));
-                    if error.is_none() {
-                        histogram!(DURATION, &[kind.clone(), prefix.clone()]).record(elapsed);
-                    }
-                    let labels =
-                        [("resource", owned(resource)), kind, prefix, ("status", status(error).into())];
-                    counter!(OPERATIONS, &labels).increment(1);
-                }
+                let (kind, status) = (type_label(direction), status(error));
+                let register = |prefix: &str| {
+                    let (kind, prefix) = (kind.clone(), ("transformer_prefix", owned(prefix)));
+                    let duration =
+                        error.is_none().then(|| histogram!(DURATION, &[kind.clone(), prefix.clone()]));
+                    let labels = [("resource", owned(resource)), kind, prefix, ("status", status.into())];
+                    (counter!(OPERATIONS, &labels), duration.unwrap_or_else(Histogram::noop))
+                };
+                let prefixes = prefix_labels(direction, prefix, key_name);
+                let [outer, inner] = prefixes.map(Option::unwrap_or_default);
+                self.transformations.with(
+                    &[resource, &kind.1, status, outer, inner],
+                    || prefixes.into_iter().flatten().map(register).collect(),
+                    |levels| {
+                        for (operations, duration) in levels {
+                            operations.increment(1);
+                            duration.record(elapsed);
+                        }
+                    },
+                );
             }
             Event::KmsCalled { provider, method, elapsed, error } if method.starts_with("/v2.") => {
                 let (provider, code) = (owned(provider), status(error));
@@ -108,10 +130,16 @@ impl Observer for Metrics {
             }
             Event::KmsCalled { .. } => {}
             Event::KmsUsed { provider, direction, key_id: Some(key_id) } => {
-                let [provider, key_id, server] = self.key_id_labels(provider, key_id);
-                let labels = [type_label(direction), provider, key_id, server];
-                counter!(KEY_ID_USES, &labels).increment(1);
-                gauge!(KEY_ID_LAST_USE, &labels).set(unix_time());
+                let (kind, hash) = (type_label(direction), self.key_id_hash(key_id));
+                let register = || {
+                    let [provider, hash, server] = self.key_id_labels(provider, hash.clone());
+                    let labels = [kind.clone(), provider, hash, server];
+                    (counter!(KEY_ID_USES, &labels), gauge!(KEY_ID_LAST_USE, &labels))
+                };
+                self.key_uses.with(&[provider, &kind.1, &hash], register, |(uses, last_use)| {
+                    uses.increment(1);
+                    last_use.set(unix_time());
+                });
             }
             Event::KmsUsed { direction, key_id: None, .. } => {
                 let now = Instant::now();
@@ -120,7 +148,8 @@ impl Observer for Metrics {
                     .record(now.saturating_duration_since(last));
             }
             Event::KmsStatus { provider, key_id, valid: true } => {
-                gauge!(KEY_ID_LAST_STATUS, &self.key_id_labels(provider, key_id)).set(unix_time());
+                gauge!(KEY_ID_LAST_STATUS, &self.key_id_labels(provider, self.key_id_hash(key_id)))
+                    .set(unix_time());
             }
             Event::KmsStatus { provider, key_id, valid: false } => {
                 let why = if key_id.is_empty() { "empty" } else { "too_long" };
