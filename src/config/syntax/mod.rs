@@ -1,5 +1,6 @@
 //! From a file's bytes to an untyped tree, accepting what kube-apiserver accepts.
 
+mod checker;
 mod dialect;
 mod encoding;
 mod json;

@@ -1,0 +1,35 @@
+//! The bytes that go into a read, and those that come out.
+
+mod plaintext;
+mod stored;
+mod window;
+
+pub use self::plaintext::Plaintext;
+pub use self::stored::Stored;
+
+/// The longest stored value, prefix included, that a [`Chain`](crate::Chain) reads or writes: 64 MiB.
+pub const MAX_VALUE_LEN: usize = 64 << 20;
+
+/// The result of a read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Opened {
+    /// The plaintext.
+    pub data: Plaintext,
+    /// Whether a write would now use another key or format, so that the value should be rewritten.
+    pub stale: bool,
+    /// Whether a MAC vouches for `data`. False for identity and aescbc.
+    pub authenticated: bool,
+}
+
+impl Opened {
+    /// A result that is neither stale nor authenticated. Set those fields if it is.
+    pub fn new(data: impl Into<Plaintext>) -> Self {
+        Self { data: data.into(), stale: false, authenticated: false }
+    }
+
+    #[inline]
+    pub(crate) fn authenticated(data: Plaintext, stale: bool) -> Self {
+        Self { data, stale, authenticated: true }
+    }
+}

@@ -1,0 +1,136 @@
+//! What a read takes.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+
+use bytes::{Bytes, BytesMut};
+
+use super::plaintext::Plaintext;
+use super::window::{Buffer, Window};
+
+/// A value as it is stored, borrowed or owned.
+///
+/// A `Vec<u8>`, a `BytesMut`, or a `Bytes` that nothing else shares is decrypted where it is. A
+/// slice or a shared `Bytes` is never changed, and costs one allocation, under identity too.
+pub struct Stored<'a>(Source<'a>);
+
+enum Source<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Bytes),
+    Owned(Window),
+}
+
+impl Stored<'_> {
+    /// Makes a value that a future can hold, copying it only if it is borrowed.
+    pub fn into_owned(self) -> Stored<'static> {
+        match self.0 {
+            Source::Borrowed(bytes) => bytes.to_vec().into(),
+            Source::Shared(bytes) => Stored(Source::Shared(bytes)),
+            Source::Owned(window) => Stored(Source::Owned(window)),
+        }
+    }
+
+    /// Narrows the value to `range`, which must lie within it.
+    #[inline]
+    pub(crate) fn keep(&mut self, range: Range<usize>) {
+        match &mut self.0 {
+            Source::Borrowed(bytes) => *bytes = &bytes[range],
+            Source::Shared(bytes) => *bytes = bytes.slice(range),
+            Source::Owned(window) => window.keep(range),
+        }
+    }
+
+    /// Drops the first `len` bytes, which must be there.
+    #[inline]
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.keep(len..self.len());
+    }
+
+    /// Takes `N` bytes off the front.
+    #[inline]
+    pub(crate) fn pop_front<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let front = *self.first_chunk()?;
+        self.skip(N);
+        Some(front)
+    }
+
+    /// Takes `N` bytes off the end.
+    #[inline]
+    pub(crate) fn pop_back<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let back = *self.last_chunk()?;
+        self.keep(0..self.len() - N);
+        Some(back)
+    }
+
+    /// Whether the bytes can be changed where they are.
+    #[cfg(any(feature = "aws-lc", feature = "dryoc"))]
+    #[inline]
+    pub(crate) fn is_writable(&self) -> bool {
+        matches!(self.0, Source::Owned(_))
+    }
+}
+
+impl Deref for Stored<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Source::Borrowed(bytes) => bytes,
+            Source::Shared(bytes) => bytes,
+            Source::Owned(window) => window.bytes(),
+        }
+    }
+}
+
+impl AsRef<[u8]> for Stored<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Stored<'a> {
+    #[inline]
+    fn from(bytes: &'a T) -> Self {
+        Self(Source::Borrowed(bytes.as_ref()))
+    }
+}
+
+impl From<Vec<u8>> for Stored<'_> {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Source::Owned(bytes.into()))
+    }
+}
+
+impl From<BytesMut> for Stored<'_> {
+    #[inline]
+    fn from(bytes: BytesMut) -> Self {
+        Self(Source::Owned(Window { range: 0..bytes.len(), buffer: Buffer::Bytes(bytes) }))
+    }
+}
+
+impl From<Bytes> for Stored<'_> {
+    #[inline]
+    fn from(bytes: Bytes) -> Self {
+        bytes.try_into_mut().map_or_else(|shared| Self(Source::Shared(shared)), Self::from)
+    }
+}
+
+impl fmt::Debug for Stored<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stored({} bytes)", self.len())
+    }
+}
+
+/// Takes an owned buffer over, and copies any other.
+impl From<Stored<'_>> for Plaintext {
+    #[inline]
+    fn from(stored: Stored<'_>) -> Self {
+        match stored.0 {
+            Source::Borrowed(bytes) => bytes.into(),
+            Source::Shared(bytes) => bytes[..].into(),
+            Source::Owned(window) => Self(window),
+        }
+    }
+}
