@@ -61,7 +61,7 @@ impl Probe {
         let this = Arc::clone(self);
         Op::new(self.flights.join(&[], async move {
             let answer = check.await.map_err(|error| {
-                let context = format_args!("KMS {} is not healthy", quoted(&this.env.name));
+                let context = format!("KMS {} is not healthy", quoted(&this.env.name));
                 let kind = if error.kind() == ErrorKind::InvalidConfig {
                     error.kind()
                 } else {

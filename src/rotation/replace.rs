@@ -85,10 +85,8 @@ impl<S: Store> Replacer<'_, S> {
         let value = self.judge.registry.chain(resource).transform_to_storage(plain, cx).await?;
         let reopened = self.checker.chain(resource).transform_from_storage(&value, cx).await;
         if *reopened.map_err(|error| error.context("the new value was not written"))?.data != *plain {
-            let message = format_args!(
-                "the new value of {} opens to other data, so it was not written",
-                quoted(cx.key())
-            );
+            let message =
+                format!("the new value of {} opens to other data, so it was not written", quoted(cx.key()));
             return Err(Error::new(ErrorKind::Undecryptable, message));
         }
         Ok(value.into())
