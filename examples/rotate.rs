@@ -289,7 +289,7 @@ fn print_table<const N: usize>(
             let padding = " ".repeat(width - cell.chars().count());
             if i < texts { format!("{cell}{padding}") } else { padding + cell }
         });
-        writeln!(io::stdout(), "{}", cells.collect::<Vec<_>>().join("  "))?;
+        writeln!(io::stdout(), "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }
     Ok(())
 }
@@ -309,8 +309,9 @@ async fn demo() -> Result {
     let early = Scan::new(&store).verify(&Registry::new(plan.target().clone())?).await?;
     println!("\nDropping key1 now would lose {} values.\n", early.summary().failed);
 
-    let mut server = PretendServer { loaded: current };
+    let mut server = PretendServer { loaded: current, stages: Vec::new() };
     plan.run(&scan_with_bar(&store, |_| {}), &Loader::new(), RewriteOptions::new(), &mut server).await?;
+    print_table(["STAGE", "CONFIG ON THE SERVERS"], 2, server.stages)?;
     println!();
     print_census(&Scan::new(&store).census().await?)
 }
@@ -318,13 +319,14 @@ async fn demo() -> Result {
 /// One API server that loads a file the moment it is given it.
 struct PretendServer {
     loaded: Config,
+    stages: Vec<[String; 2]>,
 }
 
 impl Operator for PretendServer {
     /// A real operator stores `plan.to_bytes()`. This store does not outlive the process either.
     async fn save(&mut self, plan: &Plan) -> k8s_enc::Result<()> {
         if plan.checkpoint().is_none() {
-            println!("{:<9} {}", plan.stage(), plan.config().hash());
+            self.stages.push([plan.stage().to_string(), plan.config().hash().into()]);
         }
         Ok(())
     }
