@@ -227,7 +227,8 @@ impl ApiServer {
         let url = format!("https://127.0.0.1:{port}");
         eventually("kube-apiserver is ready", || {
             assert!(process.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-            output(curl(&dir).arg(format!("{url}/readyz")), b"").status.success()
+            let answers = |path| output(curl(&dir).arg(format!("{url}{path}")), b"").status.success();
+            answers("/readyz") && answers("/api/v1/namespaces/default")
         });
         Self { _process: process, dir, url }
     }

@@ -56,6 +56,8 @@ fn populate(server: &ApiServer) {
 fn served(server: &ApiServer) -> Vec<Value> {
     let list = |(path, count): (&str, usize)| {
         let Value::Array(mut items) = server.get_json(path)["items"].take() else { panic!("{path}") };
+        // The server may add Events of its own, which have a dot in their name.
+        items.retain(|item| !item["metadata"]["name"].as_str().unwrap().contains('.'));
         assert_eq!(items.len(), count, "{path}");
         items.iter_mut().for_each(|item| item["metadata"]["resourceVersion"] = Value::Null);
         items
