@@ -44,10 +44,15 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
-        if self.faults.len() < MAX_FAULTS {
+        if self.has_room() {
             self.faults.push(self.locate(Finding::at_path(&field.path, message)));
             self.unread.insert(field.path.clone());
         }
+    }
+
+    /// Whether another fault would be kept.
+    pub(super) fn has_room(&self) -> bool {
+        self.faults.len() < MAX_FAULTS
     }
 
     /// Gives `finding` the line of its field or, if that is missing, of what should hold it.
@@ -78,7 +83,7 @@ impl Reader {
                 }
                 None => unknown(field, name, &names),
             };
-            if self.faults.len() < MAX_FAULTS {
+            if self.has_room() {
                 self.faults.push(Finding { line: Some(key.line), ..fault });
             }
         }

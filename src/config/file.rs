@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::fields::{Field, Reader};
-use super::finding::{ConfigError, Finding, MAX_FAULTS};
+use super::finding::{ConfigError, Finding};
 use super::model::Rule;
 use super::resource::{Index, Resource};
 use super::{decode, lint, syntax, validate, write};
@@ -140,8 +140,9 @@ impl Inner {
         let mut reader = Reader::default();
         let (rules, ignored) = syntax::parse(file, |root| decode::rules(&mut reader, &Field::root(root)))?;
 
+        let has_room = reader.has_room();
         let mut faults = mem::take(&mut reader.faults);
-        if faults.len() < MAX_FAULTS {
+        if has_room {
             let invalid = validate::faults(&rules).into_iter().filter(|fault| !reader.has_reported(fault));
             faults.extend(invalid.map(|fault| reader.locate(fault)));
         }

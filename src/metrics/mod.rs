@@ -9,9 +9,8 @@
 //! # }
 //! ```
 //!
-//! Before the first read, install a recorder for version 0.25 of `metrics`, and
-//! give it the [`buckets`]. This feature
-//! stays with that version, since another would not reach your recorder.
+//! Before the first read, install a recorder for version 0.25 of `metrics`, and give it the
+//! [`buckets`]. This feature stays with that version, since another would not reach your recorder.
 
 mod handles;
 

@@ -57,27 +57,25 @@ impl<'a> Checker<'a> {
                 return Err(Stop::Refused { at: range.start, why });
             }
             if self.step(&token, span, range.clone())? {
-                // The server scans one token past the root, and parses none.
-                let next = tokens.next().map(|token| token.map(Token::into_parts));
-                let start = next.as_ref().and_then(|next| next.as_ref().ok()?.0.start.byte_offset());
-                self.check_gap(start.unwrap_or(range.end))?;
-                return match next.map(|token| token.map(|(_, token)| token)) {
-                    Some(Err(error)) if *error.kind() == ErrorKind::MisplacedFlowCollectionEnd => {
-                        Ok(range.end)
-                    }
-                    Some(Err(error)) if *error.kind() == ErrorKind::CommentNotSeparated => {
-                        Err(Stop::Scanner(error))
-                    }
-                    Some(Err(_) | Ok(TokenType::Value { .. })) => Err(Stop::Refused {
-                        at: range.end,
-                        why: "text that is not YAML follows the document",
-                    }),
-                    _ => Ok(range.end),
-                };
+                return self.check_after_root(tokens.next(), range.end).map(|()| range.end);
             }
             begun |= is_marker || !self.indents.is_empty() || matches!(token, TokenType::Scalar { .. });
         }
         Ok(text.len())
+    }
+
+    /// The server scans one token past the root, which ended at `end`, and parses none.
+    fn check_after_root(&self, next: Option<Result<Token<'_>, ScanError>>, end: usize) -> Result<(), Stop> {
+        let start = next.as_ref().and_then(|next| next.as_ref().ok()?.span().start.byte_offset());
+        self.check_gap(start.unwrap_or(end))?;
+        match next.map(|token| token.map(|token| token.into_parts().1)) {
+            Some(Err(error)) if *error.kind() == ErrorKind::MisplacedFlowCollectionEnd => Ok(()),
+            Some(Err(error)) if *error.kind() == ErrorKind::CommentNotSeparated => Err(Stop::Scanner(error)),
+            Some(Err(_) | Ok(TokenType::Value { .. })) => {
+                Err(Stop::Refused { at: end, why: "text that is not YAML follows the document" })
+            }
+            _ => Ok(()),
+        }
     }
 
     fn refusal(&self, token: &TokenType<'_>, range: &Range<usize>) -> Option<&'static str> {
