@@ -29,7 +29,7 @@ use prost::Message;
 use tonic::{Code, Status};
 
 use self::dial::Dialer;
-use self::messages::{RangeReply, TxnReply};
+use self::messages::{Header, RangeReply, TxnReply};
 pub use self::options::Options;
 use crate::error::{Error, ErrorKind, Result};
 use crate::escape::quoted;
@@ -83,14 +83,19 @@ impl Inner {
         if !member.is_checked.load(Relaxed) {
             let reply = member.connection.call(messages::RANGE, messages::get("/".into()), limits).await;
             let RangeReply { header, .. } = reply.map_err(|status| to_error(&status))?;
-            if *self.cluster_id.get_or_init(|| header.cluster_id) != header.cluster_id {
-                return Err(Error::new(ErrorKind::Rejected, "the endpoints belong to different clusters"));
-            }
+            self.check_cluster(&header)?;
             member.is_checked.store(true, Relaxed);
         }
         let reply = member.connection.call(method, request, limits).await.map_err(|status| to_error(&status));
         // Whatever answers there next may be another server.
         reply.inspect_err(|_| member.is_checked.store(false, Relaxed))
+    }
+
+    fn check_cluster(&self, header: &Header) -> Result<()> {
+        if *self.cluster_id.get_or_init(|| header.cluster_id) != header.cluster_id {
+            return Err(Error::new(ErrorKind::Rejected, "the endpoints belong to different clusters"));
+        }
+        Ok(())
     }
 }
 
@@ -190,6 +195,8 @@ impl Store for EtcdStore {
                 reply => break reply?,
             }
         };
+        // A connection is made again unseen if its server went away between two calls.
+        self.0.check_cluster(&reply.header)?;
         let fitting = USUAL_PAGE_LEN.saturating_mul(reply.kvs.len()) / reply.encoded_len().max(1);
         self.0.page_keys.store(fitting.min(keys.saturating_mul(4)), Relaxed);
         let records = reply.kvs.into_iter().map(Record::from).collect();

@@ -139,6 +139,18 @@ fn failing_over_to_another_cluster_is_refused() {
 }
 
 #[test]
+fn another_cluster_that_takes_over_an_address_is_not_scanned() {
+    let (mut first, mut second) = (Etcd::started(), Etcd::member(&[free_port()], 0));
+    let store = first.store();
+    fill(&store, [1]);
+    first.process = None;
+    second.url = first.url.clone();
+    second.start();
+    second.wait();
+    assert_says(block_on(Scan::new(&store).census()).unwrap_err(), "different clusters");
+}
+
+#[test]
 fn another_client_that_updates_and_deletes_throughout_loses_nothing() {
     let (etcd, done) = (Etcd::started(), AtomicBool::new(false));
     let (store, mut rng) = (etcd.store(), fastrand::Rng::with_seed(1));
