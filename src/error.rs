@@ -4,6 +4,8 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use crate::support::random::NoRandom;
+
 /// The result of most calls in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -103,6 +105,13 @@ impl Error {
     /// The gRPC status behind this error, spelt as Go spells it.
     pub(crate) fn grpc_code(&self) -> Option<&'static str> {
         self.0.grpc_code
+    }
+}
+
+impl From<NoRandom> for Error {
+    #[cold]
+    fn from(NoRandom(cause): NoRandom) -> Self {
+        Self::new(ErrorKind::Unavailable, format_args!("no random bytes from the system: {cause}"))
     }
 }
 

@@ -49,67 +49,58 @@
 #![warn(missing_docs, clippy::missing_errors_doc)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-// Each group imports only from the groups above it.
+// Each group imports only from the groups above it. `.ci/run` checks that.
 
-mod clock;
+mod support;
+
 mod error;
-mod escape;
-#[cfg(any(feature = "config", feature = "metrics"))]
-mod hash;
-mod protobuf;
-mod sync;
-
-mod context;
-mod envelope;
-mod random;
-
-mod header;
-mod object;
 mod observe;
 mod op;
 mod secret;
 mod value;
+
+mod format;
 
 mod cipher;
 mod transformer;
 
 pub mod kms;
 
-mod provider;
-
 mod chain;
 
 #[cfg(feature = "config")]
+mod resource;
+
+#[cfg(feature = "config")]
 pub mod config;
-#[cfg(feature = "testing")]
-pub mod testing;
 
 #[cfg(feature = "rotation")]
 pub mod rotation;
-#[cfg(any(feature = "grpc", feature = "etcd"))]
-mod transport;
 
-#[cfg(feature = "etcd")]
-pub mod etcd;
-#[cfg(feature = "grpc")]
-pub mod grpc;
+#[cfg(any(feature = "grpc", feature = "etcd"))]
+mod net;
+
 #[cfg(feature = "metrics")]
 pub mod metrics;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 /// The one dependency whose types are in this API.
 pub use bytes;
 
-pub use crate::chain::Chain;
-pub use crate::clock::Clock;
-pub use crate::context::{Context, ContextBuf};
+pub use crate::chain::{Chain, Provider};
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::header::Header;
+pub use crate::format::header::Header;
+#[cfg(feature = "etcd")]
+pub use crate::net::etcd;
+#[cfg(feature = "grpc")]
+pub use crate::net::grpc;
 pub use crate::observe::{Direction, Event, Observer};
 pub use crate::op::Op;
-pub use crate::provider::Provider;
 pub use crate::secret::{Key, Secret};
+pub use crate::support::clock::Clock;
 pub use crate::transformer::Transformer;
-pub use crate::value::{MAX_VALUE_LEN, Opened, Plaintext, Stored};
+pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, Stored};
 
 /// The manual's code is compiled with the doctests.
 #[cfg(all(doctest, feature = "config"))]

@@ -6,7 +6,7 @@ use subtle::ConstantTimeEq;
 use zeroize::Zeroize;
 
 use crate::error::Result;
-use crate::random::Random;
+use crate::support::random::Random;
 
 /// Key bytes: wiped on drop, hidden from `Debug`, and compared in constant time.
 #[derive(Clone)]

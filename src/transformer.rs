@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::context::Context;
 use crate::op::Op;
-use crate::value::{Opened, Stored};
+use crate::value::{Context, Opened, Stored};
 
 /// Turns plaintext into stored bytes and back.
 ///

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
+use super::provider::Entry;
 use super::selector::{Matches, Selector};
 use super::tally::Tally;
-use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::escape::quoted;
-use crate::header::{ENCRYPTED, Header};
+use crate::format::header::{ENCRYPTED, Header};
 use crate::observe::{Direction, Event, Hook, Stopwatch};
 use crate::op::{self, Op, State};
-use crate::provider::Entry;
-use crate::value::{MAX_VALUE_LEN, Opened, Stored};
+use crate::support::escape::quoted;
+use crate::value::{Context, MAX_VALUE_LEN, Opened, Stored};
 
 #[derive(Clone)]
 pub(super) struct Dispatch {

@@ -1,6 +1,7 @@
 //! Providers in order.
 
 mod dispatch;
+mod provider;
 mod selector;
 mod tally;
 
@@ -9,13 +10,13 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use self::dispatch::Dispatch;
-use crate::context::Context;
+use self::provider::Entry;
+pub use self::provider::Provider;
 use crate::error::{Error, Result};
 use crate::observe::{Hook, Observer};
 use crate::op::Op;
-use crate::provider::{Entry, Provider};
 use crate::transformer::Transformer;
-use crate::value::{Opened, Stored};
+use crate::value::{Context, Opened, Stored};
 
 /// Providers in order: the first key writes, and any key reads. Cheap to clone.
 ///

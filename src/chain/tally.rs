@@ -1,7 +1,7 @@
 //! Choosing among the results of several entries that match one value.
 
 use crate::error::{Error, Result};
-use crate::object::looks_like_object;
+use crate::format::object::looks_like_object;
 use crate::value::Opened;
 
 #[derive(Default)]

@@ -4,9 +4,8 @@
 use self::fast::Backend;
 #[cfg(not(feature = "aws-lc"))]
 use self::portable::Backend;
-use crate::context::Context;
 use crate::error::Result;
-use crate::value::{Plaintext, Stored};
+use crate::value::{Context, Plaintext, Stored};
 
 type Nonce = [u8; 12];
 type Tag = [u8; 16];

@@ -13,10 +13,9 @@ mod vectors;
 use self::aescbc::AesCbc;
 use self::aesgcm::AesGcm;
 use self::secretbox::Secretbox;
-use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::random::Random;
-use crate::value::{Opened, Stored};
+use crate::support::random::Random;
+use crate::value::{Context, Opened, Stored};
 
 /// The most that any body adds to its plaintext: secretbox's nonce and tag.
 pub(crate) const MAX_OVERHEAD: usize = 40;

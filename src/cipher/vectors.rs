@@ -1,7 +1,7 @@
 //! Published known answers, through whichever back ends this build has.
 
 use super::{AesCbc, AesGcm, Secretbox};
-use crate::context::Context;
+use crate::value::Context;
 
 fn bytes(hex: &str) -> Vec<u8> {
     hex::decode(hex).unwrap()

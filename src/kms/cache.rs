@@ -11,7 +11,7 @@ use super::flight::{Flight, Flights};
 use super::options::Env;
 use crate::error::Result;
 use crate::observe::Event;
-use crate::sync::locked;
+use crate::support::sync::locked;
 
 /// Readers lock a shard of their own thread's, so they share no cache line and never exclude each
 /// other. That rules out LRU order, so eviction gives each entry a second chance instead.

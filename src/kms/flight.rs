@@ -11,7 +11,7 @@ use futures_util::future::{BoxFuture, Shared, WeakShared};
 use futures_util::task::AtomicWaker;
 
 use crate::error::Result;
-use crate::sync::locked;
+use crate::support::sync::locked;
 
 type Call<T> = BoxFuture<'static, Result<T>>;
 

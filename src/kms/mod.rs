@@ -12,9 +12,7 @@ mod cache;
 mod flight;
 mod options;
 mod probe;
-mod seed;
 pub(crate) mod service;
-mod status;
 mod v1;
 mod v2;
 
@@ -28,11 +26,10 @@ use self::service::Erased;
 pub use self::service::{Service, Status, V1Service, V2Service, Version, Wrapped};
 use self::v1::V1;
 use self::v2::V2;
-use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::header::ENCRYPTED;
+use crate::format::header::ENCRYPTED;
 use crate::op::Op;
-use crate::value::{Opened, Stored};
+use crate::value::{Context, Opened, Stored};
 
 /// A KMS provider with its cache and its state. Clones share them.
 #[derive(Clone)]

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::observe::{Direction, Event, Hook, Observer};
-use crate::random::Random;
+use crate::support::clock::{Clock, SystemClock};
+use crate::support::random::Random;
 
 /// Settings for a [`Kms`](super::Kms). The defaults are kube-apiserver's, where it has one.
 #[derive(Clone)]

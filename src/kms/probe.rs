@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::flight::Flights;
 use super::options::Env;
 use crate::error::{ErrorKind, Result};
-use crate::escape::quoted;
 use crate::op::Op;
-use crate::sync::locked;
+use crate::support::escape::quoted;
+use crate::support::sync::locked;
 
 /// How long a good answer and a bad one may be reused.
 #[derive(Clone, Copy)]

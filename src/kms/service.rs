@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::envelope::{Source, SourceType};
 use crate::error::Result;
+use crate::format::envelope::{Source, SourceType};
 use crate::secret::Secret;
 
 /// A KMS with the v1 API, which wraps one data key for each value.

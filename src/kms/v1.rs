@@ -8,13 +8,12 @@ use super::probe::{MaxAge, Probe};
 use super::service::{DynV1, method};
 use crate::cipher::aescbc::AesCbc;
 use crate::cipher::aesgcm::{self, AesGcm};
-use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::object::looks_like_object;
+use crate::format::object::looks_like_object;
 use crate::observe::{Direction, Event};
 use crate::op::Op;
 use crate::secret::Secret;
-use crate::value::{Opened, Plaintext, Stored};
+use crate::value::{Context, Opened, Plaintext, Stored};
 
 pub(super) struct V1 {
     env: Arc<Env>,

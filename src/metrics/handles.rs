@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crossbeam_utils::sync::ShardedLock;
 
-use crate::sync::locked;
+use crate::support::sync::locked;
 
 /// Building labels and looking a series up costs more than decrypting a short value.
 #[derive(Debug)]

@@ -23,9 +23,9 @@ use metrics::{Counter, Gauge, Histogram, SharedString, counter, gauge, histogram
 
 use self::handles::Handles;
 use crate::error::Error;
-use crate::hash::sha256;
 use crate::observe::{Direction, Event, Observer};
-use crate::sync::locked;
+use crate::support::hash::sha256;
+use crate::support::sync::locked;
 
 const OPERATIONS: &str = "apiserver_storage_transformation_operations_total";
 const DURATION: &str = "apiserver_storage_transformation_duration_seconds";

@@ -37,36 +37,19 @@
 
 // Each group imports only from the groups above it.
 
-mod checkpoint;
-mod layout;
 mod store;
-mod summary;
 
-mod memory;
-mod scope;
-
-mod judge;
 mod scan;
-
-mod pace;
-mod walk;
-
-mod census;
-mod replace;
-mod verify;
-
-mod rewrite;
 
 mod plan;
 
-pub use self::census::{Census, CensusRow};
-pub use self::checkpoint::Checkpoint;
-pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
-pub use self::memory::MemoryStore;
 pub use self::plan::{Hazard, HazardKind, Operator, Plan, Stage, compare};
-pub use self::rewrite::{RewriteOptions, RewriteReport};
-pub use self::scan::{Cancel, Progress, Scan};
-pub use self::scope::Scope;
-pub use self::store::{Page, Record, Store, Swap};
-pub use self::summary::{Problem, Summary};
-pub use self::verify::{Proof, VerifyReport};
+pub use self::scan::census::{Census, CensusRow};
+pub use self::scan::checkpoint::Checkpoint;
+pub use self::scan::rewrite::{RewriteOptions, RewriteReport};
+pub use self::scan::scope::Scope;
+pub use self::scan::settings::{Cancel, Progress, Scan};
+pub use self::scan::summary::{Problem, Summary};
+pub use self::scan::verify::{Proof, VerifyReport};
+pub use self::store::{MemoryStore, Page, Record, Store, Swap};
+pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

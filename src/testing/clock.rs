@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::clock::Clock;
-use crate::sync::locked;
+use crate::support::clock::Clock;
+use crate::support::sync::locked;
 
 /// A [`Clock`] that stands still until it is advanced.
 #[derive(Debug)]

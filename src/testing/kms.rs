@@ -8,12 +8,12 @@ use sha2::{Digest, Sha256};
 
 use crate::cipher::aesgcm::AesGcm;
 use crate::cipher::refused;
-use crate::context::Context;
-use crate::envelope::MAX_KEY_ID_LEN;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::envelope::MAX_KEY_ID_LEN;
 use crate::kms::{Status, V1Service, V2Service, Wrapped};
 use crate::secret::Secret;
-use crate::sync::locked;
+use crate::support::sync::locked;
+use crate::value::Context;
 
 /// KMS v1 has no key IDs, so it always wraps with this one.
 const V1_KEY_ID: &str = "v1";

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use sha2::{Digest, Sha256};
 
 use super::kms::FakeKms;
+use crate::chain::Provider;
 use crate::cipher::Algorithm;
 use crate::error::Result;
 use crate::kms::{Kms, Options, Service};
-use crate::provider::Provider;
-use crate::random::Random;
 use crate::secret::Key;
+use crate::support::random::Random;
 
 /// Makes providers that write the same bytes in every run, so that a fuzzer's finding repeats.
 ///

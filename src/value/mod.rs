@@ -1,9 +1,11 @@
 //! The bytes that go into a read, and those that come out.
 
+mod context;
 mod plaintext;
 mod stored;
 mod window;
 
+pub use self::context::{Context, ContextBuf};
 pub use self::plaintext::Plaintext;
 pub use self::stored::Stored;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::transition::{Transition, transitions};
 use crate::config::Config;
 use crate::error::Result;
-use crate::escape::Escaped;
+use crate::support::escape::Escaped;
 
 /// A way in which a change of config can leave values unreadable. `Display` explains it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use super::merge::{Writer, merge};
 use super::stage::Stage;
 use crate::config::{Config, ProviderConfig, Rule};
 use crate::error::{Error, Result};
-use crate::rotation::checkpoint::Checkpoint;
-use crate::rotation::rewrite::RewriteReport;
-use crate::rotation::summary::incomplete;
-use crate::rotation::verify::Proof;
+use crate::rotation::scan::checkpoint::Checkpoint;
+use crate::rotation::scan::rewrite::RewriteReport;
+use crate::rotation::scan::summary::incomplete;
+use crate::rotation::scan::verify::Proof;
 use crate::secret::{Key, Secret};
 
 /// A rotation from one config to another, as [stages](Stage) that cannot be skipped.

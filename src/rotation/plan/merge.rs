@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::transition::{Slot, Transition, transitions};
-use crate::config::resource::Resource;
 use crate::config::{Config, ConfigError, ProviderConfig, Rule};
 use crate::error::{Error, Result};
+use crate::resource::Resource;
 
 const UNMERGEABLE: &str =
     "no valid file can hold both configs, so change the resources in one plan and the KMS in another";

@@ -6,12 +6,12 @@ use super::machine::Plan;
 use super::stage::Stage;
 use crate::config::{Config, Loader};
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::pace::sleep_until;
-use crate::rotation::rewrite::{RewriteOptions, Run};
-use crate::rotation::scan::Scan;
+use crate::rotation::scan::pace::sleep_until;
+use crate::rotation::scan::rewrite::{RewriteOptions, Run};
+use crate::rotation::scan::settings::Scan;
+use crate::rotation::scan::verify::Proof;
+use crate::rotation::scan::walk::cancelled;
 use crate::rotation::store::Store;
-use crate::rotation::verify::Proof;
-use crate::rotation::walk::cancelled;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 

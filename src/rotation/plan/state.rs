@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::machine::Plan;
 use super::stage::Stage;
-use crate::config::{Config, base64};
+use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::rotation::checkpoint::{self, Checkpoint, FORMAT, Position};
+use crate::rotation::scan::checkpoint::{self, Checkpoint, FORMAT, Position};
+use crate::support::base64;
 use crate::value::Plaintext;
 
 /// The files are kept byte for byte, since servers report their hashes.
@@ -77,7 +78,7 @@ impl Plan {
 
 impl File<'_> {
     fn parse(&self) -> Option<Config> {
-        Config::parse(base64::decode(&self.base64)?.expose()).ok().filter(|config| config.hash() == self.hash)
+        Config::parse(base64::decode(&self.base64)?).ok().filter(|config| config.hash() == self.hash)
     }
 }
 

@@ -5,12 +5,12 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
-use crate::config::resource::Resource;
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result};
-use crate::escape::quoted;
 use crate::kms::Version;
+use crate::resource::Resource;
 use crate::secret::Key;
+use crate::support::escape::quoted;
 
 /// Joined rules can repeat one long key list for each resource.
 const MAX_SLOTS: usize = 1 << 18;

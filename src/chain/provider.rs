@@ -1,0 +1,212 @@
+//! Providers, and the entries that they give a chain.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::cipher::{self, Algorithm, Cipher};
+use crate::error::{Error, Result};
+use crate::format::header::{ENCRYPTED, Header};
+use crate::kms::Kms;
+use crate::op::Op;
+use crate::secret::Key;
+use crate::support::escape::quoted;
+use crate::support::random::Random;
+use crate::transformer::Transformer;
+use crate::value::{Context, Opened, Stored};
+
+/// One way to store values, with its keys in order. A [`Chain`](crate::Chain) is a list of these.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    pub(crate) entries: Vec<Arc<Entry>>,
+}
+
+impl Provider {
+    /// No encryption. It neither reads nor writes data that starts `k8s:enc:`.
+    pub fn identity() -> Self {
+        Self::single("", Backend::Identity)
+    }
+
+    /// AES-CBC. **It is not authenticated:** a changed value may open to changed data.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there is a key, and each has a name
+    /// and 16, 24 or 32 bytes.
+    pub fn aescbc(keys: impl IntoIterator<Item = Key>) -> Result<Self> {
+        Self::local(Algorithm::AesCbc, keys, &Random::System)
+    }
+
+    /// AES-GCM, which also authenticates the etcd key.
+    ///
+    /// Nonces are random, so rotate a key well before 2³² writes. Kubernetes advises 200,000.
+    ///
+    /// # Errors
+    ///
+    /// As for [`aescbc`](Self::aescbc).
+    pub fn aesgcm(keys: impl IntoIterator<Item = Key>) -> Result<Self> {
+        Self::local(Algorithm::AesGcm, keys, &Random::System)
+    }
+
+    /// XSalsa20 and Poly1305. It authenticates the data, but not the etcd key.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there is a key, and each has a name
+    /// and 32 bytes.
+    pub fn secretbox(keys: impl IntoIterator<Item = Key>) -> Result<Self> {
+        Self::local(Algorithm::Secretbox, keys, &Random::System)
+    }
+
+    /// Envelope encryption through a KMS.
+    pub fn kms(kms: Kms) -> Self {
+        Self::single(kms.clone().prefix(), Backend::Kms(kms))
+    }
+
+    /// Your own format. The chain adds and removes `prefix`, so `transformer` sees only the body.
+    ///
+    /// A config file cannot name such a provider, so registries and rotation do not know it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless `prefix` starts
+    /// `k8s:enc:PROVIDER:VERSION:`. Identity would take any other value for plaintext, or [`Header`]
+    /// could not read it. Usually `NAME:` follows.
+    pub fn custom(prefix: &str, transformer: impl Transformer + 'static) -> Result<Self> {
+        if !Header::parse(prefix.as_bytes()).is_ok_and(|header| header.is_encrypted()) {
+            let message =
+                format_args!("prefix {} does not start {ENCRYPTED}PROVIDER:VERSION:", quoted(prefix));
+            return Err(Error::invalid_input(message));
+        }
+        Ok(Self::single(prefix, Backend::Custom(Box::new(transformer))))
+    }
+
+    pub(crate) fn local(
+        algorithm: Algorithm,
+        keys: impl IntoIterator<Item = Key>,
+        random: &Random,
+    ) -> Result<Self> {
+        let provider = algorithm.name();
+        let entry = |key: Key| {
+            let name = key.name();
+            if name.is_empty() {
+                return Err(Error::invalid_input(format_args!("every {provider} key needs a name")));
+            }
+            let cipher = Cipher::new(algorithm, key.secret().expose())
+                .map_err(|error| error.context(format_args!("key {}", quoted(name))))?;
+            let backend = Backend::Local { algorithm, name: name.into(), cipher, random: random.clone() };
+            Ok(Arc::new(Entry { prefix: format!("{ENCRYPTED}{provider}:v1:{name}:").into(), backend }))
+        };
+        let entries: Vec<_> = keys.into_iter().map(entry).collect::<Result<_>>()?;
+        if entries.is_empty() {
+            return Err(Error::invalid_input(format_args!("{provider} needs at least one key")));
+        }
+        Ok(Self { entries })
+    }
+
+    fn single(prefix: &str, backend: Backend) -> Self {
+        Self { entries: vec![Arc::new(Entry { prefix: prefix.into(), backend })] }
+    }
+}
+
+/// One prefix, and what reads and writes the values that have it.
+pub(crate) struct Entry {
+    pub(crate) prefix: Arc<str>,
+    backend: Backend,
+}
+
+enum Backend {
+    Identity,
+    Local { algorithm: Algorithm, name: String, cipher: Cipher, random: Random },
+    Kms(Kms),
+    Custom(Box<dyn Transformer>),
+}
+
+impl Entry {
+    /// Opens a value that has this entry's prefix.
+    #[inline]
+    pub(crate) fn open(&self, mut stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        stored.skip(self.prefix.len());
+        match &self.backend {
+            Backend::Identity => Op::ready(Ok(Opened::new(stored))),
+            Backend::Local { cipher, .. } => Op::ready(cipher.open(stored, cx)),
+            Backend::Kms(kms) => kms.open(stored, cx),
+            Backend::Custom(custom) => custom.transform_from_storage(stored, cx),
+        }
+    }
+
+    /// Appends the prefix and the body.
+    #[inline]
+    pub(crate) fn seal(&self, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
+        match &self.backend {
+            Backend::Identity if plain.starts_with(ENCRYPTED.as_bytes()) => Op::ready(Err(
+                Error::invalid_input("the data starts \"k8s:enc:\", so it could never be read back"),
+            )),
+            Backend::Identity => {
+                out.extend_from_slice(plain);
+                Op::ready(Ok(out))
+            }
+            Backend::Local { cipher, random, .. } => {
+                self.start(plain, &mut out);
+                Op::ready(cipher.seal(plain, cx, random, &mut out).map(|()| out))
+            }
+            Backend::Kms(kms) => kms.seal(plain, cx, out),
+            Backend::Custom(custom) => {
+                let (start, prefix) = (out.len(), Arc::clone(&self.prefix));
+                self.start(plain, &mut out);
+                custom.append_to_storage(plain, cx, out).and_then(move |out| {
+                    let has_prefix =
+                        out.get(start..).is_some_and(|value| value.starts_with(prefix.as_bytes()));
+                    has_prefix
+                        .then_some(out)
+                        .ok_or_else(|| Error::invalid_input("`append_to_storage` dropped what `out` held"))
+                })
+            }
+        }
+    }
+
+    #[inline]
+    fn start(&self, plain: &[u8], out: &mut Vec<u8>) {
+        out.reserve(self.prefix.len() + plain.len() + cipher::MAX_OVERHEAD);
+        out.extend_from_slice(self.prefix.as_bytes());
+    }
+
+    pub(crate) fn refresh(&self) -> Option<Op<()>> {
+        match &self.backend {
+            Backend::Identity | Backend::Local { .. } => None,
+            Backend::Kms(kms) => Some(kms.refresh()),
+            Backend::Custom(custom) => Some(custom.refresh()),
+        }
+    }
+
+    pub(crate) fn check_health(&self) -> Option<Op<()>> {
+        match &self.backend {
+            Backend::Identity | Backend::Local { .. } => None,
+            Backend::Kms(kms) => Some(kms.check_health()),
+            Backend::Custom(custom) => Some(custom.check_health()),
+        }
+    }
+
+    pub(crate) fn key_name(&self) -> Option<&str> {
+        match &self.backend {
+            Backend::Local { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.backend {
+            Backend::Identity => f.write_str("identity"),
+            Backend::Local { algorithm, name, .. } => write!(f, "{} key {}", algorithm.name(), quoted(name)),
+            Backend::Kms(kms) => write!(f, "kms {} provider {}", kms.version(), quoted(kms.name())),
+            Backend::Custom(_) => write!(f, "provider {}", quoted(&*self.prefix)),
+        }
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

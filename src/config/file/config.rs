@@ -1,0 +1,181 @@
+//! A config that has passed validation, with the file that it came from.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use super::fields::{Field, Reader};
+use super::finding::{ConfigError, Finding};
+use super::index::Index;
+use super::model::Rule;
+use super::{decode, lint, syntax, validate, write};
+use crate::error::{Error, ErrorKind, Result};
+use crate::resource::Resource;
+use crate::support::escape::quoted;
+use crate::support::hash::sha256;
+use crate::value::Plaintext;
+
+/// The longest config file that is read: 4 MiB.
+pub const MAX_FILE_LEN: usize = 4 << 20;
+
+/// An `EncryptionConfiguration` that kube-apiserver would accept. Cheap to clone.
+///
+/// It is only data. A [`Registry`](super::Registry) turns it into chains.
+///
+/// ```
+/// use k8s_enc::config::{Config, ProviderConfig, Rule};
+/// use k8s_enc::{Key, Secret};
+///
+/// let key = Key::new("key1", Secret::generate()?);
+/// let providers = [ProviderConfig::AesGcm(vec![key]), ProviderConfig::Identity];
+/// let config = Config::new([Rule::new(["secrets"], providers)])?;
+/// assert_eq!(Config::parse(config.to_json())?.rules(), config.rules());
+///
+/// let error = Config::parse("apiVersion: v1\nkind: EncryptionConfig\nresources: []").unwrap_err();
+/// assert_eq!(error.to_string(), "line 3: resources: needs at least one item");
+/// # Ok::<(), k8s_enc::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Config(Arc<Inner>);
+
+struct Inner {
+    file: Plaintext,
+    hash: String,
+    rules: Vec<Rule>,
+    index: Index,
+    warnings: Vec<Finding>,
+}
+
+impl Config {
+    /// Validates rules made in code. The config's [`file`](Self::file) is their YAML.
+    ///
+    /// # Errors
+    ///
+    /// Every fault that kube-apiserver would find.
+    pub fn new(rules: impl IntoIterator<Item = Rule>) -> Result<Self, ConfigError> {
+        let forget_lines =
+            |findings: &mut [Finding]| findings.iter_mut().for_each(|finding| finding.line = None);
+        // Reading back what was written leaves one way in, and proves that the file says the same.
+        let mut parsed = Inner::parse(&write::yaml(&Vec::from_iter(rules)));
+        match &mut parsed {
+            Ok(inner) => forget_lines(&mut inner.warnings),
+            Err(error) => forget_lines(&mut error.0),
+        }
+        parsed.map(Arc::new).map(Self)
+    }
+
+    /// Parses and validates the bytes of a YAML or JSON file.
+    ///
+    /// # Errors
+    ///
+    /// Every fault that kube-apiserver would find, or the limit that the file is over.
+    pub fn parse(file: impl AsRef<[u8]>) -> Result<Self, ConfigError> {
+        Inner::parse(file.as_ref()).map(Arc::new).map(Self)
+    }
+
+    /// Reads, parses and validates a file.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](ErrorKind::InvalidConfig), with the path and the faults in its message.
+    /// Its source is the [`io::Error`] or the [`ConfigError`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(read(path)?).map_err(|error| at_path(path, error))
+    }
+
+    /// The items of the file's `resources` list.
+    pub fn rules(&self) -> &[Rule] {
+        &self.0.rules
+    }
+
+    /// What is valid but surely a mistake, such as `secret` for `secrets`, or identity first.
+    pub fn warnings(&self) -> &[Finding] {
+        &self.0.warnings
+    }
+
+    /// The file, byte for byte. **It holds the keys.**
+    pub fn file(&self) -> &[u8] {
+        &self.0.file
+    }
+
+    /// The hash of [`file`](Self::file) as kube-apiserver reports it: `sha256:` and hex.
+    pub fn hash(&self) -> &str {
+        &self.0.hash
+    }
+
+    /// The rules as YAML, without the file's comments or layout.
+    pub fn to_yaml(&self) -> Plaintext {
+        write::yaml(self.rules())
+    }
+
+    /// The rules as JSON.
+    pub fn to_json(&self) -> Plaintext {
+        write::json(self.rules())
+    }
+
+    /// The positions of the rules whose providers, joined, serve `resource`.
+    pub(crate) fn positions(&self, resource: Resource<'_>) -> &[usize] {
+        self.0.index.find(resource)
+    }
+
+    pub(in crate::config) fn all_positions(&self) -> impl Iterator<Item = &[usize]> {
+        self.0.index.all()
+    }
+
+    /// Applies the stricter rule that holds when the server reloads its file.
+    pub(crate) fn check_reloadable(&self) -> Result<(), ConfigError> {
+        let faults = validate::repeated_kms_names(self.rules(), true);
+        if faults.is_empty() { Ok(()) } else { Err(ConfigError(faults)) }
+    }
+}
+
+impl Inner {
+    fn parse(file: &[u8]) -> Result<Self, ConfigError> {
+        if file.len() > MAX_FILE_LEN {
+            let message = format_args!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
+            return Err(Finding::at_path("", message).into());
+        }
+        let mut reader = Reader::default();
+        let (rules, ignored) = syntax::parse(file, |root| decode::rules(&mut reader, &Field::root(root)))?;
+
+        let has_room = reader.has_room();
+        let mut faults = mem::take(&mut reader.faults);
+        if has_room {
+            let invalid = validate::faults(&rules).into_iter().filter(|fault| !reader.has_reported(fault));
+            faults.extend(invalid.map(|fault| reader.locate(fault)));
+        }
+        if !faults.is_empty() {
+            faults.sort_by_key(Finding::line);
+            return Err(ConfigError(faults));
+        }
+        let warnings =
+            lint::warnings(&rules).into_iter().map(|warning| reader.locate(warning)).chain(ignored).collect();
+        Ok(Self { file: file.into(), hash: sha256(file), index: Index::new(&rules), rules, warnings })
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("hash", &self.hash()).field("rules", &self.rules()).finish()
+    }
+}
+
+/// At most one byte over the limit, so that an endless file is refused too.
+pub(in crate::config) fn read(path: &Path) -> Result<Plaintext> {
+    // With all the room there from the start, growing leaves no copy of the keys behind.
+    let mut bytes = Vec::with_capacity(MAX_FILE_LEN + 2);
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes));
+    let bytes = Plaintext::from(bytes);
+    read.map(|_| bytes).map_err(|error: io::Error| at_path(path, error))
+}
+
+pub(in crate::config) fn at_path(
+    path: &Path,
+    error: impl std::error::Error + Send + Sync + 'static,
+) -> Error {
+    let path = quoted(path.as_os_str().as_encoded_bytes());
+    Error::new(ErrorKind::InvalidConfig, format_args!("config {path}: {error}")).with_source(error)
+}

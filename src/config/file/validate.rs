@@ -1,0 +1,122 @@
+//! kube-apiserver's rules for a config that is well formed.
+
+use std::collections::HashSet;
+
+use super::endpoint::Endpoint;
+use super::finding::{Finding, MAX_FAULTS};
+use super::model::{self, KmsConfig, ProviderConfig, Rule, resource_path};
+use crate::cipher::Algorithm;
+use crate::kms::{self, Version};
+use crate::resource::Resource;
+use crate::secret::Key;
+
+const EMPTY_LIST: &str = "needs at least one item";
+const MISSING: &str = "is required";
+
+pub(super) fn faults(rules: &[Rule]) -> Vec<Finding> {
+    let mut faults = Faults(Vec::new());
+    faults.unless(!rules.is_empty(), || "resources".into(), EMPTY_LIST);
+    let mut earlier = HashSet::new();
+    for (i, rule) in rules.iter().enumerate() {
+        faults.unless(!rule.resources.is_empty(), || format!("resources[{i}].resources"), EMPTY_LIST);
+        faults.unless(!rule.providers.is_empty(), || format!("resources[{i}].providers"), EMPTY_LIST);
+        faults.resources(i, rule, &mut earlier);
+    }
+    for (path, provider) in model::providers(rules) {
+        if let Some((algorithm, keys)) = provider.local() {
+            faults.keys(&path, algorithm, keys);
+        } else if let ProviderConfig::Kms(kms) = provider {
+            faults.kms(&path, kms);
+        }
+    }
+    faults.0.extend(repeated_kms_names(rules, false));
+    faults.0
+}
+
+/// A v2 name must be new. When the file is reloaded, every name must be.
+pub(super) fn repeated_kms_names(rules: &[Rule], reloading: bool) -> Vec<Finding> {
+    let mut names = HashSet::new();
+    let why = if reloading { "with reloading on" } else { "in v2" };
+    let repeats = model::providers(rules).filter(|(_, provider)| match provider {
+        ProviderConfig::Kms(kms) => !names.insert(&kms.name) && (reloading || kms.version != Version::V1),
+        _ => false,
+    });
+    let message = format!("repeats an earlier KMS provider's name, which is not allowed {why}");
+    repeats.map(|(path, _)| Finding::at_path(path + ".name", &message)).collect()
+}
+
+struct Faults(Vec<Finding>);
+
+impl Faults {
+    fn unless(&mut self, is_fine: bool, path: impl FnOnce() -> String, message: &str) {
+        if !is_fine && self.0.len() < MAX_FAULTS {
+            self.0.push(Finding::at_path(path(), message));
+        }
+    }
+
+    fn check<T>(&mut self, result: Result<T, impl AsRef<str>>, path: impl FnOnce() -> String) {
+        if let Err(message) = result {
+            self.unless(false, path, message.as_ref());
+        }
+    }
+
+    fn resources<'a>(&mut self, i: usize, rule: &'a Rule, earlier: &mut HashSet<Resource<'a>>) {
+        let listed: HashSet<_> = rule.resources.iter().map(|text| Resource::parse(text)).collect();
+        let mut seen = HashSet::new();
+        for (j, text) in rule.resources.iter().enumerate() {
+            let resource = Resource::parse(text);
+            let wildcards = resource.wildcards();
+            let verdict = if !seen.insert(resource) {
+                Err("is listed twice")
+            } else if wildcards.iter().any(|wildcard| *wildcard != resource && listed.contains(wildcard)) {
+                Err("overlaps a wildcard in the same list")
+            } else if wildcards.iter().any(|wildcard| earlier.contains(wildcard)) {
+                Err("is hidden by a wildcard in an earlier item; move it above that one")
+            } else {
+                Ok(())
+            };
+            self.check(resource_name(text).and(verdict), || resource_path(i, j));
+        }
+        earlier.extend(listed);
+    }
+
+    fn keys(&mut self, path: &str, algorithm: Algorithm, keys: &[Key]) {
+        self.unless(!keys.is_empty(), || format!("{path}.keys"), EMPTY_LIST);
+        for (i, key) in keys.iter().enumerate() {
+            self.unless(!key.name().is_empty(), || format!("{path}.keys[{i}].name"), MISSING);
+            let verdict = match key.secret().expose().len() {
+                0 => Err(MISSING.into()),
+                len => algorithm.check_key_len(len),
+            };
+            self.check(verdict, || format!("{path}.keys[{i}].secret"));
+        }
+    }
+
+    fn kms(&mut self, path: &str, kms: &KmsConfig) {
+        self.check(kms::check_name(&kms.name, kms.version), || format!("{path}.name"));
+        let endpoint = if kms.endpoint.is_empty() { Err(MISSING) } else { Endpoint::parse(&kms.endpoint) };
+        self.check(endpoint, || format!("{path}.endpoint"));
+        self.unless(!kms.timeout.is_zero(), || format!("{path}.timeout"), "must be positive");
+        let cache_size = match (kms.version, kms.cache_size) {
+            (Version::V1, Some(0)) => Err("must be positive, or negative to turn the cache off"),
+            (Version::V2, Some(_)) => Err("is not supported in v2"),
+            _ => Ok(()),
+        };
+        self.check(cache_size, || format!("{path}.cachesize"));
+    }
+}
+
+fn resource_name(text: &str) -> Result<(), &'static str> {
+    let Resource { name, group } = Resource::parse(text);
+    Err(match (text, group) {
+        _ if text.chars().any(|c| c.to_lowercase().ne([c])) => "must be in lower case",
+        ("*", _) => "write '*.' for the core group, or '*.*' for everything",
+        ("apiserveripinfo" | "serviceipallocations" | "servicenodeportallocations", _) => {
+            "is not a REST resource, so it cannot be encrypted"
+        }
+        (_, "events.k8s.io") => "events.k8s.io is stored with the core group; write events",
+        (_, "extensions") => "the extensions group has been removed",
+        (_, "*") if name != "*" => "one resource cannot be named across groups",
+        _ => return Ok(()),
+    })
+}

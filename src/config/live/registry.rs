@@ -1,0 +1,177 @@
+//! A config's chains, by resource.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::loader::Loader;
+use crate::chain::{Chain, Provider};
+use crate::config::file::{Config, KmsConfig, ProviderConfig};
+use crate::error::Result;
+use crate::kms::Kms;
+use crate::observe::Event;
+use crate::op::{self, Op};
+use crate::resource::Resource;
+use crate::support::random::Random;
+
+/// The chain for each resource under one [`Config`]. Cheap to clone.
+///
+/// ```
+/// use k8s_enc::Context;
+/// use k8s_enc::config::{Config, Registry};
+///
+/// let registry = Registry::new(Config::parse(
+///     "apiVersion: apiserver.config.k8s.io/v1
+/// kind: EncryptionConfiguration
+/// resources:
+///   - resources: ['*.apps']
+///     providers:
+///       - aesgcm: {keys: [{name: key1, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}",
+/// )?)?;
+/// let cx = Context::new("/registry/deployments/default/web");
+/// let stored = registry.chain("deployments.apps").transform_to_storage(b"{}", &cx).now()?;
+/// assert!(stored.starts_with(b"k8s:enc:aesgcm:v1:key1:"));
+/// # Ok::<(), k8s_enc::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    config: Config,
+    loader: Loader,
+    /// For each rule.
+    providers: Vec<Vec<Provider>>,
+    kms: Vec<Kms>,
+    /// The same providers, for a reload to take over.
+    kms_by_entry: HashMap<KmsConfig, Kms>,
+    /// By the positions of their rules. Built on first use, since joined rules can multiply.
+    chains: HashMap<Vec<usize>, OnceLock<Chain>>,
+    identity: Chain,
+}
+
+impl Loader {
+    /// Builds the chains of `config`. No KMS is called yet.
+    ///
+    /// # Errors
+    ///
+    /// The connector's error.
+    pub fn build(&self, config: Config) -> Result<Registry> {
+        let registry = self.build_after(None, config)?;
+        registry.announce();
+        Ok(registry)
+    }
+
+    /// KMS entries that `previous` also has keep their connection, seed and cache.
+    pub(crate) fn build_after(&self, previous: Option<&Registry>, config: Config) -> Result<Registry> {
+        let (mut all_kms, mut kms_by_entry) = (Vec::new(), HashMap::new());
+        let mut provider = |provider: &ProviderConfig| match (provider, provider.local()) {
+            (_, Some((algorithm, keys))) => Provider::local(algorithm, keys.iter().cloned(), &Random::System),
+            (ProviderConfig::Kms(entry), _) => {
+                let kept = previous.and_then(|previous| previous.0.kms_by_entry.get(entry));
+                let kms = kept.cloned().map_or_else(|| self.kms(entry), Ok)?;
+                all_kms.push(kms.clone());
+                kms_by_entry.insert(entry.clone(), kms.clone());
+                Ok(Provider::kms(kms))
+            }
+            _ => Ok(Provider::identity()),
+        };
+        let providers = config.rules().iter().map(|rule| rule.providers.iter().map(&mut provider).collect());
+        Ok(Registry(Arc::new(Inner {
+            providers: providers.collect::<Result<_>>()?,
+            kms: all_kms,
+            kms_by_entry,
+            chains: config.all_positions().map(|positions| (positions.to_vec(), OnceLock::new())).collect(),
+            identity: Chain::identity(),
+            loader: self.clone(),
+            config,
+        })))
+    }
+}
+
+impl Registry {
+    /// Builds the chains of a config that needs no KMS and no observer. For those, use a [`Loader`].
+    ///
+    /// # Errors
+    ///
+    /// Only if a cipher's library cannot set a key up, as when memory runs out.
+    pub fn new(config: Config) -> Result<Self> {
+        Loader::new().build(config)
+    }
+
+    /// [`Config::load`], then [`new`](Self::new).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Config::load`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Config::load(path)?)
+    }
+
+    /// The chain for `resource`, such as `secrets` or `deployments.apps`.
+    ///
+    /// The exact name counts first, then `*.group`, then `*.*`. **A resource that nothing covers
+    /// gets identity**, as in kube-apiserver, and so does a misspelt one.
+    pub fn chain(&self, resource: &str) -> Chain {
+        self.with_chain(resource, Chain::clone)
+    }
+
+    /// Lends the chain, which spares threads from sharing a reference count unless it is observed.
+    pub(crate) fn with_chain<T>(&self, resource: &str, call: impl FnOnce(&Chain) -> T) -> T {
+        let Inner { config, loader, providers, chains, identity, .. } = &*self.0;
+        let positions = config.positions(Resource::parse(resource));
+        let Some(chain) = chains.get(positions) else {
+            return call(identity);
+        };
+        let chain =
+            chain.get_or_init(|| Chain::of(positions.iter().flat_map(|&rule| &providers[rule]).cloned()));
+        if loader.hook.is_set() {
+            call(&chain.clone().hooked(resource, loader.hook.clone()))
+        } else {
+            call(chain)
+        }
+    }
+
+    /// The config that this was built from.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// The KMS providers, in the order of the file.
+    pub fn kms_providers(&self) -> &[Kms] {
+        &self.0.kms
+    }
+
+    /// Polls each KMS v2 plugin that is due: every 60 s, and every 10 s after a failure.
+    ///
+    /// Call it every second or so; it returns at once when nothing is due.
+    pub fn refresh(&self) -> Op<()> {
+        op::all(self.0.kms.iter().map(Kms::refresh))
+    }
+
+    /// Whether every KMS provider works. Use it for readiness, not liveness.
+    pub fn check_health(&self) -> Op<()> {
+        op::all(self.0.kms.iter().map(Kms::check_health))
+    }
+
+    /// Checks only the KMS providers that `previous` does not have.
+    pub(super) fn check_new_since(&self, previous: &Self) -> Op<()> {
+        let new =
+            self.0.kms_by_entry.iter().filter(|(entry, _)| !previous.0.kms_by_entry.contains_key(entry));
+        op::all(new.map(|(_, kms)| kms.check_health()))
+    }
+
+    pub(super) fn announce(&self) {
+        self.0.loader.hook.emit(Event::ConfigLoaded { hash: self.config().hash() });
+    }
+
+    pub(crate) fn loader(&self) -> &Loader {
+        &self.0.loader
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Registry").field(self.config()).finish()
+    }
+}

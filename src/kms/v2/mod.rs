@@ -1,0 +1,162 @@
+//! KMS v2: reading and writing under seeds.
+
+mod poller;
+mod seed;
+
+use std::sync::Arc;
+
+use self::poller::{Poller, uid};
+use self::seed::Seed;
+use super::cache::Cache;
+use super::options::Env;
+use super::probe::MaxAge;
+use super::service::{DynV2, Wrapped, method};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::envelope::{self, Source};
+use crate::observe::Direction;
+use crate::op::Op;
+use crate::value::{Context, Opened, Plaintext, Stored};
+
+/// For a caller that needs a seed now: a good answer that left none is no use.
+const NEEDED: MaxAge = MaxAge::HEALTH.only_bad();
+
+pub(super) struct V2 {
+    env: Arc<Env>,
+    service: Arc<dyn DynV2>,
+    seeds: Arc<Cache<Seed>>,
+    pub(super) poller: Arc<Poller>,
+}
+
+impl V2 {
+    pub(super) fn new(env: Arc<Env>, service: Arc<dyn DynV2>) -> Arc<Self> {
+        let seeds = Cache::new(env.clone(), Some(env.options.seed_lifetime));
+        let poller = Poller::new(env.clone(), service.clone(), seeds.clone());
+        Arc::new(Self { env, service, seeds, poller })
+    }
+
+    #[inline]
+    pub(super) fn open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        let current = self.poller.current();
+        let current = current.as_ref().map(|current| &*current.seed);
+        let Some(data) = envelope::leading_data(&body).filter(|_| self.can_read(current)) else {
+            return self.parse_and_open(body, cx);
+        };
+        if let Some(seed) = current.filter(|seed| seed.trailer == body[data.end..]) {
+            body.keep(data);
+            return Op::ready(self.open_under(seed, current, body, cx));
+        }
+        let end = data.end;
+        let hit = |seed: &Arc<Seed>, mut body: Stored<'_>| {
+            body.keep(data);
+            // The observer must not run under the cache's lock.
+            let observed = self.env.options.hook.is_set().then(|| Arc::clone(seed));
+            (open(seed, current, body, cx), observed)
+        };
+        match self.seeds.with(|body| &body[end..], body, hit) {
+            Ok((result, observed)) => {
+                observed.inspect(|seed| self.env.used(Direction::FromStorage, Some(&seed.key_id)));
+                Op::ready(result)
+            }
+            Err(body) => self.parse_and_open(body, cx),
+        }
+    }
+
+    /// For a seed that is not cached, or a message that is not in canonical form.
+    #[cold]
+    fn parse_and_open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        let Some((data, source)) = envelope::parse(&body) else {
+            return Op::ready(Err(Error::undecryptable()));
+        };
+        let trailer = source.encode();
+        let current = self.poller.seed();
+        let known =
+            current.clone().filter(|seed| seed.trailer == trailer).or_else(|| self.seeds.get(&trailer));
+        let can_read = self.can_read(current.as_deref());
+        let seed = match known {
+            Some(seed) if can_read => {
+                body.keep(data);
+                return Op::ready(self.open_under(&seed, current.as_deref(), body, cx));
+            }
+            Some(seed) => Op::ready(Ok(seed)),
+            None => Op::new(self.seeds.fetch(&trailer, self.unwrap(&source))),
+        };
+        // Without a key ID to compare with, a read could not say whether it is stale.
+        let status = if can_read { Op::ready(Ok(())) } else { self.poller.check(NEEDED) };
+        body.keep(data);
+        let (this, body, cx) = (Arc::clone(self), body.into_owned(), cx.to_buf());
+        Op::new(async move {
+            status.await?;
+            let seed = seed.await?;
+            let current = this.poller.seed();
+            if !this.can_read(current.as_deref()) {
+                return Err(no_seed());
+            }
+            this.open_under(&seed, current.as_deref(), body, &cx.as_context())
+        })
+    }
+
+    #[inline]
+    fn can_read(&self, current: Option<&Seed>) -> bool {
+        current.is_some() || self.env.options.decrypt_only
+    }
+
+    #[inline]
+    fn open_under(
+        &self,
+        seed: &Seed,
+        current: Option<&Seed>,
+        data: Stored<'_>,
+        cx: &Context<'_>,
+    ) -> Result<Opened> {
+        self.env.used(Direction::FromStorage, Some(&seed.key_id));
+        open(seed, current, data, cx)
+    }
+
+    fn unwrap(self: &Arc<Self>, source: &Source<'_>) -> impl Future<Output = Result<Seed>> + Send + use<> {
+        let (this, wrapped, source_type) =
+            (Arc::clone(self), Wrapped::from_source(source), source.source_type);
+        async move {
+            let secret = this.env.call(method::V2_DECRYPT, this.service.decrypt(&wrapped, &uid()?)).await?;
+            Seed::new(&wrapped.as_source(source_type), &secret)
+        }
+    }
+
+    #[inline]
+    pub(super) fn seal(self: &Arc<Self>, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
+        if let Some(sealed) = self.try_seal(plain, cx, &mut out) {
+            return Op::ready(sealed.map(|()| out));
+        }
+        let status = self.poller.check(NEEDED);
+        let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
+        Op::new(async move {
+            status.await?;
+            this.try_seal(&plain, &cx.as_context(), &mut out).ok_or_else(no_seed)??;
+            Ok(out)
+        })
+    }
+
+    /// `None` if there is no seed, or its time is up.
+    #[inline]
+    fn try_seal(&self, plain: &[u8], cx: &Context<'_>, out: &mut Vec<u8>) -> Option<Result<()>> {
+        let current = self.poller.current();
+        let seed = &current.as_ref().filter(|current| current.may_write(self.env.now()))?.seed;
+        self.env.used(Direction::ToStorage, Some(&seed.key_id));
+        Some(seed.seal(&self.env.prefix, plain, cx, &self.env.options.random, out))
+    }
+
+    pub(super) fn purge(&self) {
+        self.poller.purge();
+        self.seeds.clear();
+    }
+}
+
+#[inline]
+fn open(seed: &Seed, current: Option<&Seed>, data: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
+    let stale = seed.is_outdated() || current.is_some_and(|current| current.key_id != seed.key_id);
+    let data = seed.open(data, cx).ok_or_else(Error::undecryptable)?;
+    Ok(Opened::authenticated(data, stale))
+}
+
+fn no_seed() -> Error {
+    Error::new(ErrorKind::Unavailable, "the seed was purged or expired while the call waited")
+}

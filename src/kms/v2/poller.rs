@@ -1,0 +1,131 @@
+//! KMS v2: following the plugin's key ID, and holding the seed that writes.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use arc_swap::{ArcSwapOption, Guard};
+
+use super::seed::Seed;
+use crate::error::Result;
+use crate::format::envelope::{MAX_KEY_ID_LEN, SourceType};
+use crate::kms::cache::Cache;
+use crate::kms::options::{Env, bad_answer};
+use crate::kms::probe::{MaxAge, Probe};
+use crate::kms::service::{DynV2, Status, method};
+use crate::observe::Event;
+use crate::op::Op;
+use crate::secret::Secret;
+use crate::support::escape::quoted;
+use crate::support::random::Random;
+
+/// How long writes go on after the last good Status.
+const COAST: Duration = Duration::from_secs(3 * 60);
+
+pub(in crate::kms) struct Poller {
+    env: Arc<Env>,
+    service: Arc<dyn DynV2>,
+    seeds: Arc<Cache<Seed>>,
+    probe: Arc<Probe>,
+    version: OnceLock<String>,
+    current: ArcSwapOption<Current>,
+}
+
+/// What the last good Status left: a healthy answer, and a seed under the key ID that it named.
+pub(in crate::kms) struct Current {
+    pub(in crate::kms) seed: Arc<Seed>,
+    confirmed: Instant,
+}
+
+impl Current {
+    #[inline]
+    pub(in crate::kms) fn may_write(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.confirmed) <= COAST
+    }
+}
+
+impl Poller {
+    pub(in crate::kms) fn new(env: Arc<Env>, service: Arc<dyn DynV2>, seeds: Arc<Cache<Seed>>) -> Arc<Self> {
+        let probe = Probe::new(env.clone());
+        Arc::new(Self {
+            env,
+            service,
+            seeds,
+            probe,
+            version: OnceLock::new(),
+            current: ArcSwapOption::empty(),
+        })
+    }
+
+    /// A short loan, which takes no lock and writes to no shared memory.
+    #[inline]
+    pub(in crate::kms) fn current(&self) -> Guard<Option<Arc<Current>>> {
+        self.current.load()
+    }
+
+    pub(in crate::kms) fn seed(&self) -> Option<Arc<Seed>> {
+        self.current().as_ref().map(|current| Arc::clone(&current.seed))
+    }
+
+    pub(in crate::kms) fn check(self: &Arc<Self>, max_age: MaxAge) -> Op<()> {
+        self.probe.ask(max_age, Arc::clone(self).poll())
+    }
+
+    pub(in crate::kms) fn refresh(self: &Arc<Self>) -> Op<()> {
+        self.seeds.sweep();
+        self.check(MaxAge::POLL)
+    }
+
+    pub(in crate::kms) fn purge(&self) {
+        self.current.store(None);
+        self.probe.forget();
+    }
+
+    async fn poll(self: Arc<Self>) -> Result<()> {
+        let confirmed = self.env.now();
+        let status = self.env.call(method::V2_STATUS, self.service.status()).await?;
+        self.validate(&status)?;
+        let seed = match self.seed().filter(|seed| seed.key_id == status.key_id) {
+            Some(seed) => seed,
+            None => self.new_seed(&status.key_id).await?,
+        };
+        if let Some(outgoing) = self.seed().filter(|outgoing| !Arc::ptr_eq(outgoing, &seed)) {
+            self.seeds.insert(&outgoing.trailer, Arc::clone(&outgoing));
+        }
+        self.current.store(Some(Arc::new(Current { seed, confirmed })));
+        Ok(())
+    }
+
+    fn validate(&self, Status { version, healthz, key_id }: &Status) -> Result<()> {
+        let valid = (1..=MAX_KEY_ID_LEN).contains(&key_id.len());
+        self.env.emit(Event::KmsStatus { provider: &self.env.name, key_id, valid });
+        let fault = if healthz != "ok" {
+            format!("says {}", quoted(healthz))
+        } else if version != "v2" && version != "v2beta1" {
+            format!("has version {}, not v2 or v2beta1", quoted(version))
+        } else if self.version.get_or_init(|| version.clone()) != version {
+            format!("changed its version to {version}")
+        } else if !valid {
+            format!("has a key ID of {} bytes, not 1 to {MAX_KEY_ID_LEN}", key_id.len())
+        } else {
+            return Ok(());
+        };
+        Err(bad_answer(format_args!("Status {fault}")))
+    }
+
+    async fn new_seed(&self, key_id: &str) -> Result<Arc<Seed>> {
+        let secret = Secret::generate_from(&self.env.options.random)?;
+        let wrapped = self.env.call(method::V2_ENCRYPT, self.service.encrypt(&secret, &uid()?)).await?;
+        let source = wrapped.as_source(SourceType::Seed);
+        source.validate().map_err(|fault| bad_answer(format_args!("Encrypt: {fault}")))?;
+        if source.key_id != key_id {
+            let (used, named) = (quoted(source.key_id), quoted(key_id));
+            return Err(bad_answer(format_args!("Encrypt used key ID {used}, but Status names {named}")));
+        }
+        Seed::new(&source, &secret).map(Arc::new)
+    }
+}
+
+/// A fresh ID for one call.
+pub(in crate::kms) fn uid() -> Result<String> {
+    Ok(uuid::Builder::from_random_bytes(Random::System.array()?).as_uuid().to_string())
+}

@@ -1,0 +1,158 @@
+//! The client for KMS plugins: both APIs, over path and abstract unix sockets.
+//!
+//! ```no_run
+//! use k8s_enc::config::{KmsConfig, Loader};
+//! use k8s_enc::kms::{Kms, Version};
+//!
+//! // For every `kms` entry of a config file:
+//! let reloader = Loader::new().connector(k8s_enc::grpc::connect).watch("enc.yaml")?;
+//!
+//! // Or for a chain built in code:
+//! let entry = KmsConfig::new(Version::V2, "vault", "unix:///run/kms.sock");
+//! let kms = Kms::new(&entry.name, k8s_enc::grpc::connect(&entry)?)?;
+//! # Ok::<(), k8s_enc::Error>(())
+//! ```
+//!
+//! Calls run on one background thread that this crate starts, so they work under any executor and
+//! with [`Op::wait`](crate::Op::wait). That thread does not survive a `fork`.
+
+mod messages;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use tokio::time::{Instant, sleep};
+use tonic::transport::Uri;
+
+use self::messages::{Data, Empty, EncryptReply, StatusReply, V1Request, V2Request};
+use super::transport::{self, Connection, Dial, Limits, MAX_TIMEOUT, Stream};
+use crate::config::KmsConfig;
+use crate::config::file::endpoint::Endpoint;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kms::service::method;
+use crate::kms::{Service, Status, V1Service, V2Service, Version, Wrapped};
+use crate::secret::Secret;
+use crate::support::escape::quoted;
+use crate::value::Plaintext;
+
+const V1_VERSION_METHOD: &str = "/v1beta1.KeyManagementService/Version";
+const V1_VERSION: &str = "v1beta1";
+const REDIAL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_REPLY_LEN: usize = 4 << 20;
+
+/// A service that calls the plugin at `entry`'s endpoint.
+///
+/// The socket need not exist yet. Each call redials a missing or refusing one until `entry`'s
+/// timeout, and then fails as [`Unavailable`](ErrorKind::Unavailable).
+///
+/// # Errors
+///
+/// [`InvalidInput`](ErrorKind::InvalidInput) if the endpoint is not a `unix:` URL.
+pub fn connect(entry: &KmsConfig) -> Result<Service> {
+    let name = format!("endpoint {}", quoted(&entry.endpoint));
+    let endpoint =
+        Endpoint::parse(&entry.endpoint).map_err(|why| Error::invalid_input(format_args!("{name} {why}")))?;
+    // Some servers reset a stream whose authority is the socket's path.
+    let connection = Arc::new(Connection::new(Uri::from_static("http://localhost"), endpoint));
+    let plugin =
+        Plugin { name, connection, timeout: entry.timeout.min(MAX_TIMEOUT), is_v1: AtomicBool::new(false) };
+    Ok(match entry.version {
+        Version::V1 => Service::v1(plugin),
+        Version::V2 => Service::v2(plugin),
+    })
+}
+
+impl Dial for Endpoint {
+    async fn dial(&self) -> io::Result<Box<dyn Stream>> {
+        transport::dial_unix(&self.address).await
+    }
+}
+
+struct Plugin {
+    name: String,
+    connection: Arc<Connection<Endpoint>>,
+    timeout: Duration,
+    /// Whether Version has answered `v1beta1`.
+    is_v1: AtomicBool,
+}
+
+impl Plugin {
+    async fn call<In, Out>(&self, method: &'static str, request: In) -> Result<Out>
+    where
+        In: Message + Clone + 'static,
+        Out: Message + Default + 'static,
+    {
+        let (connection, deadline) = (Arc::clone(&self.connection), Instant::now() + self.timeout);
+        let left = move || deadline.saturating_duration_since(Instant::now());
+        let call = transport::run(async move {
+            loop {
+                match connection
+                    .call(method, request.clone(), Limits { timeout: left(), reply_len: MAX_REPLY_LEN })
+                    .await
+                {
+                    Err(status) if transport::is_disconnected(&status) && left() > 2 * REDIAL_INTERVAL => {
+                        sleep(REDIAL_INTERVAL).await;
+                    }
+                    result => return result.map_err(|status| transport::to_error(&status)),
+                }
+            }
+        });
+        call.await.map_err(|error| error.context(&self.name))
+    }
+
+    async fn call_v1(&self, method: &'static str, data: Bytes) -> Result<Bytes> {
+        let request = |data| V1Request { version: V1_VERSION.into(), data };
+        if !self.is_v1.load(Ordering::Relaxed) {
+            let V1Request { version, .. } = self.call(V1_VERSION_METHOD, request(Bytes::new())).await?;
+            if version != V1_VERSION {
+                let message =
+                    format_args!("{} has version {}, not {V1_VERSION}", self.name, quoted(&version));
+                return Err(Error::new(ErrorKind::Rejected, message));
+            }
+            self.is_v1.store(true, Ordering::Relaxed);
+        }
+        self.call(method, request(data)).await.map(|Data { data }| data)
+    }
+}
+
+impl V1Service for Plugin {
+    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+        self.call_v1(method::V1_ENCRYPT, wiped(key)).await.map(Vec::from)
+    }
+
+    async fn decrypt(&self, ciphertext: &[u8]) -> Result<Secret> {
+        self.call_v1(method::V1_DECRYPT, Bytes::copy_from_slice(ciphertext)).await.map(into_secret)
+    }
+}
+
+impl V2Service for Plugin {
+    async fn status(&self) -> Result<Status> {
+        let StatusReply { version, healthz, key_id } = self.call(method::V2_STATUS, Empty {}).await?;
+        Ok(Status { version, healthz, key_id })
+    }
+
+    async fn encrypt(&self, seed: &Secret, uid: &str) -> Result<Wrapped> {
+        let request = V2Request { data: wiped(seed), uid: uid.into(), ..V2Request::default() };
+        let EncryptReply { ciphertext, key_id, annotations } = self.call(method::V2_ENCRYPT, request).await?;
+        Ok(Wrapped { key_id, ciphertext, annotations })
+    }
+
+    async fn decrypt(&self, wrapped: &Wrapped, uid: &str) -> Result<Secret> {
+        let Wrapped { key_id, ciphertext, annotations } = wrapped.clone();
+        let request = V2Request { data: ciphertext.into(), uid: uid.into(), key_id, annotations };
+        self.call(method::V2_DECRYPT, request).await.map(|Data { data }| into_secret(data))
+    }
+}
+
+fn wiped(secret: &Secret) -> Bytes {
+    Plaintext::from(secret.expose()).into_bytes()
+}
+
+/// Also wipes the decoded reply, if nothing else holds it.
+fn into_secret(data: Bytes) -> Secret {
+    Plaintext::from(crate::value::Stored::from(data))[..].into()
+}

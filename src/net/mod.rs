@@ -1,0 +1,8 @@
+//! Everything that speaks gRPC: the transport, and the KMS and etcd protocols on top of it.
+
+mod transport;
+
+#[cfg(feature = "etcd")]
+pub mod etcd;
+#[cfg(feature = "grpc")]
+pub mod grpc;

@@ -1,0 +1,173 @@
+//! Unary gRPC calls, for the KMS and etcd clients.
+//!
+//! They run on one thread of this crate's own, started on first use. So they work from any executor
+//! or from none, and a connection does not die with the runtime that first used it.
+
+use std::error::Error as _;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+use std::{future, io, thread};
+
+use hyper_util::rt::TokioIo;
+use prost::Message;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::runtime::{self, Handle};
+use tokio::task::AbortHandle;
+use tonic::client::Grpc;
+use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::{Code, Request, Status};
+use tonic_prost::ProstCodec;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::support::escape::Escaped;
+use crate::support::sync::locked;
+
+static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    thread::Builder::new().name("k8s-enc".into()).spawn(move || runtime.block_on(future::pending::<()>()))?;
+    Ok(handle)
+});
+
+/// Runs `work` on the transport's thread, and stops it if the caller gives up.
+pub(crate) async fn run<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    struct AbortOnDrop(AbortHandle);
+
+    impl Drop for AbortOnDrop {
+        fn drop(&mut self) {
+            self.0.abort();
+        }
+    }
+
+    let unavailable = |error: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::Unavailable, format_args!("the gRPC thread failed: {error}"))
+    };
+    let task = RUNTIME.as_ref().map_err(|error| unavailable(error))?.spawn(work);
+    let _abort = AbortOnDrop(task.abort_handle());
+    task.await.map_err(|error| unavailable(&error))?
+}
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Opens a connection to one server.
+pub(crate) trait Dial: Send + Sync + 'static {
+    fn dial(&self) -> impl Future<Output = io::Result<Box<dyn Stream>>> + Send;
+}
+
+/// Connects to a file's path, or to `@` and an abstract name.
+#[cfg(unix)]
+pub(crate) async fn dial_unix(address: &[u8]) -> io::Result<Box<dyn Stream>> {
+    use std::os::unix::ffi::OsStrExt;
+
+    let address = address.strip_prefix(b"@").map_or_else(|| address.to_vec(), |name| [b"\0", name].concat());
+    Ok(Box::new(tokio::net::UnixStream::connect(std::ffi::OsStr::from_bytes(&address)).await?))
+}
+
+#[cfg(not(unix))]
+pub(crate) async fn dial_unix(_: &[u8]) -> io::Result<Box<dyn Stream>> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "this system has no unix sockets"))
+}
+
+/// A connection that is made when it is needed, and again when it breaks. Use it within [`run`].
+pub(crate) struct Connection<D> {
+    origin: Uri,
+    dialer: Arc<D>,
+    channel: Mutex<Option<Channel>>,
+}
+
+impl<D: Dial> Connection<D> {
+    pub(crate) fn new(origin: Uri, dialer: D) -> Self {
+        Self { origin, dialer: Arc::new(dialer), channel: Mutex::new(None) }
+    }
+
+    /// Makes one attempt.
+    pub(crate) async fn call<In, Out>(
+        &self,
+        method: &'static str,
+        message: In,
+        limits: Limits,
+    ) -> Result<Out, Status>
+    where
+        In: Message + 'static,
+        Out: Message + Default + 'static,
+    {
+        let mut client = Grpc::new(self.channel()).max_decoding_message_size(limits.reply_len);
+        let mut request = Request::new(message);
+        request.set_timeout(limits.timeout);
+        let call = async {
+            client.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            let path = method.try_into().map_err(|_| Status::internal("bad method name"))?;
+            client.unary(request, path, ProstCodec::default()).await
+        };
+        let started = tokio::time::Instant::now();
+        match tokio::time::timeout(limits.timeout, call).await {
+            Ok(Ok(reply)) => Ok(reply.into_inner()),
+            Ok(Err(status)) if started.elapsed() < limits.timeout => Err(status),
+            _ => {
+                // The server may be stuck for good, with a successor at its address.
+                *locked(self.channel.lock()) = None;
+                Err(Status::deadline_exceeded("no answer within the deadline"))
+            }
+        }
+    }
+
+    fn channel(&self) -> Channel {
+        let connect = || {
+            let dialer = Arc::clone(&self.dialer);
+            let connector = tower::service_fn(move |_: Uri| {
+                let dialer = Arc::clone(&dialer);
+                async move { dialer.dial().await.map(TokioIo::new) }
+            });
+            Endpoint::from(self.origin.clone()).connect_with_connector_lazy(connector)
+        };
+        locked(self.channel.lock()).get_or_insert_with(connect).clone()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) timeout: Duration,
+    pub(crate) reply_len: usize,
+}
+
+/// gRPC cannot send a much longer deadline, and no caller means one.
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Whether the connection failed, as opposed to the server answering with an error.
+pub(crate) fn is_disconnected(status: &Status) -> bool {
+    status.source().is_some()
+}
+
+/// Servers report most failures, outages too, as `Unknown` or `Internal`. Those may pass, so only
+/// the codes that surely will not are [`Rejected`](ErrorKind::Rejected).
+pub(crate) fn to_error(status: &Status) -> Error {
+    use ErrorKind::{Rejected, Unavailable};
+
+    let (name, kind) = match status.code() {
+        _ if is_disconnected(status) => ("Unavailable", Unavailable),
+        Code::Unavailable => ("Unavailable", Unavailable),
+        Code::Ok | Code::Unknown => ("Unknown", Unavailable),
+        Code::Cancelled => ("Canceled", Unavailable),
+        Code::DeadlineExceeded => ("DeadlineExceeded", Unavailable),
+        Code::ResourceExhausted => ("ResourceExhausted", Unavailable),
+        Code::Aborted => ("Aborted", Unavailable),
+        Code::Internal => ("Internal", Unavailable),
+        Code::InvalidArgument => ("InvalidArgument", Rejected),
+        Code::NotFound => ("NotFound", Rejected),
+        Code::AlreadyExists => ("AlreadyExists", Rejected),
+        Code::PermissionDenied => ("PermissionDenied", Rejected),
+        Code::FailedPrecondition => ("FailedPrecondition", Rejected),
+        Code::OutOfRange => ("OutOfRange", Rejected),
+        Code::Unimplemented => ("Unimplemented", Rejected),
+        Code::DataLoss => ("DataLoss", Rejected),
+        Code::Unauthenticated => ("Unauthenticated", Rejected),
+    };
+    let cause =
+        std::iter::successors(status.source(), |&error| error.source()).last().map(ToString::to_string);
+    let message = cause.as_deref().unwrap_or(status.message());
+    Error::new(kind, format_args!("{name}: {}", Escaped(message.as_bytes()))).with_grpc_code(name)
+}

@@ -1,0 +1,112 @@
+//! What a rewrite or a verification found.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// So that memory stays flat. The counts are always whole.
+const MAX_LISTED: usize = 1000;
+
+/// What became of the keys in scope.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Objects that open and are not stale.
+    pub current: u64,
+    /// Values that open, are stale, and were left so by a verification or a dry run.
+    pub stale: u64,
+    /// Objects that were rewritten.
+    pub rewritten: u64,
+    /// Objects that someone deleted before they could be rewritten.
+    pub deleted: u64,
+    /// Keys of the API server's own, which are never encrypted.
+    pub internal: u64,
+    /// Keys that the layout does not know, and that are no problem. They were left alone.
+    pub unmapped: u64,
+    /// The first 1,000 of those keys. Escape them before you print them.
+    pub unmapped_keys: Vec<Bytes>,
+    /// Values that could not be read or rewritten. They were left alone.
+    pub failed: u64,
+    /// The first 1,000 of those. [`Scan::on_problem`](super::Scan::on_problem) is told of all.
+    pub problems: Vec<Problem>,
+    /// How many of the values counted above belong to a resource.
+    pub(super) objects: u64,
+}
+
+/// A value that was left as it is, and why. `Display` names the key, escaped.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The etcd key.
+    pub key: Bytes,
+    /// The cause.
+    pub error: Error,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+/// What became of one key.
+pub(super) enum Outcome {
+    OutOfScope,
+    Current,
+    Stale,
+    Rewritten,
+    Deleted,
+    Internal,
+    Unmapped { stale: bool },
+    Failed(Error),
+}
+
+impl Summary {
+    pub(super) fn add(&mut self, key: Bytes, outcome: Outcome) {
+        if matches!(outcome, Outcome::Current | Outcome::Stale | Outcome::Rewritten | Outcome::Deleted) {
+            self.objects += 1;
+        }
+        match outcome {
+            Outcome::OutOfScope => {}
+            Outcome::Current => self.current += 1,
+            Outcome::Stale => self.stale += 1,
+            Outcome::Rewritten => self.rewritten += 1,
+            Outcome::Deleted => self.deleted += 1,
+            Outcome::Internal => self.internal += 1,
+            Outcome::Unmapped { stale } => {
+                self.stale += u64::from(stale);
+                self.unmapped += 1;
+                list(&mut self.unmapped_keys, key);
+            }
+            Outcome::Failed(error) => {
+                self.failed += 1;
+                list(&mut self.problems, Problem { key, error });
+            }
+        }
+    }
+
+    /// Fails if there was a problem, or if nothing was seen: a wrong root or a shim that does not
+    /// serve the range looks just like an empty store.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.problems.first() {
+            Some(first) if self.failed == 1 => Err(incomplete(format_args!("1 value failed: {first}"))),
+            Some(first) => Err(incomplete(format_args!("{} values failed; the first: {first}", self.failed))),
+            None if self.objects == 0 => {
+                Err(incomplete("the scan saw no object; check the endpoint, the layout's root and the scope"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn list<T>(listed: &mut Vec<T>, item: T) {
+    if listed.len() < MAX_LISTED {
+        listed.push(item);
+    }
+}
+
+pub(in crate::rotation) fn incomplete(why: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Incomplete, why)
+}

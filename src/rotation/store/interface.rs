@@ -1,0 +1,114 @@
+//! What a rotation needs from etcd, or from whatever stands in for it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::support::escape::quoted;
+
+/// An ordered key-value store with compare-and-swap. Write the methods as `async fn`.
+///
+/// A store keeps its own deadlines and retries. Any error ends the job that called it, except that
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) from [`swap`](Self::swap), as for a value that
+/// has grown too large, is listed as that value's problem.
+///
+/// To choose a store at run time, implement this for an enum: it cannot stand behind `dyn`.
+pub trait Store: Send + Sync {
+    /// The next records under `prefix`, in key order, as they are now.
+    ///
+    /// `prefix` ends in `/`. With `after`, start at the first key greater than it. Return at most
+    /// `limit` records, and fewer if they are large, but at least one if there is one.
+    fn range(
+        &self,
+        prefix: &str,
+        after: Option<&[u8]>,
+        limit: usize,
+    ) -> impl Future<Output = Result<Page>> + Send;
+
+    /// If `old`'s key still has `old`'s revision, gives it `value` and keeps its lease. Atomic.
+    fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send;
+}
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<S: Store> Store for $pointer {
+            fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> impl Future<Output = Result<Page>> + Send {
+                (**self).range(prefix, after, limit)
+            }
+
+            fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
+                (**self).swap(old, value)
+            }
+        }
+    )*};
+}
+
+forward!(&S, Box<S>, Arc<S>);
+
+/// A key and its stored value.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// The full etcd key.
+    pub key: Bytes,
+    /// The stored bytes.
+    pub value: Bytes,
+    /// The revision of the last write to this key.
+    pub mod_revision: i64,
+    /// The lease's ID, or 0 for none.
+    pub lease: i64,
+}
+
+impl Record {
+    /// A record with no lease.
+    pub fn new(key: impl Into<Bytes>, value: impl Into<Bytes>, mod_revision: i64) -> Self {
+        Self { key: key.into(), value: value.into(), mod_revision, lease: 0 }
+    }
+}
+
+/// The value may be plaintext, so only its length is shown.
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("key", &quoted(&self.key))
+            .field("value_len", &self.value.len())
+            .field("mod_revision", &self.mod_revision)
+            .field("lease", &self.lease)
+            .finish()
+    }
+}
+
+/// The result of [`Store::range`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Page {
+    /// In key order.
+    pub records: Vec<Record>,
+    /// Whether the prefix has more keys after these.
+    pub more: bool,
+    /// The store's revision when it was read. It never goes down.
+    pub revision: i64,
+    /// How many keys the prefix has from this page's first on, if known. Only progress uses it.
+    pub remaining: Option<u64>,
+}
+
+impl Page {
+    /// A page that does not know how many keys remain.
+    pub fn new(records: Vec<Record>, more: bool, revision: i64) -> Self {
+        Self { records, more, revision, remaining: None }
+    }
+}
+
+/// The result of [`Store::swap`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Swap {
+    /// The value was written.
+    Done,
+    /// Nothing was written, because the key now holds this.
+    Conflict(Record),
+    /// Nothing was written, because the key is gone.
+    Deleted,
+}

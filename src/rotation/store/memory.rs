@@ -1,0 +1,96 @@
+//! A store in memory.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::sync::Mutex;
+
+use bytes::Bytes;
+
+use super::interface::{Page, Record, Store, Swap};
+use crate::error::Result;
+use crate::support::sync::locked;
+
+/// A [`Store`] in memory with etcd's revisions, for tests and for the contents of a backup.
+#[derive(Default)]
+pub struct MemoryStore(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    records: BTreeMap<Bytes, Record>,
+    revision: i64,
+}
+
+impl State {
+    fn put(&mut self, key: Bytes, value: Bytes, lease: i64) {
+        self.revision += 1;
+        self.records.insert(key.clone(), Record { key, value, mod_revision: self.revision, lease });
+    }
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes a value with no lease.
+    pub fn put(&self, key: impl Into<Bytes>, value: impl Into<Bytes>) {
+        self.put_with_lease(key, value, 0);
+    }
+
+    /// Writes a value with a lease, which is only a number here and never expires.
+    pub fn put_with_lease(&self, key: impl Into<Bytes>, value: impl Into<Bytes>, lease: i64) {
+        locked(self.0.lock()).put(key.into(), value.into(), lease);
+    }
+
+    /// The record at `key`.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Record> {
+        locked(self.0.lock()).records.get(key.as_ref()).cloned()
+    }
+
+    /// Removes the record at `key`, and gives it.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Option<Record> {
+        let mut state = locked(self.0.lock());
+        state.records.remove(key.as_ref()).inspect(|_| state.revision += 1)
+    }
+
+    /// Every record, in key order.
+    pub fn records(&self) -> Vec<Record> {
+        locked(self.0.lock()).records.values().cloned().collect()
+    }
+}
+
+impl Store for MemoryStore {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        let state = locked(self.0.lock());
+        let start = after.map_or(Included(prefix.as_bytes()), Excluded);
+        let from_start = state.records.range::<[u8], _>((start, Unbounded)).map(|(_, record)| record);
+        let mut rest = from_start.take_while(|record| record.key.starts_with(prefix.as_bytes()));
+        let remaining = after.is_none().then(|| rest.clone().count() as u64);
+        let records = rest.by_ref().take(limit).cloned().collect();
+        Ok(Page { records, more: rest.next().is_some(), revision: state.revision, remaining })
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        let mut state = locked(self.0.lock());
+        Ok(match state.records.get(&old.key) {
+            None => Swap::Deleted,
+            Some(current) if current.mod_revision != old.mod_revision => Swap::Conflict(current.clone()),
+            Some(_) => {
+                state.put(old.key.clone(), value, old.lease);
+                Swap::Done
+            }
+        })
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = locked(self.0.lock());
+        f.debug_struct("MemoryStore")
+            .field("len", &state.records.len())
+            .field("revision", &state.revision)
+            .finish()
+    }
+}

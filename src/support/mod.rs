@@ -1,0 +1,12 @@
+//! Helpers that know nothing of Kubernetes, and import nothing else from this crate.
+
+#[cfg(feature = "config")]
+pub(crate) mod base64;
+#[cfg(feature = "config")]
+pub(crate) mod buffer;
+pub(crate) mod clock;
+pub(crate) mod escape;
+#[cfg(any(feature = "config", feature = "metrics"))]
+pub(crate) mod hash;
+pub(crate) mod random;
+pub(crate) mod sync;

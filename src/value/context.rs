@@ -1,0 +1,57 @@
+//! What a value is bound to.
+
+use std::fmt;
+
+use crate::support::escape::quoted;
+
+/// The full etcd key of a value, such as `/registry/secrets/default/db`.
+///
+/// aesgcm and KMS authenticate it, so a value opens only under the key that it was written for.
+/// There is no `From` or `Default`, so that data and key cannot be swapped by accident.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    key: &'a [u8],
+}
+
+impl<'a> Context<'a> {
+    /// The context of the value at `etcd_key`.
+    pub fn new(etcd_key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { key: etcd_key.as_ref() }
+    }
+
+    /// The etcd key.
+    #[inline]
+    pub fn key(&self) -> &'a [u8] {
+        self.key
+    }
+
+    /// A copy that a future can hold.
+    pub fn to_buf(&self) -> ContextBuf {
+        ContextBuf { key: self.key.into() }
+    }
+}
+
+/// An owned [`Context`], for a transformer that needs it after an `await`.
+#[derive(Clone)]
+pub struct ContextBuf {
+    key: Box<[u8]>,
+}
+
+impl ContextBuf {
+    /// Borrows this as the [`Context`] that it was made from.
+    pub fn as_context(&self) -> Context<'_> {
+        Context { key: &self.key }
+    }
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&quoted(self.key)).finish()
+    }
+}
+
+impl fmt::Debug for ContextBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_context().fmt(f)
+    }
+}
