@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::best_match::BestMatch;
 use super::provider::Entry;
 use super::selector::{Matches, Selector};
-use super::tally::Tally;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::header::{ENCRYPTED, Header};
 use crate::observe::{Direction, Event, Hook, Stopwatch};
@@ -65,17 +65,17 @@ impl Dispatch {
     /// Entries borrow the value, as a failed open may ruin it. Only the last may have the buffer.
     #[cold]
     fn read_with_each(&self, positions: Vec<usize>, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        let (mut positions, mut tally) = (positions.into_iter(), Tally::default());
+        let (mut positions, mut best) = (positions.into_iter(), BestMatch::default());
         let waiting = loop {
             let Some(position) = positions.next() else {
-                return Op::ready(tally.finish());
+                return Op::ready(best.finish());
             };
             if positions.len() == 0 {
                 let last = self.read_with(position, stored, cx);
-                return last.then(move |result| tally.add(result).map_or_else(|| tally.finish(), Ok));
+                return last.then(move |result| best.add(result).map_or_else(|| best.finish(), Ok));
             }
             match self.read_with(position, (&stored).into(), cx).into_state() {
-                State::Ready(result) => match tally.add(result) {
+                State::Ready(result) => match best.add(result) {
                     Some(opened) => return Op::ready(Ok(opened)),
                     None => continue,
                 },
@@ -86,12 +86,12 @@ impl Dispatch {
         Op::new(async move {
             let mut result = waiting.await;
             loop {
-                match (tally.add(result), positions.next()) {
+                match (best.add(result), positions.next()) {
                     (Some(opened), _) => return Ok(opened),
                     (None, Some(next)) => {
                         result = this.read_with(next, (&stored).into(), &cx.as_context()).await
                     }
-                    (None, None) => return tally.finish(),
+                    (None, None) => return best.finish(),
                 }
             }
         })
@@ -129,10 +129,11 @@ impl Dispatch {
         check: impl Check<T>,
     ) -> Op<T> {
         // The usual case leaves the result where it is, which saves about 10 ns of copying.
-        if self.hook.is_set() || op.success_mut().is_none_or(|value| check(value).is_err()) {
-            op = self.conclude_in_full(attempt, op, cx, check);
-        }
-        op
+        let is_done = match op.success_mut() {
+            Some(value) if !self.hook.is_set() => check(value).is_ok(),
+            _ => false,
+        };
+        if is_done { op } else { self.conclude_in_full(attempt, op, cx, check) }
     }
 
     #[inline(never)]

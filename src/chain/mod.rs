@@ -1,9 +1,9 @@
 //! Providers in order.
 
+mod best_match;
 mod dispatch;
 mod provider;
 mod selector;
-mod tally;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};

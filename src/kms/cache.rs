@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::sync::ShardedLock;
 
+use super::common::Common;
 use super::flight::{Flight, Flights};
-use super::options::Env;
 use crate::error::Result;
 use crate::observe::Event;
 use crate::support::sync::locked;
@@ -16,7 +16,7 @@ use crate::support::sync::locked;
 /// Readers lock a shard of their own thread's, so they share no cache line and never exclude each
 /// other. That rules out LRU order, so eviction gives each entry a second chance instead.
 pub(super) struct Cache<V> {
-    env: Arc<Env>,
+    common: Arc<Common>,
     /// Seeds expire; KMS v1's data keys do not.
     lifetime: Option<Duration>,
     table: ShardedLock<Table<V>>,
@@ -36,9 +36,9 @@ struct Slot<V> {
 }
 
 impl<V: Send + Sync + 'static> Cache<V> {
-    pub(super) fn new(env: Arc<Env>, lifetime: Option<Duration>) -> Arc<Self> {
+    pub(super) fn new(common: Arc<Common>, lifetime: Option<Duration>) -> Arc<Self> {
         let table = ShardedLock::new(Table { slots: HashMap::new(), queue: VecDeque::new() });
-        Arc::new(Self { env, lifetime, table, flights: Flights::new() })
+        Arc::new(Self { common, lifetime, table, flights: Flights::new() })
     }
 
     /// Runs `hit` on the value under `key`, or hands `input` back. `hit` must not use the cache.
@@ -71,7 +71,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         key: &[u8],
         unwrap: impl Future<Output = Result<V>> + Send + 'static,
     ) -> Flight<Arc<V>> {
-        self.env.emit(Event::KmsCacheMissed { provider: &self.env.name });
+        self.common.emit(Event::KmsCacheMissed { provider: &self.common.name });
         let (this, owned_key) = (Arc::clone(self), key.to_vec());
         self.flights.join(key, async move {
             // An earlier call may have landed between the miss and now.
@@ -85,11 +85,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
     }
 
     pub(super) fn insert(&self, key: &[u8], value: Arc<V>) {
-        let capacity = self.env.options.cache_size;
+        let capacity = self.common.options.cache_size;
         if capacity == 0 {
             return;
         }
-        let slot = Slot { value, added: self.env.now(), used: AtomicBool::new(false) };
+        let slot = Slot { value, added: self.common.now(), used: AtomicBool::new(false) };
         self.change(|table| {
             if !table.slots.contains_key(key) {
                 table.shrink_to(capacity - 1);
@@ -122,14 +122,15 @@ impl<V: Send + Sync + 'static> Cache<V> {
         change(&mut table);
         let len = table.slots.len();
         drop(table);
-        let Env { name, options, .. } = &*self.env;
+        let Common { name, options, .. } = &*self.common;
         let seeds = self.lifetime.is_some();
-        self.env.emit(Event::KmsCacheChanged { provider: name, seeds, len, capacity: options.cache_size });
+        self.common.emit(Event::KmsCacheChanged { provider: name, seeds, len, capacity: options.cache_size });
     }
 
     #[inline]
     fn is_live(&self, slot: &Slot<V>) -> bool {
-        self.lifetime.is_none_or(|lifetime| self.env.now().saturating_duration_since(slot.added) < lifetime)
+        self.lifetime
+            .is_none_or(|lifetime| self.common.now().saturating_duration_since(slot.added) < lifetime)
     }
 }
 
@@ -138,7 +139,8 @@ impl<V> Table<V> {
         while self.slots.len() > len
             && let Some(key) = self.queue.pop_front()
         {
-            if self.slots.get(&key).is_some_and(|slot| slot.used.swap(false, Ordering::Relaxed)) {
+            let was_used = self.slots.get(&key).is_some_and(|slot| slot.used.swap(false, Ordering::Relaxed));
+            if was_used {
                 self.queue.push_back(key);
             } else {
                 self.slots.remove(&key);

@@ -18,10 +18,10 @@ type Call<T> = BoxFuture<'static, Result<T>>;
 /// The calls under way, by key. A result is forgotten as soon as it is there.
 pub(super) struct Flights<T>(Arc<Table<T>>);
 
-type Table<T> = Mutex<HashMap<Vec<u8>, (WeakShared<Call<T>>, Bell)>>;
+type Table<T> = Mutex<HashMap<Vec<u8>, (WeakShared<Call<T>>, WakeAll)>>;
 
 /// Wakes every waiter of one call. Its address also tells that call from a later one.
-type Bell = Arc<AtomicWaker>;
+type WakeAll = Arc<AtomicWaker>;
 
 impl<T: Clone + Send + Sync + 'static> Flights<T> {
     pub(super) fn new() -> Self {
@@ -35,31 +35,32 @@ impl<T: Clone + Send + Sync + 'static> Flights<T> {
         call: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Flight<T> {
         let mut table = locked(self.0.lock());
-        if let Some((call, bell)) =
-            table.get(key).and_then(|(call, bell)| Some((call.upgrade()?, bell.clone())))
+        if let Some((call, wake_all)) =
+            table.get(key).and_then(|(call, wake_all)| Some((call.upgrade()?, wake_all.clone())))
         {
-            return Flight { call, bell, is_waiting: false };
+            return Flight { call, wake_all, is_waiting: false };
         }
-        let bell = Bell::default();
-        let landing = Landing { table: Arc::clone(&self.0), key: key.to_vec(), bell: bell.clone() };
+        let wake_all = WakeAll::default();
+        let entry =
+            RemoveOnDrop { table: Arc::clone(&self.0), key: key.to_vec(), wake_all: wake_all.clone() };
         let call = async move {
-            let (landing, mut call) = (landing, pin!(call));
+            let (entry, mut call) = (entry, pin!(call));
             poll_fn(|cx| {
-                landing.bell.register(cx.waker());
+                entry.wake_all.register(cx.waker());
                 call.as_mut().poll(cx)
             })
             .await
         };
         let call = call.boxed().shared();
-        table.extend(call.downgrade().map(|call| (key.to_vec(), (call, bell.clone()))));
-        Flight { call, bell, is_waiting: false }
+        table.extend(call.downgrade().map(|call| (key.to_vec(), (call, wake_all.clone()))));
+        Flight { call, wake_all, is_waiting: false }
     }
 }
 
 /// One waiter. Any of them can drive the call, which is dropped only when they all are.
 pub(super) struct Flight<T> {
     call: Shared<Call<T>>,
-    bell: Bell,
+    wake_all: WakeAll,
     is_waiting: bool,
 }
 
@@ -78,23 +79,23 @@ impl<T: Clone> Future for Flight<T> {
 impl<T> Drop for Flight<T> {
     fn drop(&mut self) {
         if self.is_waiting {
-            self.bell.wake();
+            self.wake_all.wake();
         }
     }
 }
 
 /// Takes a call out of the table when it ends, panics or is abandoned.
-struct Landing<T> {
+struct RemoveOnDrop<T> {
     table: Arc<Table<T>>,
     key: Vec<u8>,
-    bell: Bell,
+    wake_all: WakeAll,
 }
 
-impl<T> Drop for Landing<T> {
+impl<T> Drop for RemoveOnDrop<T> {
     fn drop(&mut self) {
         let mut table = locked(self.table.lock());
         // An abandoned call may already have a successor.
-        if table.get(&self.key).is_some_and(|(_, bell)| Arc::ptr_eq(bell, &self.bell)) {
+        if table.get(&self.key).is_some_and(|(_, wake_all)| Arc::ptr_eq(wake_all, &self.wake_all)) {
             table.remove(&self.key);
         }
     }

@@ -9,6 +9,7 @@
 //! asks for itself.
 
 mod cache;
+mod common;
 mod flight;
 mod options;
 mod probe;
@@ -19,7 +20,7 @@ mod v2;
 use std::fmt;
 use std::sync::Arc;
 
-use self::options::Env;
+use self::common::Common;
 pub use self::options::Options;
 use self::probe::MaxAge;
 use self::service::Erased;
@@ -34,7 +35,7 @@ use crate::value::{Context, Opened, Stored};
 /// A KMS provider with its cache and its state. Clones share them.
 #[derive(Clone)]
 pub struct Kms {
-    env: Arc<Env>,
+    common: Arc<Common>,
     api: Api,
 }
 
@@ -62,17 +63,17 @@ impl Kms {
     pub fn with_options(name: &str, service: Service, options: Options) -> Result<Self> {
         check_name(name, service.version()).map_err(Error::invalid_input)?;
         let prefix = format!("{ENCRYPTED}kms:{}:{name}:", service.version());
-        let env = Arc::new(Env { name: name.into(), prefix, options });
+        let common = Arc::new(Common { name: name.into(), prefix, options });
         let api = match service.0 {
-            Erased::V1(service) => Api::V1(V1::new(env.clone(), service)),
-            Erased::V2(service) => Api::V2(V2::new(env.clone(), service)),
+            Erased::V1(service) => Api::V1(V1::new(common.clone(), service)),
+            Erased::V2(service) => Api::V2(V2::new(common.clone(), service)),
         };
-        Ok(Self { env, api })
+        Ok(Self { common, api })
     }
 
     /// The name in the prefix of its values.
     pub fn name(&self) -> &str {
-        &self.env.name
+        &self.common.name
     }
 
     /// Which API it speaks.
@@ -128,7 +129,7 @@ impl Kms {
     }
 
     pub(crate) fn prefix(&self) -> &str {
-        &self.env.prefix
+        &self.common.prefix
     }
 
     /// Opens a value without its prefix.
@@ -144,7 +145,7 @@ impl Kms {
     #[inline]
     pub(crate) fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
         match &self.api {
-            _ if self.env.options.decrypt_only => {
+            _ if self.common.options.decrypt_only => {
                 Op::ready(Err(Error::invalid_input("the provider is decrypt-only")))
             }
             Api::V1(v1) => v1.seal(plain, cx, out),

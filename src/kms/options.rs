@@ -1,11 +1,10 @@
-//! How a KMS provider behaves, and what its parts share.
+//! How a KMS provider behaves.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::observe::{Direction, Event, Hook, Observer};
+use crate::observe::{Hook, Observer};
 use crate::support::clock::{Clock, SystemClock};
 use crate::support::random::Random;
 
@@ -83,46 +82,4 @@ impl fmt::Debug for Options {
             .field("decrypt_only", &self.decrypt_only)
             .finish_non_exhaustive()
     }
-}
-
-/// One provider's name and options.
-pub(super) struct Env {
-    pub(super) name: String,
-    pub(super) prefix: String,
-    pub(super) options: Options,
-}
-
-impl Env {
-    #[inline]
-    pub(super) fn now(&self) -> Instant {
-        self.options.clock.now()
-    }
-
-    #[inline]
-    pub(super) fn emit(&self, event: Event<'_>) {
-        self.options.hook.emit(event);
-    }
-
-    #[inline]
-    pub(super) fn used(&self, direction: Direction, key_id: Option<&str>) {
-        self.emit(Event::KmsUsed { provider: &self.name, direction, key_id });
-    }
-
-    /// Makes a call to the service, and reports it.
-    pub(super) async fn call<T>(
-        &self,
-        method: &'static str,
-        call: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let stopwatch = self.options.hook.start();
-        let result = call.await;
-        let (elapsed, error) = (stopwatch.elapsed(), result.as_ref().err());
-        self.emit(Event::KmsCalled { provider: &self.name, method, elapsed, error });
-        result.map_err(|error| error.context(method.rsplit('/').next().unwrap_or(method)))
-    }
-}
-
-/// The service answered, but not as the protocol allows.
-pub(super) fn bad_answer(message: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Rejected, message)
 }

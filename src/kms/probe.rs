@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::common::Common;
 use super::flight::Flights;
-use super::options::Env;
 use crate::error::{ErrorKind, Result};
 use crate::op::Op;
 use crate::support::escape::quoted;
@@ -34,14 +34,14 @@ impl MaxAge {
 
 /// The latest answer, and the one check under way.
 pub(super) struct Probe {
-    env: Arc<Env>,
+    common: Arc<Common>,
     latest: Mutex<Option<(Instant, Result<()>)>>,
     flights: Flights<()>,
 }
 
 impl Probe {
-    pub(super) fn new(env: Arc<Env>) -> Arc<Self> {
-        Arc::new(Self { env, latest: Mutex::new(None), flights: Flights::new() })
+    pub(super) fn new(common: Arc<Common>) -> Arc<Self> {
+        Arc::new(Self { common, latest: Mutex::new(None), flights: Flights::new() })
     }
 
     /// The latest answer if it is young enough, or else that of `check`.
@@ -52,7 +52,7 @@ impl Probe {
         max_age: MaxAge,
         check: impl Future<Output = Result<()>> + Send + 'static,
     ) -> Op<()> {
-        if self.env.options.decrypt_only {
+        if self.common.options.decrypt_only {
             return Op::ready(Ok(()));
         }
         if let Some(answer) = self.reusable(max_age) {
@@ -61,7 +61,7 @@ impl Probe {
         let this = Arc::clone(self);
         Op::new(self.flights.join(&[], async move {
             let answer = check.await.map_err(|error| {
-                let context = format!("KMS {} is not healthy", quoted(&this.env.name));
+                let context = format!("KMS {} is not healthy", quoted(&this.common.name));
                 let kind = if error.kind() == ErrorKind::InvalidConfig {
                     error.kind()
                 } else {
@@ -69,7 +69,7 @@ impl Probe {
                 };
                 error.with_kind(kind).context(context)
             });
-            *locked(this.latest.lock()) = Some((this.env.now(), answer.clone()));
+            *locked(this.latest.lock()) = Some((this.common.now(), answer.clone()));
             answer
         }))
     }
@@ -81,6 +81,6 @@ impl Probe {
     fn reusable(&self, max_age: MaxAge) -> Option<Result<()>> {
         let (at, answer) = locked(self.latest.lock()).clone()?;
         let max_age = if answer.is_ok() { max_age.good } else { max_age.bad };
-        (self.env.now().saturating_duration_since(at) < max_age).then_some(answer)
+        (self.common.now().saturating_duration_since(at) < max_age).then_some(answer)
     }
 }

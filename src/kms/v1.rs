@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::options::{Env, bad_answer};
+use super::common::{Common, bad_answer};
 use super::probe::{MaxAge, Probe};
 use super::service::{DynV1, method};
 use crate::cipher::aescbc::AesCbc;
@@ -16,19 +16,24 @@ use crate::secret::Secret;
 use crate::value::{Context, Opened, Plaintext, Stored};
 
 pub(super) struct V1 {
-    env: Arc<Env>,
+    common: Arc<Common>,
     service: Arc<dyn DynV1>,
     keys: Arc<Cache<DataKey>>,
     probe: Arc<Probe>,
 }
 
 impl V1 {
-    pub(super) fn new(env: Arc<Env>, service: Arc<dyn DynV1>) -> Arc<Self> {
-        Arc::new(Self { keys: Cache::new(env.clone(), None), probe: Probe::new(env.clone()), env, service })
+    pub(super) fn new(common: Arc<Common>, service: Arc<dyn DynV1>) -> Arc<Self> {
+        Arc::new(Self {
+            keys: Cache::new(common.clone(), None),
+            probe: Probe::new(common.clone()),
+            common,
+            service,
+        })
     }
 
     pub(super) fn open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.env.used(Direction::FromStorage, None);
+        self.common.used(Direction::FromStorage, None);
         let wrapped_len = body.pop_front().map(u16::from_be_bytes).map(usize::from);
         let Some(wrapped_len) = wrapped_len.filter(|&len| len <= body.len()) else {
             return Op::ready(Err(Error::undecryptable()));
@@ -49,7 +54,7 @@ impl V1 {
     }
 
     pub(super) fn seal(self: &Arc<Self>, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
-        self.env.used(Direction::ToStorage, None);
+        self.common.used(Direction::ToStorage, None);
         let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
         Op::new(async move {
             let key = this.generate()?;
@@ -57,11 +62,11 @@ impl V1 {
             let wrapped_len = u16::try_from(wrapped.len()).map_err(|_| {
                 bad_answer(format_args!("Encrypt gave {} bytes, more than 65535", wrapped.len()))
             })?;
-            out.reserve(this.env.prefix.len() + 2 + wrapped.len() + plain.len() + aesgcm::OVERHEAD);
-            for part in [this.env.prefix.as_bytes(), &wrapped_len.to_be_bytes(), &wrapped] {
+            out.reserve(this.common.prefix.len() + 2 + wrapped.len() + plain.len() + aesgcm::OVERHEAD);
+            for part in [this.common.prefix.as_bytes(), &wrapped_len.to_be_bytes(), &wrapped] {
                 out.extend_from_slice(part);
             }
-            key.gcm.seal(this.env.options.random.array()?, &plain, &cx.as_context(), &mut out)?;
+            key.gcm.seal(this.common.options.random.array()?, &plain, &cx.as_context(), &mut out)?;
             this.keys.insert(&wrapped, Arc::new(key));
             Ok(out)
         })
@@ -85,9 +90,10 @@ impl V1 {
     }
 
     fn generate(&self) -> Result<DataKey> {
-        let stopwatch = self.env.options.hook.start();
-        let secret = Secret::generate_from(&self.env.options.random);
-        self.env.emit(Event::DataKeyGenerated { elapsed: stopwatch.elapsed(), error: secret.as_ref().err() });
+        let stopwatch = self.common.options.hook.start();
+        let secret = Secret::generate_from(&self.common.options.random);
+        self.common
+            .emit(Event::DataKeyGenerated { elapsed: stopwatch.elapsed(), error: secret.as_ref().err() });
         DataKey::new(secret?)
     }
 
@@ -96,11 +102,11 @@ impl V1 {
     }
 
     async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
-        self.env.call(method::V1_ENCRYPT, self.service.encrypt(key)).await
+        self.common.call(method::V1_ENCRYPT, self.service.encrypt(key)).await
     }
 
     async fn decrypt(&self, wrapped: &[u8]) -> Result<Secret> {
-        self.env.call(method::V1_DECRYPT, self.service.decrypt(wrapped)).await
+        self.common.call(method::V1_DECRYPT, self.service.decrypt(wrapped)).await
     }
 }
 

@@ -167,7 +167,10 @@ impl Observer for Metrics {
             Event::ConfigLoaded { hash } => {
                 let info = |hash: &str| gauge!(LAST_CONFIG, &[self.server_label(), ("hash", owned(hash))]);
                 let mut last = locked(self.config_hash.lock());
-                last.replace(hash.into()).inspect(|replaced| info(replaced).set(0));
+                if let Some(replaced) = &*last {
+                    info(replaced).set(0);
+                }
+                *last = Some(hash.into());
                 info(hash).set(1);
             }
             Event::Reloaded { error } => {

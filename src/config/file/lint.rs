@@ -20,13 +20,14 @@ pub(super) fn warnings(rules: &[Rule]) -> Vec<Finding> {
                 warnings.push(Finding::at_path(provider_path(i, j, provider) + field, why))
             };
             if let Some((algorithm, keys)) = provider.local() {
-                for (k, _) in
-                    keys.iter().enumerate().filter(|(_, key)| !names.insert((algorithm, key.name())))
-                {
-                    warn(
-                        &format!(".keys[{k}].name"),
-                        "repeats an earlier key's name, so their values cannot be told apart",
-                    );
+                for (k, key) in keys.iter().enumerate() {
+                    let is_new = names.insert((algorithm, key.name()));
+                    if !is_new {
+                        warn(
+                            &format!(".keys[{k}].name"),
+                            "repeats an earlier key's name, so their values cannot be told apart",
+                        );
+                    }
                 }
             } else if let ProviderConfig::Kms(kms) = provider {
                 if let Some(why) = Endpoint::parse(&kms.endpoint).ok().and_then(|endpoint| endpoint.flaw()) {

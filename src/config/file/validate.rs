@@ -37,12 +37,16 @@ pub(super) fn faults(rules: &[Rule]) -> Vec<Finding> {
 pub(super) fn repeated_kms_names(rules: &[Rule], reloading: bool) -> Vec<Finding> {
     let mut names = HashSet::new();
     let why = if reloading { "with reloading on" } else { "in v2" };
-    let repeats = model::providers(rules).filter(|(_, provider)| match provider {
-        ProviderConfig::Kms(kms) => !names.insert(&kms.name) && (reloading || kms.version != Version::V1),
-        _ => false,
-    });
     let message = format!("repeats an earlier KMS provider's name, which is not allowed {why}");
-    repeats.map(|(path, _)| Finding::at_path(path + ".name", &message)).collect()
+    let mut faults = Vec::new();
+    for (path, provider) in model::providers(rules) {
+        let ProviderConfig::Kms(kms) = provider else { continue };
+        let is_new = names.insert(&kms.name);
+        if !is_new && (reloading || kms.version != Version::V1) {
+            faults.push(Finding::at_path(path + ".name", &message));
+        }
+    }
+    faults
 }
 
 struct Faults(Vec<Finding>);
@@ -66,7 +70,8 @@ impl Faults {
         for (j, text) in rule.resources.iter().enumerate() {
             let resource = Resource::parse(text);
             let wildcards = resource.wildcards();
-            let verdict = if !seen.insert(resource) {
+            let is_new = seen.insert(resource);
+            let verdict = if !is_new {
                 Err("is listed twice")
             } else if wildcards.iter().any(|wildcard| *wildcard != resource && listed.contains(wildcard)) {
                 Err("overlaps a wildcard in the same list")

@@ -1,18 +1,18 @@
-//! What a config file does not say: how to reach a KMS, who observes, and what time it is.
+//! Building a registry or a reloader with a KMS connector or an observer.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::file::KmsConfig;
-use crate::error::{Error, ErrorKind, Result};
-use crate::kms::{self, Kms, Service, Status, V1Service, V2Service, Version, Wrapped};
+use super::registry::Registry;
+use super::reload::Reloader;
+use super::settings::Settings;
+use crate::config::file::{Config, KmsConfig};
+use crate::error::Result;
+use crate::kms::{self, Service};
 use crate::observe::{Hook, Observer};
-use crate::secret::Secret;
-use crate::support::escape::quoted;
 
-type Connector = dyn Fn(&KmsConfig) -> Result<Service> + Send + Sync;
-
-/// The settings with which a [`Registry`](super::Registry) or a [`Reloader`](super::Reloader) is built.
+/// The settings with which a [`Registry`] or a [`Reloader`] is built.
 ///
 /// ```no_run
 /// # #[cfg(feature = "grpc")] {
@@ -25,9 +25,7 @@ type Connector = dyn Fn(&KmsConfig) -> Result<Service> + Send + Sync;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Loader {
-    connector: Option<Arc<Connector>>,
-    pub(crate) options: kms::Options,
-    pub(crate) hook: Hook,
+    pub(crate) settings: Settings,
 }
 
 impl Loader {
@@ -39,96 +37,51 @@ impl Loader {
     /// Gives each `kms` entry its service: pass `grpc::connect`, or your own function.
     ///
     /// Without a connector the other providers work, and a KMS provider fails every call and
-    /// health check as [`InvalidConfig`](ErrorKind::InvalidConfig).
+    /// health check as [`InvalidConfig`](crate::ErrorKind::InvalidConfig).
     pub fn connector(
         mut self,
         connect: impl Fn(&KmsConfig) -> Result<Service> + Send + Sync + 'static,
     ) -> Self {
-        self.connector = Some(Arc::new(connect));
+        self.settings.connector = Some(Arc::new(connect));
         self
     }
 
     /// The options of every KMS provider. A `cachesize` in the file overrides theirs.
     ///
-    /// Their clock also times a [`Reloader`](super::Reloader).
+    /// Their clock also times a [`Reloader`].
     pub fn kms_options(mut self, options: kms::Options) -> Self {
-        self.options = options;
+        self.settings.options = options;
         self
     }
 
     /// Reports what the chains, the KMS providers and the reloader do.
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.hook = Hook::new(observer);
+        self.settings.hook = Hook::new(observer);
         self
     }
 
-    /// The same connector, for chains that only read and that nobody observes.
-    #[cfg(feature = "rotation")]
-    pub(crate) fn unobserved_reader(self) -> Self {
-        let options = kms::Options { hook: Hook::default(), decrypt_only: true, ..self.options };
-        Self { connector: self.connector, options, hook: Hook::default() }
+    /// Builds the chains of `config`. No KMS is called yet.
+    ///
+    /// # Errors
+    ///
+    /// The connector's error.
+    pub fn build(&self, config: Config) -> Result<Registry> {
+        Registry::first(&self.settings, config)
     }
 
-    pub(super) fn kms(&self, entry: &KmsConfig) -> Result<Kms> {
-        let in_context = |error: Error| error.context(format_args!("KMS {}", quoted(&entry.name)));
-        let service = match (&self.connector, entry.version) {
-            (Some(connect), _) => connect(entry).map_err(in_context)?,
-            (None, Version::V1) => Service::v1(Unconnected),
-            (None, Version::V2) => Service::v2(Unconnected),
-        };
-        if service.version() != entry.version {
-            let message = format_args!(
-                "the connector gave a {} service for a {} entry",
-                service.version(),
-                entry.version
-            );
-            return Err(in_context(Error::invalid_input(message)));
-        }
-        let mut options = self.options.clone();
-        if let Some(size) = entry.cache_size {
-            options.cache_size = size.try_into().unwrap_or(0);
-        }
-        if self.hook.is_set() {
-            options.hook = self.hook.clone();
-        }
-        Kms::with_options(&entry.name, service, options)
+    /// Loads the file at `path`, to be reloaded by [`Reloader::refresh`]. No KMS is called yet.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Config::load`] and [`build`](Self::build). With reloading, no two KMS providers may
+    /// share a name.
+    pub fn watch(&self, path: impl Into<PathBuf>) -> Result<Reloader> {
+        Reloader::new(&self.settings, path.into())
     }
 }
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("kms_options", &self.options).finish_non_exhaustive()
-    }
-}
-
-struct Unconnected;
-
-fn unconnected<T>() -> Result<T> {
-    let message =
-        "there is no connector; turn on the `grpc` feature and pass `grpc::connect` to `Loader::connector`";
-    Err(Error::new(ErrorKind::InvalidConfig, message))
-}
-
-impl V1Service for Unconnected {
-    async fn encrypt(&self, _: &Secret) -> Result<Vec<u8>> {
-        unconnected()
-    }
-
-    async fn decrypt(&self, _: &[u8]) -> Result<Secret> {
-        unconnected()
-    }
-}
-
-impl V2Service for Unconnected {
-    async fn status(&self) -> Result<Status> {
-        unconnected()
-    }
-
-    async fn encrypt(&self, _: &Secret, _: &str) -> Result<Wrapped> {
-        unconnected()
-    }
-
-    async fn decrypt(&self, _: &Wrapped, _: &str) -> Result<Secret> {
-        unconnected()
+        f.debug_struct("Loader").field("kms_options", &self.settings.options).finish_non_exhaustive()
     }
 }

@@ -3,6 +3,7 @@
 mod loader;
 mod registry;
 mod reload;
+mod settings;
 #[cfg(feature = "tokio")]
 mod task;
 

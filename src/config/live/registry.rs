@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::loader::Loader;
+use super::settings::Settings;
 use crate::chain::{Chain, Provider};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
 use crate::error::Result;
@@ -39,7 +39,7 @@ pub struct Registry(Arc<Inner>);
 
 struct Inner {
     config: Config,
-    loader: Loader,
+    settings: Settings,
     /// For each rule.
     providers: Vec<Vec<Provider>>,
     kms: Vec<Kms>,
@@ -50,53 +50,14 @@ struct Inner {
     identity: Chain,
 }
 
-impl Loader {
-    /// Builds the chains of `config`. No KMS is called yet.
-    ///
-    /// # Errors
-    ///
-    /// The connector's error.
-    pub fn build(&self, config: Config) -> Result<Registry> {
-        let registry = self.build_after(None, config)?;
-        registry.announce();
-        Ok(registry)
-    }
-
-    /// KMS entries that `previous` also has keep their connection, seed and cache.
-    pub(crate) fn build_after(&self, previous: Option<&Registry>, config: Config) -> Result<Registry> {
-        let (mut all_kms, mut kms_by_entry) = (Vec::new(), HashMap::new());
-        let mut provider = |provider: &ProviderConfig| match (provider, provider.local()) {
-            (_, Some((algorithm, keys))) => Provider::local(algorithm, keys.iter().cloned(), &Random::System),
-            (ProviderConfig::Kms(entry), _) => {
-                let kept = previous.and_then(|previous| previous.0.kms_by_entry.get(entry));
-                let kms = kept.cloned().map_or_else(|| self.kms(entry), Ok)?;
-                all_kms.push(kms.clone());
-                kms_by_entry.insert(entry.clone(), kms.clone());
-                Ok(Provider::kms(kms))
-            }
-            _ => Ok(Provider::identity()),
-        };
-        let providers = config.rules().iter().map(|rule| rule.providers.iter().map(&mut provider).collect());
-        Ok(Registry(Arc::new(Inner {
-            providers: providers.collect::<Result<_>>()?,
-            kms: all_kms,
-            kms_by_entry,
-            chains: config.all_positions().map(|positions| (positions.to_vec(), OnceLock::new())).collect(),
-            identity: Chain::identity(),
-            loader: self.clone(),
-            config,
-        })))
-    }
-}
-
 impl Registry {
-    /// Builds the chains of a config that needs no KMS and no observer. For those, use a [`Loader`].
+    /// Builds the chains of a config that needs no KMS and no observer. For those, use a [`Loader`](super::Loader).
     ///
     /// # Errors
     ///
     /// Only if a cipher's library cannot set a key up, as when memory runs out.
     pub fn new(config: Config) -> Result<Self> {
-        Loader::new().build(config)
+        Self::first(&Settings::default(), config)
     }
 
     /// [`Config::load`], then [`new`](Self::new).
@@ -118,15 +79,15 @@ impl Registry {
 
     /// Lends the chain, which spares threads from sharing a reference count unless it is observed.
     pub(crate) fn with_chain<T>(&self, resource: &str, call: impl FnOnce(&Chain) -> T) -> T {
-        let Inner { config, loader, providers, chains, identity, .. } = &*self.0;
+        let Inner { config, settings, providers, chains, identity, .. } = &*self.0;
         let positions = config.positions(Resource::parse(resource));
         let Some(chain) = chains.get(positions) else {
             return call(identity);
         };
         let chain =
             chain.get_or_init(|| Chain::of(positions.iter().flat_map(|&rule| &providers[rule]).cloned()));
-        if loader.hook.is_set() {
-            call(&chain.clone().hooked(resource, loader.hook.clone()))
+        if settings.hook.is_set() {
+            call(&chain.clone().hooked(resource, settings.hook.clone()))
         } else {
             call(chain)
         }
@@ -154,6 +115,51 @@ impl Registry {
         op::all(self.0.kms.iter().map(Kms::check_health))
     }
 
+    /// Calls [`refresh`](Self::refresh) until it is dropped: `tokio::spawn(registry.run())`.
+    ///
+    /// Failures reach the observer and [`check_health`](Self::check_health). The runtime must have
+    /// its timer enabled.
+    #[cfg(feature = "tokio")]
+    pub fn run(&self) -> impl Future<Output = std::convert::Infallible> + Send + use<> {
+        let this = self.clone();
+        super::task::repeat(move || this.refresh())
+    }
+
+    /// Builds the chains, and tells the observer that `config` is in force.
+    pub(super) fn first(settings: &Settings, config: Config) -> Result<Self> {
+        let registry = Self::build(settings, None, config)?;
+        registry.announce();
+        Ok(registry)
+    }
+
+    /// Builds the chains and tells no observer.
+    ///
+    /// KMS entries that `previous` also has keep their connection, seed and cache.
+    pub(crate) fn build(settings: &Settings, previous: Option<&Self>, config: Config) -> Result<Self> {
+        let (mut all_kms, mut kms_by_entry) = (Vec::new(), HashMap::new());
+        let mut provider = |provider: &ProviderConfig| match (provider, provider.local()) {
+            (_, Some((algorithm, keys))) => Provider::local(algorithm, keys.iter().cloned(), &Random::System),
+            (ProviderConfig::Kms(entry), _) => {
+                let kept = previous.and_then(|previous| previous.0.kms_by_entry.get(entry));
+                let kms = kept.cloned().map_or_else(|| settings.kms(entry), Ok)?;
+                all_kms.push(kms.clone());
+                kms_by_entry.insert(entry.clone(), kms.clone());
+                Ok(Provider::kms(kms))
+            }
+            _ => Ok(Provider::identity()),
+        };
+        let providers = config.rules().iter().map(|rule| rule.providers.iter().map(&mut provider).collect());
+        Ok(Self(Arc::new(Inner {
+            providers: providers.collect::<Result<_>>()?,
+            kms: all_kms,
+            kms_by_entry,
+            chains: config.all_positions().map(|positions| (positions.to_vec(), OnceLock::new())).collect(),
+            identity: Chain::identity(),
+            settings: settings.clone(),
+            config,
+        })))
+    }
+
     /// Checks only the KMS providers that `previous` does not have.
     pub(super) fn check_new_since(&self, previous: &Self) -> Op<()> {
         let new =
@@ -162,11 +168,11 @@ impl Registry {
     }
 
     pub(super) fn announce(&self) {
-        self.0.loader.hook.emit(Event::ConfigLoaded { hash: self.config().hash() });
+        self.0.settings.hook.emit(Event::ConfigLoaded { hash: self.config().hash() });
     }
 
-    pub(crate) fn loader(&self) -> &Loader {
-        &self.0.loader
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
     }
 }
 

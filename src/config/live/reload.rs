@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use futures_util::lock::Mutex as AsyncMutex;
 
-use super::loader::Loader;
 use super::registry::Registry;
+use super::settings::Settings;
 use crate::config::file::{self, Config};
 use crate::error::{Error, ErrorKind, Result};
 use crate::observe::Event;
@@ -47,28 +47,20 @@ struct Schedule {
     latest: Result<()>,
 }
 
-impl Loader {
-    /// Loads the file at `path`, to be reloaded by [`Reloader::refresh`]. No KMS is called yet.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Config::load`] and [`build`](Self::build). With reloading, no two KMS providers may
-    /// share a name.
-    pub fn watch(&self, path: impl Into<PathBuf>) -> Result<Reloader> {
-        let path = path.into();
-        let current = ArcSwap::from_pointee(self.build(parse(&path, &file::read(&path)?)?)?);
-        let schedule =
-            Mutex::new(Schedule { looked: self.options.clock.now(), settling: None, latest: Ok(()) });
-        Ok(Reloader(Arc::new(Inner { path, current, schedule, turn: AsyncMutex::new(()) })))
-    }
-}
-
 fn parse(path: &Path, file: &[u8]) -> Result<Config> {
     let config = Config::parse(file).and_then(|config| config.check_reloadable().map(|()| config));
     config.map_err(|error| file::at_path(path, error))
 }
 
 impl Reloader {
+    pub(super) fn new(settings: &Settings, path: PathBuf) -> Result<Self> {
+        let config = parse(&path, &file::read(&path)?)?;
+        let current = ArcSwap::from_pointee(Registry::first(settings, config)?);
+        let looked = settings.options.clock.now();
+        let schedule = Mutex::new(Schedule { looked, settling: None, latest: Ok(()) });
+        Ok(Self(Arc::new(Inner { path, current, schedule, turn: AsyncMutex::new(()) })))
+    }
+
     /// The chain for `resource` under whichever config is in force at each call.
     pub fn chain(&self, resource: &str) -> LiveChain {
         LiveChain { reloader: self.clone(), resource: resource.into() }
@@ -100,9 +92,23 @@ impl Reloader {
         self.current().check_health()
     }
 
-    pub(super) fn reload_if_due(&self) -> Op<()> {
+    /// Polls the KMS providers and reloads the file until it is dropped: `tokio::spawn(reloader.run())`.
+    ///
+    /// Failures reach the observer. The runtime must have its timer enabled.
+    #[cfg(feature = "tokio")]
+    pub fn run(&self) -> impl Future<Output = std::convert::Infallible> + Send + use<> {
+        use super::task::repeat;
+
+        // Side by side, so that a new plugin that hangs cannot keep the current one from being polled.
+        let (polled, reloaded) = (self.clone(), self.clone());
+        let polling = repeat(move || polled.current().refresh());
+        let reloading = repeat(move || reloaded.reload_if_due());
+        async { futures_util::future::join(polling, reloading).await.0 }
+    }
+
+    fn reload_if_due(&self) -> Op<()> {
         let current = self.current();
-        let now = current.loader().options.clock.now();
+        let now = current.settings().options.clock.now();
         let mut schedule = locked(self.0.schedule.lock());
         let wait = if schedule.settling.is_some() { SETTLE_TIME } else { CHECK_INTERVAL };
         if now.saturating_duration_since(schedule.looked) < wait {
@@ -126,7 +132,7 @@ impl Reloader {
         let result = self.swap(settled).await;
         locked(self.0.schedule.lock()).latest = result.clone().map(drop);
         if !matches!(result, Ok(false)) {
-            self.current().loader().hook.emit(Event::Reloaded { error: result.as_ref().err() });
+            self.current().settings().hook.emit(Event::Reloaded { error: result.as_ref().err() });
         }
         result
     }
@@ -138,7 +144,7 @@ impl Reloader {
         if hash == current.config().hash() {
             return Ok(false);
         }
-        let next = current.loader().build_after(Some(&current), parse(path, &file)?)?;
+        let next = Registry::build(current.settings(), Some(&current), parse(path, &file)?)?;
         next.check_new_since(&current).await?;
         if settled.is_some_and(|settled| settled != hash) || *file::read(path)? != *file {
             return Err(Error::new(

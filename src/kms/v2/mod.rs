@@ -8,7 +8,7 @@ use std::sync::Arc;
 use self::poller::{Poller, uid};
 use self::seed::Seed;
 use super::cache::Cache;
-use super::options::Env;
+use super::common::Common;
 use super::probe::MaxAge;
 use super::service::{DynV2, Wrapped, method};
 use crate::error::{Error, ErrorKind, Result};
@@ -21,17 +21,17 @@ use crate::value::{Context, Opened, Plaintext, Stored};
 const NEEDED: MaxAge = MaxAge::HEALTH.only_bad();
 
 pub(super) struct V2 {
-    env: Arc<Env>,
+    common: Arc<Common>,
     service: Arc<dyn DynV2>,
     seeds: Arc<Cache<Seed>>,
     pub(super) poller: Arc<Poller>,
 }
 
 impl V2 {
-    pub(super) fn new(env: Arc<Env>, service: Arc<dyn DynV2>) -> Arc<Self> {
-        let seeds = Cache::new(env.clone(), Some(env.options.seed_lifetime));
-        let poller = Poller::new(env.clone(), service.clone(), seeds.clone());
-        Arc::new(Self { env, service, seeds, poller })
+    pub(super) fn new(common: Arc<Common>, service: Arc<dyn DynV2>) -> Arc<Self> {
+        let seeds = Cache::new(common.clone(), Some(common.options.seed_lifetime));
+        let poller = Poller::new(common.clone(), service.clone(), seeds.clone());
+        Arc::new(Self { common, service, seeds, poller })
     }
 
     #[inline]
@@ -49,12 +49,14 @@ impl V2 {
         let hit = |seed: &Arc<Seed>, mut body: Stored<'_>| {
             body.keep(data);
             // The observer must not run under the cache's lock.
-            let observed = self.env.options.hook.is_set().then(|| Arc::clone(seed));
+            let observed = self.common.options.hook.is_set().then(|| Arc::clone(seed));
             (open(seed, current, body, cx), observed)
         };
         match self.seeds.with(|body| &body[end..], body, hit) {
             Ok((result, observed)) => {
-                observed.inspect(|seed| self.env.used(Direction::FromStorage, Some(&seed.key_id)));
+                if let Some(seed) = observed {
+                    self.common.used(Direction::FromStorage, Some(&seed.key_id));
+                }
                 Op::ready(result)
             }
             Err(body) => self.parse_and_open(body, cx),
@@ -97,7 +99,7 @@ impl V2 {
 
     #[inline]
     fn can_read(&self, current: Option<&Seed>) -> bool {
-        current.is_some() || self.env.options.decrypt_only
+        current.is_some() || self.common.options.decrypt_only
     }
 
     #[inline]
@@ -108,7 +110,7 @@ impl V2 {
         data: Stored<'_>,
         cx: &Context<'_>,
     ) -> Result<Opened> {
-        self.env.used(Direction::FromStorage, Some(&seed.key_id));
+        self.common.used(Direction::FromStorage, Some(&seed.key_id));
         open(seed, current, data, cx)
     }
 
@@ -116,7 +118,8 @@ impl V2 {
         let (this, wrapped, source_type) =
             (Arc::clone(self), Wrapped::from_source(source), source.source_type);
         async move {
-            let secret = this.env.call(method::V2_DECRYPT, this.service.decrypt(&wrapped, &uid()?)).await?;
+            let secret =
+                this.common.call(method::V2_DECRYPT, this.service.decrypt(&wrapped, &uid()?)).await?;
             Seed::new(&wrapped.as_source(source_type), &secret)
         }
     }
@@ -139,9 +142,9 @@ impl V2 {
     #[inline]
     fn try_seal(&self, plain: &[u8], cx: &Context<'_>, out: &mut Vec<u8>) -> Option<Result<()>> {
         let current = self.poller.current();
-        let seed = &current.as_ref().filter(|current| current.may_write(self.env.now()))?.seed;
-        self.env.used(Direction::ToStorage, Some(&seed.key_id));
-        Some(seed.seal(&self.env.prefix, plain, cx, &self.env.options.random, out))
+        let seed = &current.as_ref().filter(|current| current.may_write(self.common.now()))?.seed;
+        self.common.used(Direction::ToStorage, Some(&seed.key_id));
+        Some(seed.seal(&self.common.prefix, plain, cx, &self.common.options.random, out))
     }
 
     pub(super) fn purge(&self) {

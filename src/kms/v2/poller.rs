@@ -9,7 +9,7 @@ use super::seed::Seed;
 use crate::error::Result;
 use crate::format::envelope::{MAX_KEY_ID_LEN, SourceType};
 use crate::kms::cache::Cache;
-use crate::kms::options::{Env, bad_answer};
+use crate::kms::common::{Common, bad_answer};
 use crate::kms::probe::{MaxAge, Probe};
 use crate::kms::service::{DynV2, Status, method};
 use crate::observe::Event;
@@ -22,7 +22,7 @@ use crate::support::random::Random;
 const COAST: Duration = Duration::from_secs(3 * 60);
 
 pub(in crate::kms) struct Poller {
-    env: Arc<Env>,
+    common: Arc<Common>,
     service: Arc<dyn DynV2>,
     seeds: Arc<Cache<Seed>>,
     probe: Arc<Probe>,
@@ -44,10 +44,14 @@ impl Current {
 }
 
 impl Poller {
-    pub(in crate::kms) fn new(env: Arc<Env>, service: Arc<dyn DynV2>, seeds: Arc<Cache<Seed>>) -> Arc<Self> {
-        let probe = Probe::new(env.clone());
+    pub(in crate::kms) fn new(
+        common: Arc<Common>,
+        service: Arc<dyn DynV2>,
+        seeds: Arc<Cache<Seed>>,
+    ) -> Arc<Self> {
+        let probe = Probe::new(common.clone());
         Arc::new(Self {
-            env,
+            common,
             service,
             seeds,
             probe,
@@ -81,8 +85,8 @@ impl Poller {
     }
 
     async fn poll(self: Arc<Self>) -> Result<()> {
-        let confirmed = self.env.now();
-        let status = self.env.call(method::V2_STATUS, self.service.status()).await?;
+        let confirmed = self.common.now();
+        let status = self.common.call(method::V2_STATUS, self.service.status()).await?;
         self.validate(&status)?;
         let seed = match self.seed().filter(|seed| seed.key_id == status.key_id) {
             Some(seed) => seed,
@@ -97,24 +101,27 @@ impl Poller {
 
     fn validate(&self, Status { version, healthz, key_id }: &Status) -> Result<()> {
         let valid = (1..=MAX_KEY_ID_LEN).contains(&key_id.len());
-        self.env.emit(Event::KmsStatus { provider: &self.env.name, key_id, valid });
-        let fault = if healthz != "ok" {
-            format!("says {}", quoted(healthz))
-        } else if version != "v2" && version != "v2beta1" {
-            format!("has version {}, not v2 or v2beta1", quoted(version))
-        } else if self.version.get_or_init(|| version.clone()) != version {
-            format!("changed its version to {version}")
-        } else if !valid {
-            format!("has a key ID of {} bytes, not 1 to {MAX_KEY_ID_LEN}", key_id.len())
-        } else {
-            return Ok(());
-        };
-        Err(bad_answer(format_args!("Status {fault}")))
+        self.common.emit(Event::KmsStatus { provider: &self.common.name, key_id, valid });
+        let fault = |what: String| Err(bad_answer(format_args!("Status {what}")));
+        if healthz != "ok" {
+            return fault(format!("says {}", quoted(healthz)));
+        }
+        if version != "v2" && version != "v2beta1" {
+            return fault(format!("has version {}, not v2 or v2beta1", quoted(version)));
+        }
+        let first_version = self.version.get_or_init(|| version.clone());
+        if version != first_version {
+            return fault(format!("changed its version to {version}"));
+        }
+        if !valid {
+            return fault(format!("has a key ID of {} bytes, not 1 to {MAX_KEY_ID_LEN}", key_id.len()));
+        }
+        Ok(())
     }
 
     async fn new_seed(&self, key_id: &str) -> Result<Arc<Seed>> {
-        let secret = Secret::generate_from(&self.env.options.random)?;
-        let wrapped = self.env.call(method::V2_ENCRYPT, self.service.encrypt(&secret, &uid()?)).await?;
+        let secret = Secret::generate_from(&self.common.options.random)?;
+        let wrapped = self.common.call(method::V2_ENCRYPT, self.service.encrypt(&secret, &uid()?)).await?;
         let source = wrapped.as_source(SourceType::Seed);
         source.validate().map_err(|fault| bad_answer(format_args!("Encrypt: {fault}")))?;
         if source.key_id != key_id {

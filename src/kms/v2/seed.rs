@@ -8,7 +8,7 @@ use crate::cipher::aesgcm::{self, AesGcm};
 use crate::cipher::refused;
 use crate::error::Result;
 use crate::format::envelope::{self, Source, SourceType};
-use crate::kms::options::bad_answer;
+use crate::kms::common::bad_answer;
 use crate::secret::Secret;
 use crate::support::random::Random;
 use crate::value::{Context, Plaintext, Stored};

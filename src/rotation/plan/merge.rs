@@ -47,10 +47,14 @@ impl<'a> Merged<'a> {
             Writer::Target => [after, before],
         };
         let mut seen = HashSet::new();
-        Self {
-            resources: resources.clone(),
-            parts: chains.map(|chain| chain.iter().filter(|slot| seen.insert(slot.id())).copied().collect()),
+        let mut parts = [Vec::new(), Vec::new()];
+        for (part, chain) in parts.iter_mut().zip(chains) {
+            for slot in chain {
+                let is_new = seen.insert(slot.id());
+                part.extend(is_new.then_some(*slot));
+            }
         }
+        Self { resources: resources.clone(), parts }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::machine::Plan;
 use super::stage::Stage;
-use crate::config::{Config, Loader};
+use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::scan::pace::sleep_until;
 use crate::rotation::scan::rewrite::{RewriteOptions, Run};
@@ -150,7 +150,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
 
     async fn rewrite(&mut self, options: RewriteOptions) -> Result<()> {
         self.wait_for_servers().await?;
-        let registry = self.loader.build_after(None, self.plan.config().clone())?;
+        let registry = Registry::build(&self.loader.settings, None, self.plan.config().clone())?;
         let mut run = Run::start(self.scan, &registry, options.resume(self.plan.checkpoint.clone())).await?;
         while run.step().await? {
             if run.checkpoint != self.plan.checkpoint {
@@ -173,7 +173,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
 
     /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
     async fn verify(&mut self, config: Config) -> Result<Result<Proof>> {
-        Ok(self.scan.verify(&self.loader.build_after(None, config)?).await?.proof())
+        Ok(self.scan.verify(&Registry::build(&self.loader.settings, None, config)?).await?.proof())
     }
 
     /// If the store does not bear the target out, the next run rewrites again.

@@ -148,11 +148,11 @@ impl<'s, 'a, S: Store> Run<'s, 'a, S> {
         let replacer = Replacer {
             store: scan.store,
             judge: Judge { registry, layout: &*scan.layout, scope: &scan.scope },
-            checker: registry
-                .loader()
-                .clone()
-                .unobserved_reader()
-                .build_after(None, registry.config().clone())?,
+            checker: Registry::build(
+                &registry.settings().clone().unobserved_reader(),
+                None,
+                registry.config().clone(),
+            )?,
             pace: rate.map(Pace::new),
             cancel: &scan.cancel,
             dry_run,

@@ -85,7 +85,7 @@ impl<S: Store> Scan<'_, S> {
     /// The error of the store or of a KMS; or [`Incomplete`](crate::ErrorKind::Incomplete) if it
     /// is cancelled or a KMS key ID changes. Unreadable values are in the report instead.
     pub async fn verify(&self, proposed: &Registry) -> Result<VerifyReport> {
-        let registry = &proposed.loader().build_after(None, proposed.config().clone())?;
+        let registry = &Registry::build(proposed.settings(), None, proposed.config().clone())?;
         let key_ids = KeyIds::poll(registry).await?;
         let judge = Judge { registry, layout: &*self.layout, scope: &self.scope };
         let mut walk = Walk::new(self, None)?;

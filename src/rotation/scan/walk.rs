@@ -154,9 +154,10 @@ fn fault(
 async fn yield_now() {
     let mut yielded = false;
     std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
+        if yielded {
             return Poll::Ready(());
         }
+        yielded = true;
         cx.waker().wake_by_ref();
         Poll::Pending
     })

@@ -52,7 +52,9 @@ impl MemoryStore {
     /// Removes the record at `key`, and gives it.
     pub fn delete(&self, key: impl AsRef<[u8]>) -> Option<Record> {
         let mut state = locked(self.0.lock());
-        state.records.remove(key.as_ref()).inspect(|_| state.revision += 1)
+        let removed = state.records.remove(key.as_ref())?;
+        state.revision += 1;
+        Some(removed)
     }
 
     /// Every record, in key order.

@@ -5,13 +5,13 @@ use crate::format::object::looks_like_object;
 use crate::value::Opened;
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct BestMatch {
     /// The first success that a wrong aescbc key could have produced.
     doubtful: Option<Opened>,
     error: Option<Error>,
 }
 
-impl Tally {
+impl BestMatch {
     /// Takes the next entry's result, and gives it back if no later one could be better.
     pub(super) fn add(&mut self, result: Result<Opened>) -> Option<Opened> {
         match result {
