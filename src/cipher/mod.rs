@@ -15,6 +15,7 @@ use self::aesgcm::AesGcm;
 use self::secretbox::Secretbox;
 use crate::error::{Error, Result};
 use crate::support::random::Random;
+use crate::support::wiped_box::WipedBox;
 use crate::value::{Context, Opened, Stored};
 
 /// The most that any body adds to its plaintext: secretbox's nonce and tag.
@@ -48,21 +49,20 @@ impl Algorithm {
 
 /// A key, ready for use.
 ///
-/// Each is boxed at its own size. Moving one would leave a copy behind, and the spare room in a
-/// large enum would carry whatever was on the stack, other keys too, to the heap unwiped.
+/// Each is boxed, because moving one would leave a copy behind.
 pub(crate) enum Cipher {
-    AesCbc(Box<AesCbc>),
-    AesGcm(Box<AesGcm>),
-    Secretbox(Box<Secretbox>),
+    AesCbc(WipedBox<AesCbc>),
+    AesGcm(WipedBox<AesGcm>),
+    Secretbox(WipedBox<Secretbox>),
 }
 
 impl Cipher {
     pub(crate) fn new(algorithm: Algorithm, key: &[u8]) -> Result<Self> {
         algorithm.check_key_len(key.len()).map_err(Error::invalid_input)?;
         let cipher = match algorithm {
-            Algorithm::AesCbc => AesCbc::new(key).map(Box::new).map(Self::AesCbc),
-            Algorithm::AesGcm => AesGcm::new(key).map(Box::new).map(Self::AesGcm),
-            Algorithm::Secretbox => Secretbox::new(key).map(Box::new).map(Self::Secretbox),
+            Algorithm::AesCbc => AesCbc::new(key).map(WipedBox::new).map(Self::AesCbc),
+            Algorithm::AesGcm => AesGcm::new(key).map(WipedBox::new).map(Self::AesGcm),
+            Algorithm::Secretbox => Secretbox::new(key).map(WipedBox::new).map(Self::Secretbox),
         };
         cipher.ok_or_else(refused)
     }

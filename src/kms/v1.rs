@@ -13,6 +13,7 @@ use crate::format::object::looks_like_object;
 use crate::observe::{Direction, Event};
 use crate::op::Op;
 use crate::secret::Secret;
+use crate::support::wiped_box::WipedBox;
 use crate::value::{Context, Opened, Plaintext, Stored};
 
 pub(super) struct V1 {
@@ -111,7 +112,7 @@ impl V1 {
 }
 
 struct DataKey {
-    gcm: AesGcm,
+    gcm: WipedBox<AesGcm>,
     secret: Secret,
 }
 
@@ -120,7 +121,7 @@ impl DataKey {
         let len = secret.expose().len();
         let gcm = AesGcm::new(secret.expose())
             .ok_or_else(|| bad_answer(format_args!("Decrypt gave {len} bytes, which is not an AES key")))?;
-        Ok(Self { gcm, secret })
+        Ok(Self { gcm: WipedBox::new(gcm), secret })
     }
 
     fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Option<Opened> {

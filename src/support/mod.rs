@@ -10,3 +10,4 @@ pub(crate) mod escape;
 pub(crate) mod hash;
 pub(crate) mod random;
 pub(crate) mod sync;
+pub(crate) mod wiped_box;

@@ -35,15 +35,17 @@ fn a_failed_entry_does_not_ruin_an_owned_value_for_the_next() {
 
 #[test]
 fn a_wrong_aescbc_key_of_the_same_name_never_gives_garbage() {
-    let (wrong, right) = (|| key("key1", 1), || key("key1", 2));
-    let [writer, wrong_only, both] =
-        [vec![right()], vec![wrong()], vec![wrong(), right()]].map(|keys| chain([Provider::aescbc(keys)]));
+    // Seeded, because garbage passes for CBOR once in 2^24.
+    let seeded = k8s_enc::testing::Seeded::new(1);
+    let (wrong, right) = (key("key1", 1), seeded.key("key1"));
+    let writer = chain([seeded.aescbc("key1")]);
+    let [wrong_only, both] =
+        [vec![wrong.clone()], vec![wrong, right]].map(|keys| chain([Provider::aescbc(keys)]));
     let mut fooled = 0;
     for i in 0..100_000 {
         let object = [format!("k8s\0{i}"), format!(r#"{{"n":{i}}}"#)][i % 2].clone().into_bytes();
         let stored = write(&writer, &object);
         fooled += usize::from(wrong_only.transform_from_storage(&stored, &cx()).now().is_ok());
-        // Garbage passes for CBOR once in 2^24, so this fails about once in 40,000 runs.
         assert_eq!(*both.transform_from_storage(stored, &cx()).now().unwrap().data, object);
     }
     assert!((250..550).contains(&fooled), "{fooled}");
@@ -200,4 +202,28 @@ impl Transformer for Careless {
 #[test]
 fn a_custom_provider_that_drops_the_prefix_writes_nothing() {
     assert_eq!(try_write(&chain([Provider::custom("k8s:enc:mine:v1:", Careless)])), Err(InvalidInput));
+}
+
+#[test]
+fn an_observed_chain_reports_each_call_with_its_resource() {
+    let seen = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let events = seen.clone();
+    let observer = move |event: &k8s_enc::Event<'_>| {
+        if let k8s_enc::Event::Transformed { resource, direction, key_name, error, .. } = event {
+            let error = error.map(|error| error.kind());
+            events.lock().unwrap().push(format!("{resource} {direction:?} {key_name:?} {error:?}"));
+        }
+    };
+    let observed =
+        chain([Provider::aesgcm([key("a", 1)])]).observed("secrets", std::sync::Arc::new(observer));
+    assert_eq!(is_stale(&observed, &write(&observed, OBJECT)), Ok(false));
+    assert_eq!(is_stale(&observed, OBJECT), Err(UnknownKey));
+    assert_eq!(
+        *seen.lock().unwrap(),
+        [
+            r#"secrets ToStorage Some("a") None"#,
+            r#"secrets FromStorage Some("a") None"#,
+            "secrets FromStorage None Some(UnknownKey)",
+        ]
+    );
 }

@@ -1,10 +1,10 @@
-//! What real API servers wrote, and what they made of config files. KMS cases need `testing`.
+//! What real API servers wrote, and what they made of config files.
 
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use k8s_enc::config::{Config, Loader};
-use k8s_enc::{Context, Opened};
+use k8s_enc::{Context, ErrorKind, Opened};
 use serde_json::Value;
 
 use crate::support::path;
@@ -33,14 +33,32 @@ fn read(loader: &Loader, config: Config, row: &Value) -> k8s_enc::Result<Opened>
     Ok(opened)
 }
 
+/// The server's errors have no kind, so this follows from what was done to the value.
+fn expected_kind(row: &Value) -> ErrorKind {
+    match &row["id"].as_str().unwrap()[..4] {
+        // Only the KMS can notice that a wrapped key has changed.
+        "x015" => ErrorKind::Rejected,
+        // Another version is another prefix.
+        "x005" => ErrorKind::UnknownKey,
+        // The value was moved to another etcd key, or the key's name has another secret.
+        "024-" | "084-" | "095-" | "139-" | "140-" | "052-" | "053-" | "054-" => ErrorKind::Undecryptable,
+        _ if row["edited"] == true => ErrorKind::Undecryptable,
+        _ => ErrorKind::UnknownKey,
+    }
+}
+
 /// Gives how many values and probes were checked.
 fn check(uses_kms: bool, loader: impl Fn(&Value) -> Loader) -> (usize, usize) {
     let [mut values, mut probes] = ["values.jsonl", "verdicts.jsonl"].map(rows);
     values.retain(|row| row["uses_kms"] == uses_kms);
     for row in &values {
-        let opened = read(&loader(row), Config::parse(file(row)).unwrap(), row).ok();
-        let expected = row["expect"].get("data").map(|data| (bytes(data), row["expect"]["stale"] == true));
-        assert!(opened.map(|opened| (opened.data.to_vec(), opened.stale)) == expected, "{}", row["id"]);
+        let opened = read(&loader(row), Config::parse(file(row)).unwrap(), row);
+        let opened = opened.map(|opened| (opened.data.to_vec(), opened.stale)).map_err(|error| error.kind());
+        let expected = match row["expect"].get("data") {
+            Some(data) => Ok((bytes(data), row["expect"]["stale"] == true)),
+            None => Err(expected_kind(row)),
+        };
+        assert!(opened == expected, "{}: {:?}", row["id"], opened.err());
     }
     probes.retain(|row| row["uses_kms"] == uses_kms && row["ready"] == true);
     for row in &probes {
@@ -55,12 +73,13 @@ fn local_values_read_as_the_server_read_them() {
     assert_eq!(check(false, |_| Loader::new()), (107, 53));
 }
 
-#[cfg(feature = "testing")]
 #[test]
 fn kms_values_read_as_the_server_read_them() {
     let loader = |row: &Value| {
         let fake = k8s_enc::testing::FakeKms::new();
-        row["kms_key_id"].as_str().inspect(|&key_id| fake.set_key_id(key_id));
+        if let Some(key_id) = row["kms_key_id"].as_str() {
+            fake.set_key_id(key_id);
+        }
         crate::support::configs::loader(&fake)
     };
     assert_eq!(check(true, loader), (54, 15));

@@ -1,4 +1,6 @@
 //! The public API, with nothing but this process.
+//!
+//! The crate depends on itself to turn `testing` on, so a suite is left out only with its own feature.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -11,15 +13,14 @@ mod traits;
 mod config;
 #[cfg(feature = "config")]
 mod corpus;
-#[cfg(feature = "testing")]
 mod kms;
-#[cfg(all(feature = "config", feature = "testing", feature = "metrics"))]
+#[cfg(all(feature = "config", feature = "metrics"))]
 mod metrics;
-#[cfg(all(feature = "config", feature = "testing"))]
+#[cfg(feature = "config")]
 mod reload;
-#[cfg(all(feature = "rotation", feature = "testing"))]
+#[cfg(feature = "rotation")]
 mod rotation;
 #[cfg(feature = "config")]
 mod saved_files;
-#[cfg(all(feature = "rotation", feature = "testing"))]
+#[cfg(feature = "rotation")]
 mod stored_data;

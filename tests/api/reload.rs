@@ -134,3 +134,35 @@ async fn one_task_polls_and_reloads() {
         (Some("kek-2".into()), 2)
     );
 }
+
+#[test]
+fn a_file_that_changes_while_its_new_plugin_is_checked_is_not_loaded() {
+    let old = config("secrets", [gcm("a", 1)]);
+    let rig = Rig::new(&old);
+    fs::write(&rig.path, config("secrets", [kms(Version::V2, "k")]).file()).unwrap();
+    rig.fake.set_fault(Some(Fault::Hang));
+    thread::scope(|scope| {
+        let reload = scope.spawn(|| rig.reloader.reload().wait());
+        while rig.fake.calls().status == 0 && !reload.is_finished() {
+            thread::yield_now();
+        }
+        fs::write(&rig.path, config("secrets", [kms(Version::V2, "k"), gcm("a", 1)]).file()).unwrap();
+        rig.fake.set_fault(None);
+        assert_says(reload.join().unwrap().unwrap_err(), "changed while it was being loaded");
+    });
+    assert!(rig.has(&old));
+}
+
+#[cfg(feature = "tokio")]
+#[tokio::test(start_paused = true)]
+async fn a_registrys_task_follows_the_key_id() {
+    let rig = Rig::new(&config("secrets", [kms(Version::V2, "k")]));
+    let registry = rig.reloader.current();
+    tokio::spawn(registry.run());
+    for key_id in ["kek-2", "kek-3"] {
+        rig.fake.set_key_id(key_id);
+        rig.clock.advance(Duration::from_secs(60));
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assert_eq!(registry.kms_providers()[0].key_id().as_deref(), Some(key_id));
+    }
+}

@@ -35,7 +35,6 @@ const _: fn() = || {
             LiveChain
         );
     }
-    #[cfg(feature = "testing")]
     assert_shareable!(testing::FakeKms, testing::ManualClock, testing::Seeded);
     #[cfg(feature = "metrics")]
     assert_shareable!(metrics::Metrics);

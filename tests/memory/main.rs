@@ -6,10 +6,13 @@
 mod support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use bytes::{Bytes, BytesMut};
-use k8s_enc::{Chain, Key, Provider, Stored};
+use futures_util::FutureExt;
+use k8s_enc::kms::{Kms, Options, Service, Status, V1Service, V2Service, Wrapped};
+use k8s_enc::testing::{FakeKms, Fault};
+use k8s_enc::{Chain, Key, Provider, Result, Secret, Stored};
 use support::*;
 
 const KEY: &[u8; 32] = b"a key that must not outlive use!";
@@ -19,6 +22,8 @@ thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
     /// While this is `Some`, it counts freed blocks that still hold a secret.
     static LEAKS: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The starts of the random keys that a KMS has been given, newest first. It must not allocate.
+    static RANDOM_KEYS: RefCell<[Option<[u8; 12]>; 8]> = const { RefCell::new([None; 8]) };
 }
 
 struct Watcher;
@@ -35,7 +40,10 @@ unsafe impl GlobalAlloc for Watcher {
         if let Some(leaks) = LEAKS.get() {
             let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
             let secrets = [&KEY[..12], &KEY_IN_BASE64.as_bytes()[..12], &OBJECT[20..32]];
-            LEAKS.set(Some(leaks + usize::from(bytes.windows(12).any(|window| secrets.contains(&window)))));
+            let random = RANDOM_KEYS.with_borrow(|keys| *keys);
+            let is_secret =
+                |window: &[u8]| secrets.contains(&window) || random.iter().flatten().any(|key| key == window);
+            LEAKS.set(Some(leaks + usize::from(bytes.windows(12).any(is_secret))));
         }
         unsafe { System.dealloc(block, layout) }
     }
@@ -56,6 +64,42 @@ fn leaks<T>(work: impl FnOnce() -> T) -> usize {
     LEAKS.take().unwrap()
 }
 
+fn watch_for(key: &[u8]) {
+    RANDOM_KEYS.with_borrow_mut(|keys| {
+        keys.rotate_right(1);
+        keys[0] = key.first_chunk().copied();
+    });
+}
+
+/// A KMS that shows the watcher each data key and seed that it is asked to wrap.
+struct Telltale(FakeKms);
+
+impl V1Service for Telltale {
+    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+        watch_for(key.expose());
+        V1Service::encrypt(&self.0, key).await
+    }
+
+    async fn decrypt(&self, ciphertext: &[u8]) -> Result<Secret> {
+        V1Service::decrypt(&self.0, ciphertext).await
+    }
+}
+
+impl V2Service for Telltale {
+    async fn status(&self) -> Result<Status> {
+        self.0.status().await
+    }
+
+    async fn encrypt(&self, seed: &Secret, uid: &str) -> Result<Wrapped> {
+        watch_for(seed.expose());
+        V2Service::encrypt(&self.0, seed, uid).await
+    }
+
+    async fn decrypt(&self, wrapped: &Wrapped, uid: &str) -> Result<Secret> {
+        V2Service::decrypt(&self.0, wrapped, uid).await
+    }
+}
+
 /// Each has other keys behind its first, as a real chain has.
 fn chains() -> Vec<Chain> {
     let keys = || vec![Key::new("key1", *KEY), key("key2", 2)];
@@ -63,9 +107,7 @@ fn chains() -> Vec<Chain> {
         Provider::aescbc(keys()),
         Provider::aesgcm(keys()),
         Provider::secretbox(keys()),
-        #[cfg(feature = "testing")]
-        k8s_enc::kms::Kms::new("k", k8s_enc::kms::Service::v2(k8s_enc::testing::FakeKms::new()))
-            .map(Provider::kms),
+        Kms::new("k", Service::v2(FakeKms::new())).map(Provider::kms),
     ];
     providers.into_iter().map(|provider| chain([provider, Ok(Provider::identity())])).collect()
 }
@@ -99,6 +141,9 @@ fn the_watcher_sees_a_leak() {
         [leaks(|| KEY.to_vec()), leaks(|| KEY_IN_BASE64.to_owned()), leaks(|| OBJECT.to_vec())],
         [1; 3]
     );
+    let random = Secret::generate().unwrap();
+    watch_for(random.expose());
+    assert_eq!(leaks(|| random.expose().to_vec()), 1);
 }
 
 #[test]
@@ -120,10 +165,42 @@ fn keys_and_plaintext_are_wiped_after_success_and_failure() {
     assert_eq!(leaks(work), 0);
 }
 
-#[cfg(feature = "testing")]
+#[test]
+fn short_keys_are_wiped_too_whatever_room_their_cipher_has_to_spare() {
+    for len in [16, 24] {
+        let keys = || [key("long", 1), Key::new("a", &KEY[..len]), Key::new("b", &KEY[..len])];
+        assert_eq!(leaks(|| (Provider::aescbc(keys()).unwrap(), Provider::aesgcm(keys()).unwrap())), 0);
+    }
+}
+
+#[test]
+fn kms_data_keys_and_seeds_are_wiped_however_they_end() {
+    for service in [Service::v1 as fn(Telltale) -> Service, Service::v2] {
+        let fake = FakeKms::new();
+        let kms =
+            || Kms::with_options("k", service(Telltale(fake.clone())), Options::new().cache_size(1)).unwrap();
+        let cold = || chain([Ok(Provider::kms(kms()))]);
+        let mut stored = Vec::new();
+        assert_eq!(leaks(|| stored.extend([write(&cold(), OBJECT), write(&cold(), OBJECT)])), 0, "a write");
+        assert_eq!(leaks(|| is_stale(&cold(), &stored[0]).unwrap()), 0, "a cold read");
+
+        let evicted_then_purged = || {
+            let kms = kms();
+            let chain = chain([Ok(Provider::kms(kms.clone()))]);
+            assert!(stored.iter().all(|stored| is_stale(&chain, stored) == Ok(false)));
+            kms.purge();
+        };
+        assert_eq!(leaks(evicted_then_purged), 0, "an eviction and a purge");
+
+        fake.set_fault(Some(Fault::Hang));
+        let abandoned = || cold().transform_to_storage(OBJECT, &cx()).now_or_never();
+        assert_eq!(leaks(abandoned), 0, "an abandoned write");
+    }
+}
+
 #[test]
 fn plaintext_that_waits_for_a_kms_is_wiped() {
-    let (seeded, fake) = (k8s_enc::testing::Seeded::new(1), k8s_enc::testing::FakeKms::new());
+    let (seeded, fake) = (k8s_enc::testing::Seeded::new(1), FakeKms::new());
     for provider in [seeded.kms_v1("k", &fake), seeded.kms_v2("k", &fake)] {
         let chain = chain([provider]);
         assert_eq!(leaks(|| (chain.transform_to_storage(OBJECT, &cx()), write(&chain, OBJECT))), 0);

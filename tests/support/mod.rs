@@ -90,7 +90,6 @@ pub(crate) mod configs {
     }
 
     /// Connects every KMS entry to `fake`.
-    #[cfg(feature = "testing")]
     pub(crate) fn loader(fake: &k8s_enc::testing::FakeKms) -> k8s_enc::config::Loader {
         use k8s_enc::kms::Service;
 

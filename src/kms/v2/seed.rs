@@ -11,6 +11,7 @@ use crate::format::envelope::{self, Source, SourceType};
 use crate::kms::common::bad_answer;
 use crate::secret::Secret;
 use crate::support::random::Random;
+use crate::support::wiped_box::WipedBox;
 use crate::value::{Context, Plaintext, Stored};
 
 const INFO_LEN: usize = 32;
@@ -27,17 +28,17 @@ pub(in crate::kms) struct Seed {
 }
 
 enum Keys {
-    Single(Box<AesGcm>),
+    Single(WipedBox<AesGcm>),
     /// With the HMAC state kept, deriving a key is cheaper than caching it.
-    Derived(Box<Hkdf<Sha256>>),
+    Derived(WipedBox<Hkdf<Sha256>>),
 }
 
 impl Seed {
     pub(super) fn new(source: &Source<'_>, secret: &Secret) -> Result<Self> {
         let secret = secret.expose();
         let (keys, what) = match source.source_type {
-            SourceType::Key => (AesGcm::new(secret).map(Box::new).map(Keys::Single), "an AES key"),
-            SourceType::Seed => (Hkdf::from_prk(secret).ok().map(Box::new).map(Keys::Derived), "a seed"),
+            SourceType::Key => (AesGcm::new(secret).map(WipedBox::new).map(Keys::Single), "an AES key"),
+            SourceType::Seed => (Hkdf::from_prk(secret).ok().map(WipedBox::new).map(Keys::Derived), "a seed"),
         };
         let keys = keys.ok_or_else(|| {
             bad_answer(format_args!("Decrypt gave {} bytes, which is not {what}", secret.len()))

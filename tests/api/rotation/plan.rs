@@ -241,6 +241,48 @@ fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
 }
 
 #[test]
+fn a_server_that_changes_its_file_during_the_scan_voids_the_proof() {
+    let (mut is_verifying, mut asked) = (false, 0);
+    let (error, stage) = stopped_by(|call, cluster, _| {
+        is_verifying |= call == "verify";
+        asked += usize::from(is_verifying && call == "hashes");
+        if asked == 2 {
+            cluster.servers[0] = old();
+        }
+    });
+    assert_says(error, "after the scan: 1 of 2 servers have not loaded");
+    assert_eq!(stage, Stage::Verify);
+}
+
+#[test]
+fn a_plan_keeps_only_a_checkpoint_of_its_own_rewrite() {
+    let (store, mut plan) = (filled(&old(), 3), Plan::new(old().config(), new().config()).unwrap());
+    let checkpoint =
+        |registry| rewrite(&Scan::new(&store), &registry).unwrap().checkpoint().cloned().unwrap();
+    let (other, own) = (checkpoint(old()), checkpoint(both()));
+    assert_eq!(kind(plan.set_checkpoint(own.clone())), InvalidInput);
+    for _ in 0..2 {
+        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
+    }
+    assert_says(plan.set_checkpoint(other).unwrap_err(), "another config");
+    assert_eq!(plan.checkpoint(), None);
+    plan.set_checkpoint(own.clone()).unwrap();
+    assert_eq!(Plan::from_bytes(&plan.to_bytes()).unwrap().checkpoint(), Some(&own));
+}
+
+#[test]
+fn a_kms_with_a_new_endpoint_under_its_old_name_is_flagged_and_never_planned() {
+    let moved = k8s_enc::config::KmsConfig::new(Version::V2, "k", "unix:///elsewhere");
+    let before = config("*.*", [kms(Version::V2, "k")]);
+    let after = config("*.*", [k8s_enc::config::ProviderConfig::Kms(moved)]);
+    assert_eq!(hazards(&before, &after)[0].0, HazardKind::MovedKms);
+    assert_says(
+        Plan::new(&before, &after).unwrap_err(),
+        "a new endpoint under its old name; give it a new name",
+    );
+}
+
+#[test]
 fn an_old_write_or_a_cancellation_during_the_snapshot_keeps_the_key() {
     let (error, stage) = stopped_by(|call, cluster, _| {
         _ = (call == "retire").then(|| put(cluster.store, &old(), &etcd_key(0)))

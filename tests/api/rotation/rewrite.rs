@@ -44,8 +44,40 @@ fn a_dry_run_writes_nothing_and_force_writes_everything() {
         (report.summary().stale, kind(report.check()), report.checkpoint(), store.records()),
         (5, Incomplete, None, before)
     );
-    let report = block_on(scan.rewrite(&old(), RewriteOptions::new().force(true).rate_limit(1000))).unwrap();
+    let report = block_on(scan.rewrite(&old(), RewriteOptions::new().force(true))).unwrap();
     assert_eq!((report.summary().rewritten, intact(&store, &old())), (5, 5));
+}
+
+#[test]
+fn a_rate_limit_holds_writes_back_and_a_cancellation_ends_their_wait() {
+    // One write a second: without the limit, all would be written before the second is seen.
+    let (store, cancel) = (filled(&old(), 64), Cancel::new());
+    let report = std::thread::scope(|scope| {
+        let job = scope.spawn(|| {
+            let scan = Scan::new(&store).cancel_on(cancel.clone());
+            block_on(scan.rewrite(&both(), RewriteOptions::new().rate_limit(1))).unwrap()
+        });
+        while intact(&store, &new()) < 2 && !job.is_finished() {
+            std::thread::yield_now();
+        }
+        cancel.cancel();
+        job.join().unwrap()
+    });
+    assert!((2..64).contains(&report.summary().rewritten), "{report:?}");
+    assert_says(report.check().unwrap_err(), "cancelled");
+}
+
+#[test]
+fn a_checkpoint_is_dropped_when_a_kms_key_id_has_changed() {
+    let (fake, cancel) = (FakeKms::new(), Cancel::new());
+    let registry = loader(&fake).build(config("*.*", [kms(Version::V2, "k"), cbc("old", 1)])).unwrap();
+    let store = filled(&old(), 10);
+    let halfway = Scan::new(&store).page_size(5).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
+    let checkpoint = rewrite(&halfway, &registry).unwrap().checkpoint().cloned().unwrap();
+    fake.set_key_id("kek-2");
+    let report =
+        block_on(Scan::new(&store).rewrite(&registry, RewriteOptions::new().resume(checkpoint))).unwrap();
+    assert_eq!((report.summary().rewritten, report.check().is_ok()), (10, true));
 }
 
 #[test]
