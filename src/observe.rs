@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
+use crate::support::clock::HAS_CLOCK;
 
 /// Is told what chains, KMS providers and reloaders do. A closure will serve, if its
 /// argument's type is written out: `|event: &Event<'_>| …`.
@@ -147,7 +148,7 @@ impl Hook {
     /// Reads the clock only if someone observes: that costs more than choosing a key.
     #[inline]
     pub(crate) fn start(&self) -> Stopwatch {
-        Stopwatch(self.is_set().then(Instant::now))
+        Stopwatch((HAS_CLOCK && self.is_set()).then(Instant::now))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::sync::ShardedLock;
 
@@ -11,6 +11,7 @@ use super::common::Common;
 use super::flight::{Flight, Flights};
 use crate::error::Result;
 use crate::observe::Event;
+use crate::support::clock::Moment;
 use crate::support::sync::locked;
 
 /// Readers lock a shard of their own thread's, so they share no cache line and never exclude each
@@ -31,7 +32,7 @@ struct Table<V> {
 
 struct Slot<V> {
     value: Arc<V>,
-    added: Instant,
+    added: Moment,
     used: AtomicBool,
 }
 
@@ -129,8 +130,8 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
     #[inline]
     fn is_live(&self, slot: &Slot<V>) -> bool {
-        self.lifetime
-            .is_none_or(|lifetime| self.common.now().saturating_duration_since(slot.added) < lifetime)
+        let Some(lifetime) = self.lifetime else { return true };
+        self.common.now().since(slot.added).is_none_or(|age| age < lifetime)
     }
 }
 

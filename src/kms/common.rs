@@ -1,11 +1,11 @@
 //! What the parts of one KMS provider have in common: its name, its options, and how it reports.
 
 use std::fmt;
-use std::time::Instant;
 
 use super::options::Options;
 use crate::error::{Error, ErrorKind, Result};
 use crate::observe::{Direction, Event};
+use crate::support::clock::Moment;
 
 pub(super) struct Common {
     pub(super) name: String,
@@ -15,8 +15,8 @@ pub(super) struct Common {
 
 impl Common {
     #[inline]
-    pub(super) fn now(&self) -> Instant {
-        self.options.clock.now()
+    pub(super) fn now(&self) -> Moment {
+        Moment::now(&*self.options.clock)
     }
 
     #[inline]

@@ -1,12 +1,13 @@
 //! Asking a plugin how it is, no more often than it needs.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::common::Common;
 use super::flight::Flights;
 use crate::error::{ErrorKind, Result};
 use crate::op::Op;
+use crate::support::clock::Moment;
 use crate::support::escape::quoted;
 use crate::support::sync::locked;
 
@@ -35,7 +36,7 @@ impl MaxAge {
 /// The latest answer, and the one check under way.
 pub(super) struct Probe {
     common: Arc<Common>,
-    latest: Mutex<Option<(Instant, Result<()>)>>,
+    latest: Mutex<Option<(Moment, Result<()>)>>,
     flights: Flights<()>,
 }
 
@@ -81,6 +82,6 @@ impl Probe {
     fn reusable(&self, max_age: MaxAge) -> Option<Result<()>> {
         let (at, answer) = locked(self.latest.lock()).clone()?;
         let max_age = if answer.is_ok() { max_age.good } else { max_age.bad };
-        (self.common.now().saturating_duration_since(at) < max_age).then_some(answer)
+        (self.common.now().since(at)? < max_age).then_some(answer)
     }
 }

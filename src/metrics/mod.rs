@@ -16,7 +16,7 @@ mod handles;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use crossbeam_utils::sync::ShardedLock;
 use metrics::{Counter, Gauge, Histogram, SharedString, counter, gauge, histogram};
@@ -24,6 +24,7 @@ use metrics::{Counter, Gauge, Histogram, SharedString, counter, gauge, histogram
 use self::handles::Handles;
 use crate::error::Error;
 use crate::observe::{Direction, Event, Observer};
+use crate::support::clock::{HAS_CLOCK, Moment, SystemClock};
 use crate::support::hash::sha256;
 use crate::support::sync::locked;
 
@@ -63,7 +64,7 @@ pub struct Metrics {
     transformations: Handles<Vec<(Counter, Histogram)>>,
     key_uses: Handles<(Counter, Gauge)>,
     key_id_hashes: ShardedLock<HashMap<String, SharedString>>,
-    last_arrivals: Mutex<HashMap<Direction, Instant>>,
+    last_arrivals: Mutex<HashMap<Direction, Moment>>,
     config_hash: Mutex<Option<String>>,
 }
 
@@ -141,10 +142,10 @@ impl Observer for Metrics {
                 });
             }
             Event::KmsUsed { direction, key_id: None, .. } => {
-                let now = Instant::now();
+                let now = Moment::now(&SystemClock);
                 let last = locked(self.last_arrivals.lock()).insert(direction, now).unwrap_or(now);
                 histogram!(INTER_ARRIVAL, &[type_label(direction)])
-                    .record(now.saturating_duration_since(last));
+                    .record(now.since(last).unwrap_or_default());
             }
             Event::KmsStatus { provider, key_id, valid: true } => {
                 gauge!(KEY_ID_LAST_STATUS, &self.key_id_labels(provider, self.key_id_hash(key_id)))
@@ -225,5 +226,5 @@ fn owned(text: &str) -> SharedString {
 }
 
 fn unix_time() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    if HAS_CLOCK { SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() } else { 0.0 }
 }

@@ -42,6 +42,8 @@ fn expected_kind(row: &Value) -> ErrorKind {
         "x005" => ErrorKind::UnknownKey,
         // The value was moved to another etcd key, or the key's name has another secret.
         "024-" | "084-" | "095-" | "139-" | "140-" | "052-" | "053-" | "054-" => ErrorKind::Undecryptable,
+        // The configured name "a" is the start of the writer's name "a:b".
+        "070-" => ErrorKind::Undecryptable,
         _ if row["edited"] == true => ErrorKind::Undecryptable,
         _ => ErrorKind::UnknownKey,
     }

@@ -1,7 +1,7 @@
 //! KMS v2: following the plugin's key ID, and holding the seed that writes.
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::{ArcSwapOption, Guard};
 
@@ -15,6 +15,7 @@ use crate::kms::service::{DynV2, Status, method};
 use crate::observe::Event;
 use crate::op::Op;
 use crate::secret::Secret;
+use crate::support::clock::Moment;
 use crate::support::escape::quoted;
 use crate::support::random::Random;
 
@@ -33,13 +34,13 @@ pub(in crate::kms) struct Poller {
 /// What the last good Status left: a healthy answer, and a seed under the key ID that it named.
 pub(in crate::kms) struct Current {
     pub(in crate::kms) seed: Arc<Seed>,
-    confirmed: Instant,
+    confirmed: Moment,
 }
 
 impl Current {
     #[inline]
-    pub(in crate::kms) fn may_write(&self, now: Instant) -> bool {
-        now.saturating_duration_since(self.confirmed) <= COAST
+    pub(in crate::kms) fn may_write(&self, now: Moment) -> bool {
+        now.since(self.confirmed).is_none_or(|age| age <= COAST)
     }
 }
 
