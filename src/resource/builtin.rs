@@ -1,4 +1,4 @@
-//! The resources that kube-apiserver 1.34 stores.
+//! The resources that kube-apiserver stores, up to 1.37.
 
 /// Each resource's name in a config, and its directory under the etcd root.
 pub(crate) const BUILT_IN: &[(&str, &str)] = &[
@@ -7,6 +7,7 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("clusterrolebindings.rbac.authorization.k8s.io", "clusterrolebindings"),
     ("clusterroles.rbac.authorization.k8s.io", "clusterroles"),
     ("clustertrustbundles.certificates.k8s.io", "clustertrustbundles"),
+    ("compositepodgroups.scheduling.k8s.io", "compositepodgroups"),
     ("configmaps", "configmaps"),
     ("controllerrevisions.apps", "controllerrevisions"),
     ("cronjobs.batch", "cronjobs"),
@@ -21,6 +22,8 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("endpoints", "services/endpoints"),
     ("endpointslices.discovery.k8s.io", "endpointslices"),
     ("events", "events"),
+    ("evictionrequests.lifecycle.k8s.io", "evictionrequests"),
+    ("evictions.lifecycle.k8s.io", "evictions"),
     ("flowschemas.flowcontrol.apiserver.k8s.io", "flowschemas"),
     ("horizontalpodautoscalers.autoscaling", "horizontalpodautoscalers"),
     ("ingressclasses.networking.k8s.io", "ingressclasses"),
@@ -40,6 +43,7 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("persistentvolumes", "persistentvolumes"),
     ("podcertificaterequests.certificates.k8s.io", "podcertificaterequests"),
     ("poddisruptionbudgets.policy", "poddisruptionbudgets"),
+    ("podgroups.scheduling.k8s.io", "podgroups"),
     ("pods", "pods"),
     ("podtemplates", "podtemplates"),
     ("priorityclasses.scheduling.k8s.io", "priorityclasses"),
@@ -48,6 +52,7 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("replicationcontrollers", "controllers"),
     ("resourceclaims.resource.k8s.io", "resourceclaims"),
     ("resourceclaimtemplates.resource.k8s.io", "resourceclaimtemplates"),
+    ("resourcepoolstatusrequests.resource.k8s.io", "resourcepoolstatusrequests"),
     ("resourcequotas", "resourcequotas"),
     ("resourceslices.resource.k8s.io", "resourceslices"),
     ("rolebindings.rbac.authorization.k8s.io", "rolebindings"),
@@ -66,4 +71,11 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("validatingwebhookconfigurations.admissionregistration.k8s.io", "validatingwebhookconfigurations"),
     ("volumeattachments.storage.k8s.io", "volumeattachments"),
     ("volumeattributesclasses.storage.k8s.io", "volumeattributesclasses"),
+    ("workloads.scheduling.k8s.io", "workloads"),
 ];
+
+/// Whether Kubernetes itself has a resource in `group`.
+#[cfg(feature = "rotation")]
+pub(crate) fn is_built_in_group(group: &str) -> bool {
+    BUILT_IN.iter().any(|(name, _)| super::Resource::parse(name).group == group)
+}

@@ -51,5 +51,5 @@ pub use self::scan::scope::Scope;
 pub use self::scan::settings::{Cancel, Progress, Scan};
 pub use self::scan::summary::{Problem, Summary};
 pub use self::scan::verify::{Proof, VerifyReport};
-pub use self::store::{MemoryStore, Page, Record, Store, Swap};
+pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

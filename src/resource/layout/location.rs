@@ -75,7 +75,7 @@ forward!(&L, Box<L>, Arc<L>);
 pub enum Location<'k> {
     /// An object of a REST resource.
     Object(Object<'k>),
-    /// The API server's own bookkeeping, which is never encrypted, even under `*.*`.
+    /// The bookkeeping of the API server, of kine or of k3s, which is never encrypted, even under `*.*`.
     Internal,
     /// Not known. A rotation reports the key and leaves it alone. A shim that chooses chains by key
     /// should refuse to write it: identity would store it unencrypted.
@@ -83,7 +83,7 @@ pub enum Location<'k> {
 }
 
 /// Where an object belongs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 #[non_exhaustive]
 pub struct Object<'k> {
     /// As a config names it: `secrets`, `deployments.apps`.
@@ -92,12 +92,22 @@ pub struct Object<'k> {
     pub namespace: Option<&'k str>,
     /// Its logical cluster, in kcp.
     pub cluster: Option<&'k str>,
+    /// Set if the resource was read from the shape of the key alone. An aggregated API server writes
+    /// keys of the same shape, so only a definition under this root shows whose the object is.
+    pub(crate) custom_root: Option<&'k str>,
+}
+
+/// Compares the public fields, so that an object made with [`Object::new`] can equal a located one.
+impl PartialEq for Object<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.resource, self.namespace, self.cluster) == (&other.resource, other.namespace, other.cluster)
+    }
 }
 
 impl<'k> Object<'k> {
     /// An object with no namespace and no cluster. Set those fields if it has them.
     pub fn new(resource: impl Into<Cow<'k, str>>) -> Self {
-        Self { resource: resource.into(), namespace: None, cluster: None }
+        Self { resource: resource.into(), namespace: None, cluster: None, custom_root: None }
     }
 
     /// From the `[NAMESPACE/]NAME` that ends every key.
@@ -109,33 +119,48 @@ impl<'k> Object<'k> {
         let (namespace, name) =
             tail.split_once('/').map_or((None, tail), |(namespace, name)| (Some(namespace), name));
         let is_valid = namespace != Some("") && !name.is_empty() && !name.contains('/');
-        is_valid.then(|| Self { resource: resource.into(), namespace, cluster })
+        is_valid.then(|| Self { resource: resource.into(), namespace, cluster, custom_root: None })
     }
 }
 
 /// `root` with one `/` at each end, as `--etcd-prefix` is understood.
 pub(super) fn normalize_root(root: &str) -> String {
-    root.split('/').filter(|part| !part.is_empty()).fold("/".into(), |root, part| root + part + "/")
+    let mut normal = String::from("/");
+    for part in root.split('/').filter(|part| !part.is_empty()) {
+        normal.push_str(part);
+        normal.push('/');
+    }
+    normal
 }
 
-/// Locates `key` by what `object` makes of its path below `root`.
+/// Locates `key` by what `object` makes of its two parts: `root`, and the path below it.
 pub(super) fn locate_below<'k>(
     root: &str,
     key: &'k [u8],
-    object: impl FnOnce(&'k str) -> Option<Object<'k>>,
+    object: impl FnOnce(&'k str, &'k str) -> Option<Object<'k>>,
 ) -> Location<'k> {
-    let is_internal = |path: &str| {
-        ["ranges/", "masterleases/", "peerserverleases/"].iter().any(|dir| path.starts_with(dir))
+    let Ok(key) = str::from_utf8(key) else {
+        return Location::Unmapped;
     };
-    match str::from_utf8(key).ok().map(|key| (key, key.strip_prefix(root))) {
-        Some(("compact_rev_key", _)) => Location::Internal,
-        Some((_, Some(path))) if is_internal(path) => Location::Internal,
-        Some((_, Some(path))) => object(path).map_or(Location::Unmapped, Location::Object),
-        _ => Location::Unmapped,
+    if let Some(path) = key.strip_prefix(root) {
+        if ["ranges/", "masterleases/", "peerserverleases/"].iter().any(|dir| path.starts_with(dir)) {
+            return Location::Internal;
+        }
+        if let Some(object) = object(&key[..root.len()], path) {
+            return Location::Object(object);
+        }
     }
+    if is_store_bookkeeping(key) { Location::Internal } else { Location::Unmapped }
+}
+
+/// The keys that stay where they are whatever the root: the compaction marks, kine's health key, and
+/// the cluster's certificates that k3s keeps.
+fn is_store_bookkeeping(key: &str) -> bool {
+    matches!(key, "compact_rev_key" | "compact_rev_key_apiserver" | "/registry/health")
+        || key.starts_with("/bootstrap/")
 }
 
 /// Whether `part` could be a resource's plural, or one label of its group.
-pub(super) fn is_label(part: &str) -> bool {
+pub(crate) fn is_label(part: &str) -> bool {
     !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }

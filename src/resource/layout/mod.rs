@@ -6,4 +6,5 @@ mod location;
 
 pub use self::kcp::KcpLayout;
 pub use self::kubernetes::KubernetesLayout;
+pub(crate) use self::location::is_label;
 pub use self::location::{Layout, Location, Object};

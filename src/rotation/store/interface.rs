@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::id::StoreId;
 use crate::error::Result;
 use crate::support::escape::quoted;
 
@@ -12,14 +13,16 @@ use crate::support::escape::quoted;
 ///
 /// A store keeps its own deadlines and retries. Any error ends the job that called it, except that
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) from [`swap`](Self::swap), as for a value that
-/// has grown too large, is listed as that value's problem.
+/// has grown too large, is listed as that value's problem. A store that is nearly full answers a swap
+/// with [`Incomplete`](crate::ErrorKind::Incomplete), and the rewrite then stops with a checkpoint.
 ///
 /// To choose a store at run time, implement this for an enum: it cannot stand behind `dyn`.
 pub trait Store: Send + Sync {
     /// The next records under `prefix`, in key order, as they are now.
     ///
     /// `prefix` ends in `/`. With `after`, start at the first key greater than it. Return at most
-    /// `limit` records, and fewer if they are large, but at least one if there is one.
+    /// `limit` records, and fewer if they are large, but at least one if there is one. The order is
+    /// that of the keys' bytes, or else, throughout the store, one that ignores ASCII case.
     fn range(
         &self,
         prefix: &str,
@@ -29,6 +32,11 @@ pub trait Store: Send + Sync {
 
     /// If `old`'s key still has `old`'s revision, gives it `value` and keeps its lease. Atomic.
     fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send;
+
+    /// Which store this is, so that a plan can refuse evidence from a copy. A wrapper passes it on.
+    fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
+        async { Ok(StoreId::unknown()) }
+    }
 }
 
 macro_rules! forward {
@@ -40,6 +48,10 @@ macro_rules! forward {
 
             fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
                 (**self).swap(old, value)
+            }
+
+            fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
+                (**self).identify()
             }
         }
     )*};

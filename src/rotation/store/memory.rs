@@ -7,8 +7,10 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
+use super::id::StoreId;
 use super::interface::{Page, Record, Store, Swap};
 use crate::error::Result;
+use crate::support::random::Random;
 use crate::support::sync::locked;
 
 /// A [`Store`] in memory with etcd's revisions, for tests and for the contents of a backup.
@@ -19,6 +21,8 @@ pub struct MemoryStore(Mutex<State>);
 struct State {
     records: BTreeMap<Bytes, Record>,
     revision: i64,
+    /// Drawn when it is first asked for.
+    id: Option<u128>,
 }
 
 impl State {
@@ -84,6 +88,12 @@ impl Store for MemoryStore {
                 Swap::Done
             }
         })
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        let fresh = u128::from_ne_bytes(Random::System.array()?);
+        let id = *locked(self.0.lock()).id.get_or_insert(fresh);
+        Ok(StoreId::new([format!("memory {id:032x}")]))
     }
 }
 

@@ -1,7 +1,9 @@
 //! What a rotation reads and writes.
 
+mod id;
 mod interface;
 mod memory;
 
+pub use self::id::StoreId;
 pub use self::interface::{Page, Record, Store, Swap};
 pub use self::memory::MemoryStore;

@@ -1,6 +1,6 @@
 use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location};
 
-use crate::support::path;
+use crate::support::{assert_says, path};
 
 fn locate(layout: &impl Layout, key: &str) -> String {
     match layout.locate(key.as_bytes()) {
@@ -50,7 +50,7 @@ fn nothing_is_guessed() {
         "/registry/secrets/",
         "/registry/secrets/a/b/c",
         "/registry2/secrets/a/b",
-        "/registry/health",
+        "/registry/healthz",
     ] {
         assert_eq!(locate(&KubernetesLayout::new(), key), "Unmapped", "{key}");
     }
@@ -74,4 +74,63 @@ fn kcp_keys_have_clusters() {
     ] {
         assert_eq!(locate(&KcpLayout::cache_server(), key), expected);
     }
+}
+
+#[test]
+fn the_bookkeeping_of_kine_and_k3s_is_internal_under_any_root() {
+    for key in ["/registry/health", "/bootstrap/0123456789ab", "compact_rev_key_apiserver"] {
+        assert_eq!(locate(&KubernetesLayout::new(), key), "Internal");
+        assert_eq!(locate(&KubernetesLayout::new().root("/other"), key), "Internal");
+        assert_eq!(locate(&KcpLayout::new(), key), "Internal");
+    }
+    assert_eq!(locate(&KubernetesLayout::new().root("/bootstrap"), "/bootstrap/secrets/a/b"), "secrets - a");
+}
+
+#[test]
+fn the_resources_of_1_35_to_1_37_are_known() {
+    for resource in [
+        "workloads.scheduling.k8s.io",
+        "podgroups.scheduling.k8s.io",
+        "resourcepoolstatusrequests.resource.k8s.io",
+        "compositepodgroups.scheduling.k8s.io",
+        "evictions.lifecycle.k8s.io",
+        "evictionrequests.lifecycle.k8s.io",
+    ] {
+        let key = format!("/registry/{}/ns/a", resource.split('.').next().unwrap());
+        assert_eq!(locate(&KubernetesLayout::new(), &key), format!("{resource} - ns"));
+    }
+}
+
+#[test]
+fn a_layout_can_be_taught_directories() {
+    let layout = KubernetesLayout::new().directory("gadgets/", "gadgets.node.k8s.io").unwrap();
+    let layout = layout.directory("/own/things", "things.example.com").unwrap().root("/r");
+    assert_eq!(locate(&layout, "/r/gadgets/ns/a"), "gadgets.node.k8s.io - ns");
+    assert_eq!(locate(&layout, "/own/things/a"), "things.example.com - -");
+    assert_eq!(locate(&layout, "/r/gadgetsets/a"), "Unmapped");
+    assert_eq!(layout.prefix_of("things.example.com").unwrap(), "/own/things/");
+    assert_ne!(layout.id(), KubernetesLayout::new().root("/r").id());
+    for (directory, resource, why) in [
+        ("/", "a", "is empty"),
+        ("a", "*.*", "its plural and its group"),
+        ("a", "", "its plural and its group"),
+        ("gadgets", "b", "mapped already"),
+    ] {
+        assert_says(layout.clone().directory(directory, resource).unwrap_err(), why);
+    }
+    assert_eq!(layout.directory("more", "secrets").unwrap().prefix_of("secrets"), None);
+}
+
+#[test]
+fn every_key_of_a_real_kcp_and_its_cache_server_maps_to_its_resource() {
+    let keys = std::fs::read_to_string(path("tests/corpus/kcp-keys.txt")).unwrap();
+    assert_eq!(keys.lines().count(), 28);
+    for key in keys.lines() {
+        let parts: Vec<_> = key.split('/').collect();
+        let resource = format!("{}.{} ", parts[3], parts[2]).replace(".core ", " ");
+        assert!(locate(&KcpLayout::new(), key).starts_with(&resource), "{key}");
+    }
+    let cached = "/cache/core.kcp.io/shards/customresources/shard/root/a";
+    assert_eq!(locate(&KcpLayout::new(), cached), "shards.core.kcp.io root -");
+    assert_eq!(KcpLayout::new().within(["registry"]).prefixes(), ["/registry/"]);
 }

@@ -19,7 +19,7 @@ fn stale_values_are_rewritten_one_by_one_with_their_leases_and_nothing_else_is_t
     let others = [
         "/registry/ranges/servicenodeports",
         "/registry/masterleases/a",
-        "/bootstrap/1",
+        "/elsewhere/1",
         "/registry/secrets/a/fresh",
     ];
     others[..3].iter().for_each(|key| store.put(*key, "{}"));
@@ -29,7 +29,7 @@ fn stale_values_are_rewritten_one_by_one_with_their_leases_and_nothing_else_is_t
     let summary = report.summary();
     assert_eq!(
         (summary.rewritten, summary.current, summary.internal, &summary.unmapped_keys[..]),
-        (11, 1, 2, &[Bytes::from("/bootstrap/1")][..])
+        (11, 1, 2, &[Bytes::from("/elsewhere/1")][..])
     );
     assert_eq!((report.check().is_ok(), intact(&store, &new())), (true, 12));
     assert_eq!((store.get(event).unwrap().lease, others.map(|key| store.get(key))), (77, before));

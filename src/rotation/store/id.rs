@@ -1,0 +1,31 @@
+//! Telling one store from another.
+
+use std::collections::BTreeSet;
+
+/// Which store a job ran on: the result of [`Store::identify`](super::Store::identify).
+///
+/// A copy of a store holds the same values and revisions, and a restored etcd can even have the same
+/// cluster ID. So a store is known by where it is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoreId {
+    pub(in crate::rotation) names: BTreeSet<String>,
+    pub(in crate::rotation) is_backup: bool,
+}
+
+impl StoreId {
+    /// A store with these names, such as one for each of its addresses. Two IDs that share a name are
+    /// of one store. The names are saved with a rotation's state, so keep secrets out of them.
+    pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { names: names.into_iter().map(Into::into).collect(), is_backup: false }
+    }
+
+    /// A store that cannot say which it is. It is recognised only by a sample of its values.
+    pub fn unknown() -> Self {
+        Self::default()
+    }
+
+    /// A backup, or any other copy. No plan accepts a report or a proof that was made on it.
+    pub fn backup() -> Self {
+        Self { is_backup: true, ..Self::default() }
+    }
+}
