@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use futures_util::StreamExt;
-use k8s_enc::config::{Config, KmsConfig};
+use k8s_enc::config::Config;
 use k8s_enc::etcd::{EtcdStore, Options};
-use k8s_enc::kms::Version;
 use k8s_enc::rotation::{Record, Store, Swap};
 use tempfile::TempDir;
 
@@ -72,58 +71,6 @@ impl Drop for Process {
     fn drop(&mut self) {
         _ = self.0.kill();
         _ = self.0.wait();
-    }
-}
-
-/// `tests/tools/kms_plugin.py`, not yet started.
-pub(crate) struct Plugin {
-    dir: TempDir,
-    socket: String,
-    pub(crate) process: Option<Process>,
-}
-
-impl Plugin {
-    pub(crate) fn new(is_abstract: bool) -> Self {
-        let dir = TempDir::new().unwrap();
-        let socket = format!("{}{}/kms.sock", if is_abstract { "@" } else { "" }, dir.path().display());
-        Self { dir, socket, process: None }
-    }
-
-    pub(crate) fn started() -> Self {
-        let mut plugin = Self::new(false);
-        plugin.start();
-        plugin
-    }
-
-    pub(crate) fn start(&mut self) {
-        let mut command = Command::new(tool("python"));
-        command.arg(path("tests/tools/kms_plugin.py")).arg(&self.socket).current_dir(self.dir.path());
-        command.args([
-            "--key-id-file=key-id",
-            "--status-file=status",
-            "--annotation=b.example=1",
-            "--annotation=a.example=2",
-        ]);
-        let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
-        let mut line = String::new();
-        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        assert!(line.starts_with("listening"), "the plugin did not start");
-        self.process = Some(process);
-    }
-
-    pub(crate) fn entry(&self, version: Version, name: &str) -> KmsConfig {
-        let mut entry =
-            KmsConfig::new(version, name, format!("unix:///{}", self.socket.trim_start_matches('/')));
-        entry.timeout = Duration::from_secs(30);
-        entry
-    }
-
-    pub(crate) fn set_key_id(&self, key_id: &str) {
-        fs::write(self.dir.path().join("key-id"), key_id).unwrap();
-    }
-
-    pub(crate) fn set_status(&self, fields: serde_json::Value) {
-        fs::write(self.dir.path().join("status"), fields.to_string()).unwrap();
     }
 }
 

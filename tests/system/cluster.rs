@@ -13,6 +13,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use pollster::block_on;
 use serde_json::{Value, json};
 
+use crate::plugins::Plugin;
 use crate::servers::*;
 use crate::support::assert_says;
 use crate::support::configs::{cbc, config, gcm, secretbox};

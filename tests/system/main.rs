@@ -7,6 +7,8 @@
 
 #[path = "../support/peer.rs"]
 mod peer;
+#[path = "../support/plugin.rs"]
+mod plugins;
 #[path = "../support/servers.rs"]
 mod servers;
 #[path = "../support/mod.rs"]

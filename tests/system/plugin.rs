@@ -9,7 +9,7 @@ use k8s_enc::testing::ManualClock;
 use k8s_enc::{Chain, Provider, Transformer};
 use serde_json::json;
 
-use crate::servers::Plugin;
+use crate::plugins::Plugin;
 use crate::support::*;
 
 struct Client {

@@ -3,6 +3,8 @@
 //!     cargo run --release --example rotate
 //!     cargo run --release --features etcd,grpc --example rotate -- verify --etcd URL --config FILE
 
+mod connection;
+
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,8 @@ use k8s_enc::rotation::{
     RewriteOptions, Scan, Scope, Store, Summary,
 };
 use k8s_enc::{Context, Key, Secret};
+
+use self::connection::Connection;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -50,18 +54,8 @@ enum Command {
 
 #[derive(Args)]
 struct Etcd {
-    /// The endpoints of one cluster, separated by commas
-    #[arg(long = "etcd", value_name = "URL", required = true, value_delimiter = ',')]
-    endpoints: Vec<String>,
-    /// The CA that signed etcd's certificate
-    #[arg(long, value_name = "FILE")]
-    cacert: Option<PathBuf>,
-    /// The client certificate
-    #[arg(long, value_name = "FILE", requires = "key")]
-    cert: Option<PathBuf>,
-    /// The client certificate's key
-    #[arg(long, value_name = "FILE", requires = "cert")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
     /// The API server's --etcd-prefix
     #[arg(long, value_name = "PREFIX", default_value = "/registry")]
     etcd_prefix: String,
@@ -118,7 +112,7 @@ async fn main() -> ExitCode {
 }
 
 async fn census(etcd: &Etcd) -> Result {
-    let census = etcd.scan(&etcd.connect()?, |_| {}).census().await?;
+    let census = etcd.scan(&etcd.connection.connect()?, |_| {}).census().await?;
     if census.rows.is_empty() {
         return Err("the scan saw no keys; check the endpoint".into());
     }
@@ -126,7 +120,7 @@ async fn census(etcd: &Etcd) -> Result {
 }
 
 async fn verify(etcd: &Etcd, config: &Path) -> Result {
-    let report = etcd.scan(&etcd.connect()?, |_| {}).verify(&load(config)?).await?;
+    let report = etcd.scan(&etcd.connection.connect()?, |_| {}).verify(&load(config)?).await?;
     print_summary(report.summary())?;
     let proof = report.proof()?;
     println!("\nAt revision {}, every value opens under {}.", proof.revision(), proof.config_hash());
@@ -161,7 +155,7 @@ async fn rewrite(args: &Rewrite) -> Result {
     let scope = args.namespace.iter().fold(scope, Scope::namespaces);
     let scope = args.cluster.iter().fold(scope, Scope::clusters);
 
-    let (store, registry) = (args.etcd.connect()?, load(&args.config)?);
+    let (store, registry) = (args.etcd.connection.connect()?, load(&args.config)?);
     let report = args.etcd.scan(&store, save).scope(scope).rewrite(&registry, options).await?;
     print_summary(report.summary())?;
     report.check()?;
@@ -169,23 +163,6 @@ async fn rewrite(args: &Rewrite) -> Result {
 }
 
 impl Etcd {
-    #[cfg(feature = "etcd")]
-    fn connect(&self) -> Result<k8s_enc::etcd::EtcdStore> {
-        let mut options = k8s_enc::etcd::Options::new();
-        if let Some(ca) = &self.cacert {
-            options = options.ca_certificate(read(ca)?);
-        }
-        if let Some((certificate, key)) = self.cert.as_ref().zip(self.key.as_ref()) {
-            options = options.client_certificate(read(certificate)?, read(key)?);
-        }
-        Ok(k8s_enc::etcd::EtcdStore::new(&self.endpoints, &options)?)
-    }
-
-    #[cfg(not(feature = "etcd"))]
-    fn connect(&self) -> Result<MemoryStore> {
-        Err("this build has no etcd client; build it with --features etcd,grpc".into())
-    }
-
     fn scan<'a, S: Store>(
         &self,
         store: &'a S,

@@ -1,0 +1,67 @@
+//! A KMS plugin in a process of its own.
+
+#![allow(dead_code, reason = "the tests and the benchmarks each use a part")]
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use k8s_enc::config::KmsConfig;
+use k8s_enc::kms::Version;
+use tempfile::TempDir;
+
+use crate::servers::{Process, tool};
+use crate::support::path;
+
+/// `tests/tools/kms_plugin.py`, not yet started.
+pub(crate) struct Plugin {
+    dir: TempDir,
+    socket: String,
+    pub(crate) process: Option<Process>,
+}
+
+impl Plugin {
+    pub(crate) fn new(is_abstract: bool) -> Self {
+        let dir = TempDir::new().unwrap();
+        let socket = format!("{}{}/kms.sock", if is_abstract { "@" } else { "" }, dir.path().display());
+        Self { dir, socket, process: None }
+    }
+
+    pub(crate) fn started() -> Self {
+        let mut plugin = Self::new(false);
+        plugin.start();
+        plugin
+    }
+
+    pub(crate) fn start(&mut self) {
+        let mut command = Command::new(tool("python"));
+        command.arg(path("tests/tools/kms_plugin.py")).arg(&self.socket).current_dir(self.dir.path());
+        command.args([
+            "--key-id-file=key-id",
+            "--status-file=status",
+            "--annotation=b.example=1",
+            "--annotation=a.example=2",
+        ]);
+        let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
+        let mut line = String::new();
+        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(line.starts_with("listening"), "the plugin did not start");
+        self.process = Some(process);
+    }
+
+    pub(crate) fn entry(&self, version: Version, name: &str) -> KmsConfig {
+        let mut entry =
+            KmsConfig::new(version, name, format!("unix:///{}", self.socket.trim_start_matches('/')));
+        entry.timeout = Duration::from_secs(30);
+        entry
+    }
+
+    pub(crate) fn set_key_id(&self, key_id: &str) {
+        fs::write(self.dir.path().join("key-id"), key_id).unwrap();
+    }
+
+    pub(crate) fn set_status(&self, fields: serde_json::Value) {
+        fs::write(self.dir.path().join("status"), fields.to_string()).unwrap();
+    }
+}
