@@ -18,3 +18,4 @@ mod cluster;
 mod differential;
 mod etcd;
 mod plugin;
+mod stores;

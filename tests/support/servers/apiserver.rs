@@ -1,0 +1,110 @@
+//! kube-apiserver.
+
+use std::fs;
+use std::process::Command;
+
+use k8s_enc::config::Config;
+use tempfile::TempDir;
+
+use super::etcd::Etcd;
+use super::process::{Process, eventually, free_port, output, run, tool};
+
+pub(crate) struct ApiServer {
+    _process: Process,
+    dir: TempDir,
+    url: String,
+}
+
+const TOKEN: &str = "test-admin-token";
+
+impl ApiServer {
+    pub(crate) fn start(etcd: &Etcd, config: &Config) -> Self {
+        let (dir, port) = (TempDir::new().unwrap(), free_port());
+        fs::write(dir.path().join("encryption"), config.file()).unwrap();
+        fs::write(dir.path().join("tokens"), format!("{TOKEN},admin,1,system:masters\n")).unwrap();
+        run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(dir.path()), b"");
+        let mut command = Command::new(tool("kube-apiserver"));
+        command
+            .current_dir(dir.path())
+            .args([format!("--etcd-servers={}", etcd.url), format!("--secure-port={port}")]);
+        command.args(
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
+             --token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1 \
+             --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
+             --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount \
+             --feature-gates=KMSv1=true --encryption-provider-config=encryption \
+             --encryption-provider-config-automatic-reload"
+                .split_whitespace(),
+        );
+        let log = dir.path().join("log");
+        let mut process = Process::logged(&mut command, &log);
+        let url = format!("https://127.0.0.1:{port}");
+        eventually("kube-apiserver is ready", || {
+            assert!(process.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
+            let answers = |path| output(curl(&dir).arg(format!("{url}{path}")), b"").status.success();
+            answers("/readyz") && answers("/api/v1/namespaces/default")
+        });
+        Self { _process: process, dir, url }
+    }
+
+    /// The server finds the new file by itself, within a minute.
+    pub(crate) fn replace_config(&self, config: &Config) {
+        fs::write(self.dir.path().join("draft"), config.file()).unwrap();
+        fs::rename(self.dir.path().join("draft"), self.dir.path().join("encryption")).unwrap();
+    }
+
+    pub(crate) fn get(&self, path: &str) -> String {
+        run(curl(&self.dir).arg(format!("{}{path}", self.url)), b"")
+    }
+
+    pub(crate) fn get_json(&self, path: &str) -> serde_json::Value {
+        serde_json::from_str(&self.get(path)).unwrap()
+    }
+
+    /// Creates the objects, several at a time.
+    pub(crate) fn create(&self, path: &str, objects: impl IntoIterator<Item = serde_json::Value>) {
+        let (dir, url) = (self.dir.path(), &self.url);
+        let request = |(i, object): (usize, serde_json::Value)| {
+            fs::write(dir.join(format!("object-{i}")), object.to_string()).unwrap();
+            format!(
+                "url={url}{path}\njson=@object-{i}\noauth2-bearer={TOKEN}\ncacert=certs/apiserver.crt\nnoproxy=*\nfail\n"
+            )
+        };
+        let requests: Vec<_> = objects.into_iter().enumerate().map(request).collect();
+        let flags =
+            ["--no-progress-meter", "--fail-early", "--parallel", "--parallel-max", "32", "--config", "-"];
+        run(Command::new("curl").current_dir(dir).args(flags), requests.join("next\n").as_bytes());
+    }
+
+    pub(crate) fn create_secrets(&self, count: usize) {
+        let secret = |i| serde_json::json!({"metadata": {"name": format!("s{i}")}, "stringData": {"k": format!("{i:0>600}")}});
+        self.create("/api/v1/namespaces/default/secrets", (0..count).map(secret));
+    }
+
+    pub(crate) fn kubectl(&self) -> Command {
+        let mut command = Command::new(tool("kubectl"));
+        command.current_dir(self.dir.path()).env("HOME", self.dir.path()).env_remove("KUBECONFIG");
+        command.args([
+            "--server",
+            &self.url,
+            "--token",
+            TOKEN,
+            "--certificate-authority=certs/apiserver.crt",
+        ]);
+        command
+    }
+}
+
+fn curl(dir: &TempDir) -> Command {
+    let mut command = Command::new("curl");
+    command.current_dir(dir.path()).args([
+        "-fsS",
+        "--noproxy",
+        "*",
+        "--cacert",
+        "certs/apiserver.crt",
+        "--oauth2-bearer",
+        TOKEN,
+    ]);
+    command
+}

@@ -1,0 +1,82 @@
+//! Finding, running and ending programs.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::support::path;
+
+pub(crate) fn tool(name: &str) -> PathBuf {
+    let tool = path(if name == "python" { "target/tools/venv/bin" } else { "target/tools/bin" }).join(name);
+    assert!(tool.exists(), "{name} is missing; run tests/tools/install.sh");
+    tool
+}
+
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(180);
+    while !is_done() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub(crate) fn output(command: &mut Command, input: &[u8]) -> Output {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output().unwrap()
+    })
+}
+
+#[track_caller]
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> String {
+    let Output { status, stdout, stderr } = output(command, input);
+    assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8_lossy(&stdout).into()
+}
+
+pub(crate) struct Process(pub(crate) Child);
+
+impl Process {
+    pub(crate) fn logged(command: &mut Command, log: &Path) -> Self {
+        let log = fs::File::create(log).unwrap();
+        Self(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    pub(crate) fn signal(&self, signal: i32) {
+        // SAFETY: the ID is of our own child, which has not been waited for.
+        assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+/// Builds an example with all features, and gives its path.
+pub(crate) fn example(name: &str) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(path("")).args(["build", "--all-features", "--message-format=json", "--example", name]);
+    // Cargo's variables for this test would look like a changed environment to build scripts.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_PKG_"))
+    {
+        cargo.env_remove(name);
+    }
+    let messages = run(cargo.env_remove("CARGO_MANIFEST_DIR"), b"");
+    let built =
+        |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().filter_map(built).next_back().unwrap()
+}
