@@ -6,7 +6,7 @@ use k8s_enc::kms::Version;
 use k8s_enc::{Chain, Key};
 
 use super::{call, pick, start};
-use crate::servers::Plugin;
+use crate::plugins::Plugin;
 use crate::support::cx;
 
 const NAMES: [&str; 6] = ["a", "a:b", "a:", "a:0123456789abcde", "key1", "clé"];
