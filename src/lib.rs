@@ -36,7 +36,7 @@
 //! |---|---|---|
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
 //! | `dryoc` | yes | Faster secretbox |
-//! | `vdso` | yes | Faster nonces, on Linux 6.11 and later |
+//! | `vdso` | yes | Nothing. The C library decides whether nonces come through the vDSO |
 //! | `config` | yes | The module `config` |
 //! | `rotation` | yes | The module `rotation`, and `config` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |

@@ -1,0 +1,11 @@
+//! What only a process of its own can show: forks, memory caps and Valgrind.
+//!
+//! Each test runs itself again, alone in a child process, so that it shares no threads or limits.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod child;
+mod nonces;
