@@ -1,18 +1,26 @@
 #!/usr/bin/env bash
-# Checks tests/public-api.txt against the code, or with --update rewrites it.
+# Checks that the API has every line of each released listing, and that tests/public-api.txt matches it.
+# With --update it rewrites that file, but only if no released line is lost.
 # The listing is made with Rust 1.89, so that it does not change with the toolchain.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+released=$(.ci/released/commits.sh)
 tests/tools/install.sh msrv
 
 PATH=$PWD/target/tools/msrv/bin:$PATH RUSTC_BOOTSTRAP=k8s_enc cargo rustdoc --quiet --locked --lib --all-features \
   --target-dir target/msrv -- -Z unstable-options --output-format json
 listing=target/public-api.txt
-cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir target/api -- target/msrv/doc/k8s_enc.json |
+cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir target -- target/msrv/doc/k8s_enc.json |
   grep -v -E 'core::marker::(Freeze|StructuralPartialEq)' >"$listing"
 
 foreign=$(grep -o -P '(?<![\w:])[a-z_0-9]+(?=::)' "$listing" | sort -u | grep -v -x -E 'k8s_enc|core|alloc|std|bytes' || true)
 [ -z "$foreign" ] || { echo "these crates' types are public: $foreign" >&2 && exit 1; }
+
+for commit in $released; do
+  git show "$commit:tests/public-api.txt" | sort -u >target/released-api.txt
+  lost=$(sort -u "$listing" | comm -23 target/released-api.txt -)
+  [ -z "$lost" ] || { printf '%s\n' "these lines of the API released in $commit are gone or changed:" "$lost" >&2 && exit 1; }
+done
 
 [ "${1:-}" != --update ] || cp "$listing" tests/public-api.txt
 diff -u tests/public-api.txt "$listing" || { echo "the API has changed; see .ci/api.sh --update" >&2 && exit 1; }
