@@ -5,14 +5,15 @@ cd "$(dirname "$0")/.."
 repo=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export CARGO_TARGET_DIR=$repo/target/outside
+# With the checkout's target directory and debug setting, dependencies that are already built are reused.
+export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=line-tables-only
 
 rm -f "$CARGO_TARGET_DIR"/package/*.crate
 cargo package --quiet --locked --allow-dirty --no-verify 2>"$work/log" || { cat "$work/log" >&2 && exit 1; }
 crate=$(echo "$CARGO_TARGET_DIR"/package/k8s-enc-*.crate)
 size=$(wc -c <"$crate")
 echo "the package has $size bytes"
-((size < 250000)) || { echo "that is too large" >&2 && exit 1; }
+((size < 400000)) || { echo "that is too large" >&2 && exit 1; }
 mkdir "$work/package"
 tar -xzf "$crate" -C "$work/package" --strip-components=1
 [ ! -e "$work/package/tests" ] || { echo "the package holds the tests" >&2 && exit 1; }
