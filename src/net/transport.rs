@@ -15,7 +15,7 @@ use tokio::runtime::{self, Handle};
 use tokio::task::AbortHandle;
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint, Uri};
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Response, Status};
 use tonic_prost::ProstCodec;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -95,8 +95,21 @@ impl<D: Dial> Connection<D> {
         In: Message + 'static,
         Out: Message + Default + 'static,
     {
+        self.exchange(method, Request::new(message), limits).await.map(Response::into_inner)
+    }
+
+    /// Makes one attempt, with the metadata of the request and of the reply.
+    pub(crate) async fn exchange<In, Out>(
+        &self,
+        method: &'static str,
+        mut request: Request<In>,
+        limits: Limits,
+    ) -> Result<Response<Out>, Status>
+    where
+        In: Message + 'static,
+        Out: Message + Default + 'static,
+    {
         let mut client = Grpc::new(self.channel()).max_decoding_message_size(limits.reply_len);
-        let mut request = Request::new(message);
         request.set_timeout(limits.timeout);
         let call = async {
             client.ready().await.map_err(|error| Status::from_error(error.into()))?;
@@ -105,7 +118,7 @@ impl<D: Dial> Connection<D> {
         };
         let started = tokio::time::Instant::now();
         match tokio::time::timeout(limits.timeout, call).await {
-            Ok(Ok(reply)) => Ok(reply.into_inner()),
+            Ok(Ok(reply)) => Ok(reply),
             Ok(Err(status)) if started.elapsed() < limits.timeout => Err(status),
             _ => {
                 // The server may be stuck for good, with a successor at its address.
