@@ -4,7 +4,7 @@
 #   install.sh [PART...]     the default is: cluster stores databases python go
 #
 #   cluster    etcd (3.4), etcdctl, kube-apiserver and kubectl, from conda-forge
-#   stores     etcd-3.6, etcd-3.7 and kine, built from the Go modules in the folders of those names
+#   stores     etcd-3.6, etcd-3.7, kine and kine-0.13, built from the Go modules in those folders
 #   databases  PostgreSQL (initdb, postgres, pg_isready, psql) and MySQL (mysqld, mysql, mysqladmin),
 #              from conda-forge
 #   python     the KMS plugin's libraries, in the virtual environment target/tools/venv
@@ -70,6 +70,7 @@ for part in "$@"; do
       go_program etcd-3.6 tests/tools/etcd-3.6 .
       go_program etcd-3.7 tests/tools/etcd-3.7 .
       go_program kine tests/tools/kine github.com/k3s-io/kine
+      go_program kine-0.13 tests/tools/kine-0.13 github.com/k3s-io/kine
       ;;
     databases)
       conda_env databases postgresql=18 mysql-server=9.6 mysql-client=9.6
