@@ -21,6 +21,8 @@
 //! | To | Start at |
 //! |---|---|
 //! | Use a cluster's own config file | `config::Registry`, or `config::Reloader` to follow it |
+//! | Encrypt by etcd key, as a storage shim does | `config::ByKey` |
+//! | Read or write many values at once | [`ListOp`] |
 //! | Build a chain in code | [`Chain`] and [`Provider`] |
 //! | Inspect a value without keys | [`Header`] |
 //! | Use a KMS | [`kms`], and `grpc::connect` for plugins |
@@ -37,7 +39,7 @@
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
 //! | `dryoc` | yes | Faster secretbox |
 //! | `vdso` | yes | Nothing. The C library decides whether nonces come through the vDSO |
-//! | `config` | yes | The module `config` |
+//! | `config` | yes | The modules `config` and `resource` |
 //! | `rotation` | yes | The module `rotation`, and `config` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
 //! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
@@ -69,7 +71,7 @@ pub mod kms;
 mod chain;
 
 #[cfg(feature = "config")]
-mod resource;
+pub mod resource;
 
 #[cfg(feature = "config")]
 pub mod config;
@@ -96,7 +98,7 @@ pub use crate::net::etcd;
 #[cfg(feature = "grpc")]
 pub use crate::net::grpc;
 pub use crate::observe::{Direction, Event, Observer};
-pub use crate::op::Op;
+pub use crate::op::{ListOp, Op};
 pub use crate::secret::{Key, Secret};
 pub use crate::support::clock::Clock;
 pub use crate::transformer::Transformer;

@@ -37,17 +37,21 @@ pub enum Direction {
 #[non_exhaustive]
 pub enum Event<'a> {
     /// An entry of a chain read or wrote a value, or failed to; or no entry matched.
+    ///
+    /// Of a resource that no rule of the config covers, only the failures are reported.
     #[non_exhaustive]
     Transformed {
-        /// The resource that the chain was looked up for; empty for one built in code.
+        /// The resource that the chain was looked up for; empty if the etcd key belongs to none.
         resource: &'a str,
+        /// The value's etcd key. Escape it before you print it.
+        etcd_key: &'a [u8],
         /// Read or write.
         direction: Direction,
         /// The entry's prefix, which is empty for identity. `None` if no entry was tried.
         prefix: Option<&'a str>,
         /// The key's name, for aescbc, aesgcm and secretbox.
         key_name: Option<&'a str>,
-        /// How long it took.
+        /// How long it took. Values that a list seals together each get an equal share.
         elapsed: Duration,
         /// Why it failed.
         error: Option<&'a Error>,

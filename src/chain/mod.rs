@@ -2,19 +2,27 @@
 
 mod best_match;
 mod dispatch;
+pub(crate) mod list;
 mod provider;
+mod report;
 mod selector;
+mod table;
+mod view;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use self::dispatch::Dispatch;
+use bytes::Bytes;
+
 use self::provider::Entry;
 pub use self::provider::Provider;
+use self::table::Table;
+use self::view::OwnedDispatch;
+pub(crate) use self::view::{Audience, Dispatch};
 use crate::error::{Error, Result};
 use crate::observe::{Hook, Observer};
-use crate::op::Op;
+use crate::op::{self, ListOp, Op};
 use crate::transformer::Transformer;
 use crate::value::{Context, Opened, Stored};
 
@@ -41,7 +49,7 @@ use crate::value::{Context, Opened, Stored};
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Chain(Dispatch);
+pub struct Chain(OwnedDispatch);
 
 impl Chain {
     /// Joins providers into a chain.
@@ -57,7 +65,8 @@ impl Chain {
 
     /// There must be at least one provider.
     pub(crate) fn of(providers: impl IntoIterator<Item = Provider>) -> Self {
-        Self(Dispatch::new(providers.into_iter().flat_map(|provider| provider.entries).collect()))
+        let entries = providers.into_iter().flat_map(|provider| provider.entries).collect();
+        Self(OwnedDispatch { table: Arc::new(Table::new(entries)), audience: None })
     }
 
     /// The chain of a resource that is not encrypted: [`Provider::identity`] alone.
@@ -70,11 +79,9 @@ impl Chain {
     /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).
     #[must_use]
     pub fn observed(self, resource: &str, observer: Arc<dyn Observer>) -> Self {
-        self.hooked(resource, Hook::new(observer))
-    }
-
-    pub(crate) fn hooked(self, resource: &str, hook: Hook) -> Self {
-        Self(Dispatch { resource: Some(resource.into()), hook, ..self.0 })
+        let audience =
+            Audience { hook: &Hook::new(observer), name: resource, group: "", hears_success: true };
+        self.dispatch_for(Some(audience)).to_chain()
     }
 
     /// Opens a stored value: a `&[u8]`, or a `Vec<u8>`, `Bytes` or `BytesMut` to open in place.
@@ -83,7 +90,7 @@ impl Chain {
     /// [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN) is [`InvalidInput`](crate::ErrorKind::InvalidInput).
     #[inline]
     pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        self.0.read(stored.into(), cx)
+        self.0.dispatch().read(stored.into(), cx)
     }
 
     /// Encrypts `plain` with the first key, giving the bytes to store.
@@ -94,25 +101,68 @@ impl Chain {
     /// [`Rejected`](crate::ErrorKind::Rejected) the call.
     #[inline]
     pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.0.write(plain, cx, Vec::new())
+        self.0.dispatch().write(plain, cx, Vec::new())
+    }
+
+    /// Like [`transform_to_storage`](Self::transform_to_storage), but identity gives `plain` itself
+    /// back, with no copy. Otherwise `plain` is wiped, unless others share it.
+    pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        self.0.dispatch().write_bytes(plain, cx)
+    }
+
+    /// Opens each of `values`, and gives one result for each, in order. See [`ListOp`].
+    pub fn transform_list_from_storage<'a>(
+        &self,
+        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
+    ) -> ListOp<'a, Opened> {
+        let this = self.0.clone();
+        list::read(values, move |stored, cx| this.dispatch().read(stored, cx))
+    }
+
+    /// Encrypts each of `values`, and gives one result for each, in order. See [`ListOp`].
+    ///
+    /// This is faster than a loop: many nonces are drawn in one system call, and aescbc encrypts
+    /// several values side by side.
+    pub fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
+        &self,
+        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
+    ) -> ListOp<'a, Vec<u8>> {
+        let this = self.0.clone();
+        list::write(values, move |values, ops| this.dispatch().write_together(values, ops))
+    }
+
+    /// This chain's entries, with `audience` in place of its own observer.
+    #[inline]
+    pub(crate) fn dispatch_for<'a>(&'a self, audience: Option<Audience<'a>>) -> Dispatch<'a> {
+        Dispatch { table: &self.0.table, audience }
+    }
+
+    fn for_each_entry(&self, op: impl Fn(&Entry) -> Option<Op<()>>) -> Op<()> {
+        op::all(self.0.table.entries.iter().filter_map(|entry| op(entry)))
+    }
+}
+
+impl Dispatch<'_> {
+    pub(crate) fn to_chain(self) -> Chain {
+        Chain(self.keep())
     }
 }
 
 impl Transformer for Chain {
     fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.0.read(stored, cx)
+        self.0.dispatch().read(stored, cx)
     }
 
     fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.0.write(plain, cx, out)
+        self.0.dispatch().write(plain, cx, out)
     }
 
     fn refresh(&self) -> Op<()> {
-        self.0.for_each_entry(Entry::refresh)
+        self.for_each_entry(Entry::refresh)
     }
 
     fn check_health(&self) -> Op<()> {
-        self.0.for_each_entry(Entry::check_health)
+        self.for_each_entry(Entry::check_health)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::secret::Key;
 use crate::support::escape::quoted;
 use crate::support::random::Random;
 use crate::transformer::Transformer;
-use crate::value::{Context, Opened, Stored};
+use crate::value::{Context, Opened, Stored, Unsealed};
 
 /// One way to store values, with its keys in order. A [`Chain`](crate::Chain) is a list of these.
 #[derive(Clone, Debug)]
@@ -127,7 +127,7 @@ impl Entry {
     pub(crate) fn open(&self, mut stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         stored.skip(self.prefix.len());
         match &self.backend {
-            Backend::Identity => Op::ready(Ok(Opened::new(stored))),
+            Backend::Identity => Op::ready(Ok(Opened::new(stored.into_unencrypted()))),
             Backend::Local { cipher, .. } => Op::ready(cipher.open(stored, cx)),
             Backend::Kms(kms) => kms.open(stored, cx),
             Backend::Custom(custom) => custom.transform_from_storage(stored, cx),
@@ -161,6 +161,14 @@ impl Entry {
                         .ok_or_else(|| Error::invalid_input("`append_to_storage` dropped what `out` held"))
                 })
             }
+        }
+    }
+
+    /// Seals `values` together. `None` if they have to be sealed one by one, as for a KMS call each.
+    pub(crate) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
+        match &self.backend {
+            Backend::Local { cipher, random, .. } => Some(cipher.seal_together(&self.prefix, values, random)),
+            Backend::Identity | Backend::Kms(_) | Backend::Custom(_) => None,
         }
     }
 

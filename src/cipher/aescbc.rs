@@ -38,13 +38,25 @@ impl AesCbc {
 
     #[inline]
     pub(crate) fn seal(&self, iv: Iv, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let padding = BLOCK_LEN - plain.len() % BLOCK_LEN;
-        out.extend_from_slice(&iv);
-        let start = out.len();
-        out.extend_from_slice(plain);
-        out.resize(out.len() + padding, padding as u8);
-        self.0.encrypt(iv, &mut out[start..]).ok_or_else(super::refused)
+        let start = out.len() + BLOCK_LEN;
+        append_padded(iv, plain, out);
+        self.encrypt(iv, &mut out[start..])
     }
+
+    /// Encrypts whole blocks where they are.
+    #[inline]
+    pub(super) fn encrypt(&self, iv: Iv, blocks: &mut [u8]) -> Result<()> {
+        self.0.encrypt(iv, blocks).ok_or_else(super::refused)
+    }
+}
+
+/// Appends a body that has yet to be encrypted.
+#[inline]
+pub(super) fn append_padded(iv: Iv, plain: &[u8], out: &mut Vec<u8>) {
+    let padding = BLOCK_LEN - plain.len() % BLOCK_LEN;
+    out.extend_from_slice(&iv);
+    out.extend_from_slice(plain);
+    out.resize(out.len() + padding, padding as u8);
 }
 
 /// Like upstream, and unlike PKCS#7 libraries, this accepts padding longer than a block.

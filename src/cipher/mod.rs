@@ -6,17 +6,19 @@
 
 pub(crate) mod aescbc;
 pub(crate) mod aesgcm;
+mod lanes;
 mod secretbox;
 #[cfg(test)]
 mod vectors;
 
 use self::aescbc::AesCbc;
 use self::aesgcm::AesGcm;
+use self::lanes::Lanes;
 use self::secretbox::Secretbox;
 use crate::error::{Error, Result};
 use crate::support::random::Random;
 use crate::support::wiped_box::WipedBox;
-use crate::value::{Context, Opened, Stored};
+use crate::value::{Context, Opened, Stored, Unsealed};
 
 /// The most that any body adds to its plaintext: secretbox's nonce and tag.
 pub(crate) const MAX_OVERHEAD: usize = 40;
@@ -51,7 +53,7 @@ impl Algorithm {
 ///
 /// Each is boxed, because moving one would leave a copy behind.
 pub(crate) enum Cipher {
-    AesCbc(WipedBox<AesCbc>),
+    AesCbc(WipedBox<(AesCbc, Lanes)>),
     AesGcm(WipedBox<AesGcm>),
     Secretbox(WipedBox<Secretbox>),
 }
@@ -60,7 +62,7 @@ impl Cipher {
     pub(crate) fn new(algorithm: Algorithm, key: &[u8]) -> Result<Self> {
         algorithm.check_key_len(key.len()).map_err(Error::invalid_input)?;
         let cipher = match algorithm {
-            Algorithm::AesCbc => AesCbc::new(key).map(WipedBox::new).map(Self::AesCbc),
+            Algorithm::AesCbc => AesCbc::new(key).zip(Lanes::new(key)).map(WipedBox::new).map(Self::AesCbc),
             Algorithm::AesGcm => AesGcm::new(key).map(WipedBox::new).map(Self::AesGcm),
             Algorithm::Secretbox => Secretbox::new(key).map(WipedBox::new).map(Self::Secretbox),
         };
@@ -70,7 +72,7 @@ impl Cipher {
     #[inline]
     pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
         let (data, authenticated) = match self {
-            Self::AesCbc(cipher) => (cipher.open(body), false),
+            Self::AesCbc(cipher) => (cipher.0.open(body), false),
             Self::AesGcm(cipher) => (cipher.open(body, cx), true),
             Self::Secretbox(cipher) => (cipher.open(body), true),
         };
@@ -86,11 +88,60 @@ impl Cipher {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         match self {
-            Self::AesCbc(cipher) => cipher.seal(random.array()?, plain, out),
+            Self::AesCbc(cipher) => cipher.0.seal(random.array()?, plain, out),
             Self::AesGcm(cipher) => cipher.seal(random.array()?, plain, cx, out),
             Self::Secretbox(cipher) => cipher.seal(random.array()?, plain, out),
         }
     }
+
+    /// Gives `prefix` and a body for each of `values`.
+    pub(crate) fn seal_together(
+        &self,
+        prefix: &str,
+        values: &[Unsealed<'_>],
+        random: &Random,
+    ) -> Result<Vec<Vec<u8>>> {
+        let start = |plain: &[u8]| {
+            let mut out = Vec::with_capacity(prefix.len() + plain.len() + MAX_OVERHEAD);
+            out.extend_from_slice(prefix.as_bytes());
+            out
+        };
+        match self {
+            Self::AesCbc(cipher) => {
+                let (serial, lanes) = &**cipher;
+                let sealed = with_nonces(values, random, |iv, (plain, _)| {
+                    let mut out = start(plain);
+                    aescbc::append_padded(iv, plain, &mut out);
+                    Ok(out)
+                })?;
+                lanes.encrypt(serial, prefix.len(), sealed)
+            }
+            Self::AesGcm(cipher) => with_nonces(values, random, |nonce, (plain, cx)| {
+                let mut out = start(plain);
+                cipher.seal(nonce, plain, cx, &mut out).map(|()| out)
+            }),
+            Self::Secretbox(cipher) => with_nonces(values, random, |nonce, (plain, _)| {
+                let mut out = start(plain);
+                cipher.seal(nonce, plain, &mut out).map(|()| out)
+            }),
+        }
+    }
+}
+
+/// Seals each of `values` with `N` random bytes of its own. They are all drawn in one call, and none
+/// outlives this one, so a fork cannot repeat them.
+pub(crate) fn with_nonces<const N: usize>(
+    values: &[Unsealed<'_>],
+    random: &Random,
+    seal: impl Fn([u8; N], &Unsealed<'_>) -> Result<Vec<u8>>,
+) -> Result<Vec<Vec<u8>>> {
+    let mut nonces = vec![[0; N]; values.len()];
+    random.fill(nonces.as_flattened_mut())?;
+    let mut sealed = Vec::with_capacity(values.len());
+    for (nonce, value) in nonces.into_iter().zip(values) {
+        sealed.push(seal(nonce, value)?);
+    }
+    Ok(sealed)
 }
 
 /// For failures that a back end's signature allows and our length checks rule out.

@@ -6,9 +6,10 @@
 //! | [`Registry`] | A config's chains, by resource |
 //! | [`Reloader`] | A registry that follows its file |
 //! | [`Loader`] | The settings for building those two: a KMS connector and an observer |
+//! | [`ByKey`] | Either of those two, choosing the chain from each value's etcd key |
 
 pub(crate) mod file;
 mod live;
 
 pub use self::file::{Config, ConfigError, Finding, KmsConfig, MAX_FILE_LEN, ProviderConfig, Rule};
-pub use self::live::{LiveChain, Loader, Registry, Reloader};
+pub use self::live::{ByKey, LiveChain, Loader, Registry, Reloader};

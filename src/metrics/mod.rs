@@ -101,7 +101,7 @@ impl Metrics {
 impl Observer for Metrics {
     fn observe(&self, event: &Event<'_>) {
         match *event {
-            Event::Transformed { resource, direction, prefix, key_name, elapsed, error } => {
+            Event::Transformed { resource, direction, prefix, key_name, elapsed, error, .. } => {
                 let (kind, status) = (type_label(direction), status(error));
                 let register = |prefix: &str| {
                     let (kind, prefix) = (kind.clone(), ("transformer_prefix", owned(prefix)));

@@ -1,5 +1,12 @@
 //! The resources that kube-apiserver stores, up to 1.37.
 
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use foldhash::fast::FixedState;
+
+use super::name::Resource;
+
 /// Each resource's name in a config, and its directory under the etcd root.
 pub(crate) const BUILT_IN: &[(&str, &str)] = &[
     ("apiservices.apiregistration.k8s.io", "apiregistration.k8s.io/apiservices"),
@@ -75,7 +82,17 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
 ];
 
 /// Whether Kubernetes itself has a resource in `group`.
-#[cfg(feature = "rotation")]
 pub(crate) fn is_built_in_group(group: &str) -> bool {
-    BUILT_IN.iter().any(|(name, _)| super::Resource::parse(name).group == group)
+    static GROUPS: LazyLock<HashSet<&str, FixedState>> =
+        LazyLock::new(|| BUILT_IN.iter().map(|(name, _)| Resource::parse(name).group).collect());
+    GROUPS.contains(group)
+}
+
+/// The built-in resource that is stored in `directory`.
+#[inline]
+pub(super) fn stored_in(directory: &str) -> Option<Resource<'static>> {
+    static DIRECTORIES: LazyLock<HashMap<&str, Resource<'_>, FixedState>> = LazyLock::new(|| {
+        BUILT_IN.iter().map(|&(name, directory)| (directory, Resource::parse(name))).collect()
+    });
+    DIRECTORIES.get(directory).copied()
 }

@@ -1,8 +1,12 @@
-//! Resources: their names, the built-in ones, and the etcd keys under which they are stored.
+//! From an etcd key to the resource that is stored under it.
+//!
+//! A config names resources, such as `secrets`, while a store has only keys, such as
+//! `/registry/secrets/default/db`. A [`Layout`] says which resource a key belongs to. Use one to
+//! [encrypt by key](crate::config::ByKey), or to rotate the keys of a store.
 
 pub(crate) mod builtin;
-#[cfg(feature = "rotation")]
 pub(crate) mod layout;
 mod name;
 
+pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
 pub(crate) use self::name::Resource;

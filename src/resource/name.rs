@@ -15,6 +15,11 @@ impl<'a> Resource<'a> {
         Self { name, group }
     }
 
+    /// The text that [`parse`](Self::parse) takes.
+    pub(crate) fn joined(self) -> String {
+        if self.group.is_empty() { self.name.into() } else { [self.name, self.group].join(".") }
+    }
+
     pub(crate) fn is_wildcard(self) -> bool {
         self.name == "*"
     }

@@ -12,6 +12,9 @@ pub use self::stored::Stored;
 /// The longest stored value, prefix included, that a [`Chain`](crate::Chain) reads or writes: 64 MiB.
 pub const MAX_VALUE_LEN: usize = 64 << 20;
 
+/// One item of a list to write: the plaintext, and the etcd key that it is for.
+pub(crate) type Unsealed<'a> = (&'a [u8], Context<'a>);
+
 /// The result of a read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

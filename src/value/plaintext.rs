@@ -12,12 +12,18 @@ use super::window::{Buffer, Window};
 /// Secret bytes of any length: wiped on drop, and hidden from `Debug`.
 ///
 /// It derefs to `[u8]`. Made from a [`Stored`](crate::Stored), it is a buffer to decrypt in.
+///
+/// A value that is not encrypted, and is read from a `Bytes` that others share, is not copied. It
+/// stays theirs, so it is not wiped either, and changing it makes a copy first.
 pub struct Plaintext(pub(super) Window);
 
 impl Plaintext {
     /// Shares the bytes without copying. They are wiped when the last `Bytes` is dropped.
     pub fn into_bytes(self) -> Bytes {
-        Bytes::from_owner(self)
+        match &self.0.buffer {
+            Buffer::Shared(bytes) => bytes.slice(self.0.range.clone()),
+            _ => Bytes::from_owner(self),
+        }
     }
 
     /// Gives the bytes up. **They are no longer wiped.**
@@ -51,7 +57,7 @@ impl Deref for Plaintext {
 impl DerefMut for Plaintext {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0.buffer.all_mut()[self.0.range.clone()]
+        self.0.bytes_mut()
     }
 }
 
@@ -107,6 +113,6 @@ impl Drop for Plaintext {
     #[inline]
     fn drop(&mut self) {
         // As a slice: `Vec`'s own `zeroize` goes byte by byte and is 20 times slower.
-        self.0.buffer.all_mut().zeroize();
+        self.0.buffer.owned_mut().zeroize();
     }
 }

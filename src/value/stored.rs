@@ -11,13 +11,13 @@ use super::window::{Buffer, Window};
 /// A value as it is stored, borrowed or owned.
 ///
 /// A `Vec<u8>`, a `BytesMut`, or a `Bytes` that nothing else shares is decrypted where it is. A
-/// slice or a shared `Bytes` is never changed, and costs one allocation, under identity too.
+/// slice or a shared `Bytes` is never changed, so decrypting it costs one allocation. A value that is
+/// not encrypted is copied only if it is a slice.
 pub struct Stored<'a>(Source<'a>);
 
 enum Source<'a> {
     Borrowed(&'a [u8]),
-    Shared(Bytes),
-    Owned(Window),
+    Held(Window),
 }
 
 impl Stored<'_> {
@@ -25,8 +25,16 @@ impl Stored<'_> {
     pub fn into_owned(self) -> Stored<'static> {
         match self.0 {
             Source::Borrowed(bytes) => bytes.to_vec().into(),
-            Source::Shared(bytes) => Stored(Source::Shared(bytes)),
-            Source::Owned(window) => Stored(Source::Owned(window)),
+            Source::Held(window) => Stored(Source::Held(window)),
+        }
+    }
+
+    /// The value as its own plaintext, which copies it only if it is borrowed.
+    #[inline]
+    pub(crate) fn into_unencrypted(self) -> Plaintext {
+        match self.0 {
+            Source::Borrowed(bytes) => bytes.into(),
+            Source::Held(window) => Plaintext(window),
         }
     }
 
@@ -35,8 +43,7 @@ impl Stored<'_> {
     pub(crate) fn keep(&mut self, range: Range<usize>) {
         match &mut self.0 {
             Source::Borrowed(bytes) => *bytes = &bytes[range],
-            Source::Shared(bytes) => *bytes = bytes.slice(range),
-            Source::Owned(window) => window.keep(range),
+            Source::Held(window) => window.keep(range),
         }
     }
 
@@ -66,7 +73,7 @@ impl Stored<'_> {
     #[cfg(any(feature = "aws-lc", feature = "dryoc"))]
     #[inline]
     pub(crate) fn is_writable(&self) -> bool {
-        matches!(self.0, Source::Owned(_))
+        matches!(&self.0, Source::Held(window) if !window.is_shared())
     }
 }
 
@@ -77,8 +84,7 @@ impl Deref for Stored<'_> {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Source::Borrowed(bytes) => bytes,
-            Source::Shared(bytes) => bytes,
-            Source::Owned(window) => window.bytes(),
+            Source::Held(window) => window.bytes(),
         }
     }
 }
@@ -99,21 +105,26 @@ impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Stored<'a> {
 impl From<Vec<u8>> for Stored<'_> {
     #[inline]
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Source::Owned(bytes.into()))
+        Self(Source::Held(bytes.into()))
     }
 }
 
 impl From<BytesMut> for Stored<'_> {
     #[inline]
     fn from(bytes: BytesMut) -> Self {
-        Self(Source::Owned(Window { range: 0..bytes.len(), buffer: Buffer::Bytes(bytes) }))
+        Self(Source::Held(Window { range: 0..bytes.len(), buffer: Buffer::Bytes(bytes) }))
     }
 }
 
 impl From<Bytes> for Stored<'_> {
     #[inline]
     fn from(bytes: Bytes) -> Self {
-        bytes.try_into_mut().map_or_else(|shared| Self(Source::Shared(shared)), Self::from)
+        match bytes.try_into_mut() {
+            Ok(owned) => owned.into(),
+            Err(shared) => {
+                Self(Source::Held(Window { range: 0..shared.len(), buffer: Buffer::Shared(shared) }))
+            }
+        }
     }
 }
 
@@ -129,8 +140,8 @@ impl From<Stored<'_>> for Plaintext {
     fn from(stored: Stored<'_>) -> Self {
         match stored.0 {
             Source::Borrowed(bytes) => bytes.into(),
-            Source::Shared(bytes) => bytes[..].into(),
-            Source::Owned(window) => Self(window),
+            Source::Held(window) if window.is_shared() => window.bytes().into(),
+            Source::Held(window) => Self(window),
         }
     }
 }

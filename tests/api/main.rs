@@ -6,9 +6,12 @@
 mod support;
 
 mod chain;
+mod lists;
 mod properties;
 mod traits;
 
+#[cfg(feature = "config")]
+mod by_key;
 #[cfg(feature = "config")]
 mod config;
 #[cfg(feature = "config")]

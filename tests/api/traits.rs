@@ -14,6 +14,7 @@ const _: fn() = || {
 
     fn spawnable<T: Future + Send + Unpin + 'static>() {}
     spawnable::<Op<Opened>>();
+    spawnable::<ListOp<'static, Opened>>();
     assert_shareable!(Chain, Provider, Key, Secret, Plaintext, Opened, Stored<'static>, Error, ErrorKind);
     assert_shareable!(Context<'static>, ContextBuf, Header<'static>, Event<'static>, Direction);
     assert_shareable!(kms::Kms, kms::Options, kms::Service, kms::Status, kms::Wrapped, kms::Version);
@@ -32,7 +33,8 @@ const _: fn() = || {
             Loader,
             Registry,
             Reloader,
-            LiveChain
+            LiveChain,
+            ByKey
         );
     }
     assert_shareable!(testing::FakeKms, testing::ManualClock, testing::Seeded);

@@ -12,7 +12,6 @@ use super::index::Index;
 use super::model::Rule;
 use super::{decode, lint, syntax, validate, write};
 use crate::error::{Error, ErrorKind, Result};
-use crate::resource::Resource;
 use crate::support::escape::quoted;
 use crate::support::hash::sha256;
 use crate::value::Plaintext;
@@ -117,12 +116,14 @@ impl Config {
     }
 
     /// The positions of the rules whose providers, joined, serve `resource`.
-    pub(crate) fn positions(&self, resource: Resource<'_>) -> &[usize] {
-        self.0.index.find(resource)
+    #[cfg(feature = "rotation")]
+    pub(crate) fn positions(&self, resource: crate::resource::Resource<'_>) -> &[usize] {
+        self.index().slot(resource).map_or(&[], |slot| &self.index().lists()[slot])
     }
 
-    pub(in crate::config) fn all_positions(&self) -> impl Iterator<Item = &[usize]> {
-        self.0.index.all()
+    #[inline]
+    pub(in crate::config) fn index(&self) -> &Index {
+        &self.0.index
     }
 
     /// Applies the stricter rule that holds when the server reloads its file.

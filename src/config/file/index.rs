@@ -2,32 +2,68 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::FixedState;
+
 use super::model::Rule;
 use crate::resource::Resource;
 
+/// Only the config's own names are ever put in, so a fixed hash is safe.
+type Map<V> = HashMap<String, V, FixedState>;
+
 /// For each group and name in a config, the positions of the rules that list it.
 #[derive(Default)]
-pub(super) struct Index(HashMap<String, HashMap<String, Vec<usize>>>);
+pub(in crate::config) struct Index {
+    /// Each distinct list of positions. A slot is an index into this.
+    lists: Vec<Vec<usize>>,
+    groups: Map<Group>,
+    /// The slot of `*.*`.
+    everything: Option<usize>,
+}
+
+#[derive(Default)]
+struct Group {
+    slots: Map<usize>,
+    /// The slot of `*.group`.
+    wildcard: Option<usize>,
+}
 
 impl Index {
     pub(super) fn new(rules: &[Rule]) -> Self {
-        let mut index = Self::default();
+        let mut listed = HashMap::<_, Vec<_>>::new();
         for (position, rule) in rules.iter().enumerate() {
-            for Resource { name, group } in rule.resources.iter().map(|text| Resource::parse(text)) {
-                index.0.entry(group.into()).or_default().entry(name.into()).or_default().push(position);
+            for text in &rule.resources {
+                listed.entry(Resource::parse(text)).or_default().push(position);
+            }
+        }
+        let (mut index, mut slots) = (Self::default(), HashMap::new());
+        for (resource, positions) in listed {
+            let slot = *slots.entry(positions).or_insert_with_key(|positions| {
+                index.lists.push(positions.clone());
+                index.lists.len() - 1
+            });
+            if resource == Resource::ALL {
+                index.everything = Some(slot);
+                continue;
+            }
+            let group = index.groups.entry(resource.group.into()).or_default();
+            if resource.is_wildcard() {
+                group.wildcard = Some(slot);
+            } else {
+                group.slots.insert(resource.name.into(), slot);
             }
         }
         index
     }
 
-    /// The exact name, or else the nearest wildcard. Empty if nothing covers `resource`.
-    pub(super) fn find(&self, resource: Resource<'_>) -> &[usize] {
-        let listed = |Resource { name, group }| self.0.get(group)?.get(name);
-        [resource].into_iter().chain(resource.wildcards()).find_map(listed).map_or(&[], Vec::as_slice)
+    /// The slot of the exact name, or else of the nearest wildcard. `None` if nothing covers `resource`.
+    #[inline]
+    pub(in crate::config) fn slot(&self, resource: Resource<'_>) -> Option<usize> {
+        let in_group = |group: &Group| group.slots.get(resource.name).copied().or(group.wildcard);
+        self.groups.get(resource.group).and_then(in_group).or(self.everything)
     }
 
-    /// Every result that [`find`](Self::find) can give, but the empty one.
-    pub(super) fn all(&self) -> impl Iterator<Item = &[usize]> {
-        self.0.values().flat_map(HashMap::values).map(Vec::as_slice)
+    /// The positions of the rules in each slot.
+    pub(in crate::config) fn lists(&self) -> &[Vec<usize>] {
+        &self.lists
     }
 }

@@ -1,12 +1,18 @@
 //! A config at work: its chains, its KMS providers, and following its file.
 
+mod by_key;
+mod live_chain;
 mod loader;
 mod registry;
 mod reload;
+mod route;
 mod settings;
 #[cfg(feature = "tokio")]
 mod task;
+mod unmapped;
 
+pub use self::by_key::ByKey;
+pub use self::live_chain::LiveChain;
 pub use self::loader::Loader;
 pub use self::registry::Registry;
-pub use self::reload::{LiveChain, Reloader};
+pub use self::reload::Reloader;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::settings::Settings;
-use crate::chain::{Chain, Provider};
+use crate::chain::{Audience, Chain, Dispatch, Provider};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
 use crate::error::Result;
 use crate::kms::Kms;
@@ -45,8 +45,8 @@ struct Inner {
     kms: Vec<Kms>,
     /// The same providers, for a reload to take over.
     kms_by_entry: HashMap<KmsConfig, Kms>,
-    /// By the positions of their rules. Built on first use, since joined rules can multiply.
-    chains: HashMap<Vec<usize>, OnceLock<Chain>>,
+    /// For each slot of the config's index. Built on first use, since joined rules can multiply.
+    chains: Vec<OnceLock<Chain>>,
     identity: Chain,
 }
 
@@ -74,23 +74,42 @@ impl Registry {
     /// The exact name counts first, then `*.group`, then `*.*`. **A resource that nothing covers
     /// gets identity**, as in kube-apiserver, and so does a misspelt one.
     pub fn chain(&self, resource: &str) -> Chain {
-        self.with_chain(resource, Chain::clone)
+        self.dispatch(Resource::parse(resource)).to_chain()
     }
 
-    /// Lends the chain, which spares threads from sharing a reference count unless it is observed.
-    pub(crate) fn with_chain<T>(&self, resource: &str, call: impl FnOnce(&Chain) -> T) -> T {
-        let Inner { config, settings, providers, chains, identity, .. } = &*self.0;
-        let positions = config.positions(Resource::parse(resource));
-        let Some(chain) = chains.get(positions) else {
-            return call(identity);
+    /// Like [`chain`](Self::chain), for a group and a resource that you hold apart. The core group is
+    /// empty: `chain_in("", "secrets")`, `chain_in("apps", "deployments")`.
+    pub fn chain_in(&self, group: &str, resource: &str) -> Chain {
+        self.dispatch(Resource { name: resource, group }).to_chain()
+    }
+
+    /// Lends the chain for `resource`, which spares threads from sharing a reference count.
+    #[inline]
+    pub(super) fn dispatch<'a>(&'a self, resource: Resource<'a>) -> Dispatch<'a> {
+        let Inner { config, providers, chains, .. } = &*self.0;
+        let Some(slot) = config.index().slot(resource) else {
+            return self.uncovered(resource);
         };
-        let chain =
-            chain.get_or_init(|| Chain::of(positions.iter().flat_map(|&rule| &providers[rule]).cloned()));
-        if settings.hook.is_set() {
-            call(&chain.clone().hooked(resource, settings.hook.clone()))
-        } else {
-            call(chain)
-        }
+        let rules = || &config.index().lists()[slot];
+        let chain = chains[slot]
+            .get_or_init(|| Chain::of(rules().iter().flat_map(|&rule| &providers[rule]).cloned()));
+        chain.dispatch_for(self.audience(resource, true))
+    }
+
+    /// Identity. kube-apiserver keeps no metrics of such a resource, so only failures are reported.
+    #[inline]
+    pub(super) fn uncovered<'a>(&'a self, resource: Resource<'a>) -> Dispatch<'a> {
+        self.0.identity.dispatch_for(self.audience(resource, false))
+    }
+
+    #[inline]
+    fn audience<'a>(
+        &'a self,
+        Resource { name, group }: Resource<'a>,
+        hears_success: bool,
+    ) -> Option<Audience<'a>> {
+        let hook = &self.0.settings.hook;
+        hook.is_set().then_some(Audience { hook, name, group, hears_success })
     }
 
     /// The config that this was built from.
@@ -153,7 +172,7 @@ impl Registry {
             providers: providers.collect::<Result<_>>()?,
             kms: all_kms,
             kms_by_entry,
-            chains: config.all_positions().map(|positions| (positions.to_vec(), OnceLock::new())).collect(),
+            chains: vec![OnceLock::new(); config.index().lists().len()],
             identity: Chain::identity(),
             settings: settings.clone(),
             config,

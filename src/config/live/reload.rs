@@ -16,8 +16,6 @@ use crate::observe::Event;
 use crate::op::{self, Op};
 use crate::support::hash::sha256;
 use crate::support::sync::locked;
-use crate::transformer::Transformer;
-use crate::value::{Context, Opened, Stored};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -61,14 +59,15 @@ impl Reloader {
         Ok(Self(Arc::new(Inner { path, current, schedule, turn: AsyncMutex::new(()) })))
     }
 
-    /// The chain for `resource` under whichever config is in force at each call.
-    pub fn chain(&self, resource: &str) -> LiveChain {
-        LiveChain { reloader: self.clone(), resource: resource.into() }
-    }
-
     /// The registry now in force. Its config has the loaded file's [hash](Config::hash).
     pub fn current(&self) -> Registry {
         Registry::clone(&self.0.current.load())
+    }
+
+    /// Lends the registry now in force, which is cheaper than [`current`](Self::current).
+    #[inline]
+    pub(super) fn with_current<T>(&self, call: impl FnOnce(&Registry) -> T) -> T {
+        call(&self.0.current.load())
     }
 
     /// Does what is due: [`Registry::refresh`], and a look at the file once a minute.
@@ -164,50 +163,5 @@ impl fmt::Debug for Reloader {
             .field("path", &self.0.path)
             .field("hash", &self.current().config().hash())
             .finish()
-    }
-}
-
-/// One resource's [`Chain`](crate::Chain), following a [`Reloader`]. Cheap to clone.
-#[derive(Clone, Debug)]
-pub struct LiveChain {
-    reloader: Reloader,
-    resource: Arc<str>,
-}
-
-impl LiveChain {
-    /// As [`Chain::transform_from_storage`](crate::Chain::transform_from_storage).
-    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        self.reloader
-            .0
-            .current
-            .load()
-            .with_chain(&self.resource, |chain| chain.transform_from_storage(stored, cx))
-    }
-
-    /// As [`Chain::transform_to_storage`](crate::Chain::transform_to_storage).
-    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.append_to_storage(plain, cx, Vec::new())
-    }
-}
-
-impl Transformer for LiveChain {
-    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.transform_from_storage(stored, cx)
-    }
-
-    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.reloader
-            .0
-            .current
-            .load()
-            .with_chain(&self.resource, |chain| chain.append_to_storage(plain, cx, out))
-    }
-
-    fn refresh(&self) -> Op<()> {
-        self.reloader.refresh()
-    }
-
-    fn check_health(&self) -> Op<()> {
-        self.reloader.check_health()
     }
 }

@@ -1,6 +1,8 @@
 //! kcp's keys.
 
-use super::location::{Layout, Location, Object, is_label, locate_below, normalize_root};
+use super::location::{Layout, Location};
+use super::path::{Parts, below, is_dotted, is_label, location, normalize_root, split};
+use crate::resource::Resource;
 use crate::resource::builtin::is_built_in_group;
 
 const CACHE_ROOT: &str = "/cache/";
@@ -42,23 +44,36 @@ impl KcpLayout {
         self.prefixes = prefixes.into_iter().map(|prefix| normalize_root(prefix.as_ref())).collect();
         self
     }
-}
 
-fn object<'k>(root: &'k str, path: &'k str, has_shard: bool) -> Option<Object<'k>> {
-    let next = |path: &'k str| path.split_once('/').filter(|(part, _)| !part.is_empty());
-    let (group, rest) = next(path)?;
-    let (directory, rest) = next(rest)?;
-    let plural =
-        directory.split(':').next().filter(|plural| is_label(plural) && group.split('.').all(is_label))?;
-    let (is_marked, rest) = match next(rest)? {
-        (kind, rest) if kind == "customresources" || is_identity(kind) => (true, rest),
-        _ => (plural != directory, rest),
-    };
-    let (cluster, tail) = next(if has_shard { next(rest)?.1 } else { rest })?;
-    let resource = if group == "core" { plural.into() } else { format!("{plural}.{group}") };
-    // kcp marks the key of each resource that is not built in, so any other may be another server's.
-    let is_kcps = is_marked || group == "core" || is_built_in_group(group);
-    Some(Object { custom_root: (!is_kcps).then_some(root), ..Object::at(resource, Some(cluster), tail)? })
+    /// The root that `key` would be under, and whether the keys there have a shard.
+    #[inline]
+    fn root_of(&self, key: &[u8]) -> (&str, bool) {
+        // The cache server comes first, since a shard's root may be `/`.
+        let is_beside_shard = key.starts_with(CACHE_ROOT.as_bytes())
+            && !self.is_cache_server
+            && !self.root.starts_with(CACHE_ROOT);
+        if is_beside_shard { (CACHE_ROOT, true) } else { (&self.root, self.is_cache_server) }
+    }
+
+    #[inline]
+    pub(super) fn parts<'k>(&self, key: &'k [u8]) -> Option<Parts<'k, 'k>> {
+        let (root, has_shard) = self.root_of(key);
+        let (root, path) = below(root, str::from_utf8(key).ok()?)?;
+        let next = |path: &'k str| split(path).filter(|(part, _)| !part.is_empty());
+        let (group, rest) = next(path)?;
+        let (directory, rest) = next(rest)?;
+        let name = directory.split(':').next().filter(|plural| is_label(plural) && is_dotted(group))?;
+        let (is_marked, rest) = match next(rest)? {
+            (kind, rest) if kind == "customresources" || is_identity(kind) => (true, rest),
+            _ => (name.len() != directory.len(), rest),
+        };
+        let (cluster, tail) = next(if has_shard { next(rest)?.1 } else { rest })?;
+        let group = if group == "core" { "" } else { group };
+        // kcp marks the key of each resource that is not built in, so any other may be another server's.
+        let is_kcps = is_marked || is_built_in_group(group);
+        let parts = Parts::at(Resource { name, group }, tail)?;
+        Some(Parts { cluster: Some(cluster), custom_root: (!is_kcps).then_some(root), ..parts })
+    }
 }
 
 /// A bound API's identity is a SHA-256 in hex, one character longer than a cluster's name may be.
@@ -74,14 +89,7 @@ impl Default for KcpLayout {
 
 impl Layout for KcpLayout {
     fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
-        // The cache server comes first, since a shard's root may be `/`.
-        if !self.is_cache_server
-            && !self.root.starts_with(CACHE_ROOT)
-            && key.starts_with(CACHE_ROOT.as_bytes())
-        {
-            return locate_below(CACHE_ROOT, key, |root, path| object(root, path, true));
-        }
-        locate_below(&self.root, key, |root, path| object(root, path, self.is_cache_server))
+        location(self.root_of(key).0, key, self.parts(key))
     }
 
     fn prefixes(&self) -> Vec<String> {

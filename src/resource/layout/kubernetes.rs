@@ -1,8 +1,10 @@
 //! kube-apiserver's keys.
 
-use super::location::{Layout, Location, Object, is_label, locate_below, normalize_root};
+use super::location::{Layout, Location};
+use super::path::{Parts, below, is_dotted, is_label, location, normalize_root, split};
 use crate::error::{Error, Result};
-use crate::resource::builtin::BUILT_IN;
+use crate::resource::Resource;
+use crate::resource::builtin::{BUILT_IN, stored_in};
 use crate::support::escape::quoted;
 
 /// The keys of kube-apiserver up to 1.37: its built-in resources, and custom ones at `GROUP/PLURAL/`.
@@ -49,7 +51,7 @@ impl KubernetesLayout {
     /// `directory` is below the root, unless it starts with `/`.
     ///
     /// ```
-    /// use k8s_enc::rotation::{KubernetesLayout, Layout};
+    /// use k8s_enc::resource::{KubernetesLayout, Layout};
     ///
     /// let layout = KubernetesLayout::new().directory("gadgets", "gadgets.node.k8s.io")?;
     /// assert_eq!(layout.prefix_of("gadgets.node.k8s.io").unwrap(), "/registry/gadgets/");
@@ -72,7 +74,7 @@ impl KubernetesLayout {
         if !directory.starts_with('/') {
             path.remove(0);
         }
-        if !resource.split('.').all(is_label) {
+        if !is_dotted(resource) {
             return refuse("a resource is its plural and its group in lower case, such as deployments.apps");
         }
         if self.taught.iter().any(|taught| taught.path == path) {
@@ -83,12 +85,28 @@ impl KubernetesLayout {
         Ok(self)
     }
 
-    fn taught_object<'k>(&self, key: &'k [u8]) -> Option<Object<'k>> {
-        self.taught.iter().find_map(|Directory { path, resource }| {
-            let key = str::from_utf8(key).ok()?;
-            let below = if path.starts_with('/') { key } else { key.strip_prefix(&self.root)? };
-            Object::at(resource.clone(), None, below.strip_prefix(path)?)
-        })
+    #[inline]
+    pub(super) fn parts<'r, 'k: 'r>(&'r self, key: &'k [u8]) -> Option<Parts<'r, 'k>> {
+        let key = str::from_utf8(key).ok()?;
+        for Directory { path, resource } in &self.taught {
+            let from_start = if path.starts_with('/') { Some(key) } else { key.strip_prefix(&self.root) };
+            if let Some(tail) = from_start.and_then(|key| key.strip_prefix(path))
+                && let Some(parts) = Parts::at(Resource::parse(resource), tail)
+            {
+                return Some(parts);
+            }
+        }
+        let (root, path) = below(&self.root, key)?;
+        let (first, tail) = split(path)?;
+        if let Some(resource) = stored_in(first) {
+            return Parts::at(resource, tail);
+        }
+        let (second, tail) = split(tail)?;
+        if let Some(resource) = stored_in(&path[..first.len() + 1 + second.len()]) {
+            return Parts::at(resource, tail);
+        }
+        let parts = Parts::at(Resource { name: second, group: first }, tail)?;
+        is_custom(second, first).then_some(Parts { custom_root: Some(root), ..parts })
     }
 }
 
@@ -100,20 +118,7 @@ impl Default for KubernetesLayout {
 
 impl Layout for KubernetesLayout {
     fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
-        if let Some(object) = self.taught_object(key) {
-            return Location::Object(object);
-        }
-        locate_below(&self.root, key, |root, path| {
-            let built_in = BUILT_IN
-                .iter()
-                .find_map(|&(name, dir)| Some((name, path.strip_prefix(dir)?.strip_prefix('/')?)));
-            if let Some((resource, tail)) = built_in {
-                return Object::at(resource, None, tail);
-            }
-            let (group, rest) = path.split_once('/')?;
-            let (plural, tail) = rest.split_once('/').filter(|(plural, _)| is_custom(plural, group))?;
-            Some(Object { custom_root: Some(root), ..Object::at(format!("{plural}.{group}"), None, tail)? })
-        })
+        location(&self.root, key, self.parts(key))
     }
 
     fn prefixes(&self) -> Vec<String> {
@@ -142,5 +147,5 @@ impl Layout for KubernetesLayout {
 
 /// A custom group always has a dot, and no built-in directory does.
 fn is_custom(plural: &str, group: &str) -> bool {
-    is_label(plural) && group.contains('.') && group.split('.').all(is_label)
+    is_label(plural) && group.contains('.') && is_dotted(group)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 /// Maps etcd keys to resources. Never guess: a wrong resource means the wrong encryption key.
 ///
 /// ```
-/// use k8s_enc::rotation::{KubernetesLayout, Layout, Location, Object};
+/// use k8s_enc::resource::{KubernetesLayout, Layout, Location, Object};
 ///
 /// /// Kubernetes, and one aggregated API that keeps its objects elsewhere.
 /// struct WithWidgets(KubernetesLayout);
@@ -77,8 +77,8 @@ pub enum Location<'k> {
     Object(Object<'k>),
     /// The bookkeeping of the API server, of kine or of k3s, which is never encrypted, even under `*.*`.
     Internal,
-    /// Not known. A rotation reports the key and leaves it alone. A shim that chooses chains by key
-    /// should refuse to write it: identity would store it unencrypted.
+    /// Not known. A rotation reports the key and leaves it alone, and
+    /// [`ByKey`](crate::config::ByKey) refuses it if the config may cover it.
     Unmapped,
 }
 
@@ -109,58 +109,4 @@ impl<'k> Object<'k> {
     pub fn new(resource: impl Into<Cow<'k, str>>) -> Self {
         Self { resource: resource.into(), namespace: None, cluster: None, custom_root: None }
     }
-
-    /// From the `[NAMESPACE/]NAME` that ends every key.
-    pub(super) fn at(
-        resource: impl Into<Cow<'k, str>>,
-        cluster: Option<&'k str>,
-        tail: &'k str,
-    ) -> Option<Self> {
-        let (namespace, name) =
-            tail.split_once('/').map_or((None, tail), |(namespace, name)| (Some(namespace), name));
-        let is_valid = namespace != Some("") && !name.is_empty() && !name.contains('/');
-        is_valid.then(|| Self { resource: resource.into(), namespace, cluster, custom_root: None })
-    }
-}
-
-/// `root` with one `/` at each end, as `--etcd-prefix` is understood.
-pub(super) fn normalize_root(root: &str) -> String {
-    let mut normal = String::from("/");
-    for part in root.split('/').filter(|part| !part.is_empty()) {
-        normal.push_str(part);
-        normal.push('/');
-    }
-    normal
-}
-
-/// Locates `key` by what `object` makes of its two parts: `root`, and the path below it.
-pub(super) fn locate_below<'k>(
-    root: &str,
-    key: &'k [u8],
-    object: impl FnOnce(&'k str, &'k str) -> Option<Object<'k>>,
-) -> Location<'k> {
-    let Ok(key) = str::from_utf8(key) else {
-        return Location::Unmapped;
-    };
-    if let Some(path) = key.strip_prefix(root) {
-        if ["ranges/", "masterleases/", "peerserverleases/"].iter().any(|dir| path.starts_with(dir)) {
-            return Location::Internal;
-        }
-        if let Some(object) = object(&key[..root.len()], path) {
-            return Location::Object(object);
-        }
-    }
-    if is_store_bookkeeping(key) { Location::Internal } else { Location::Unmapped }
-}
-
-/// The keys that stay where they are whatever the root: the compaction marks, kine's health key, and
-/// the cluster's certificates that k3s keeps.
-fn is_store_bookkeeping(key: &str) -> bool {
-    matches!(key, "compact_rev_key" | "compact_rev_key_apiserver" | "/registry/health")
-        || key.starts_with("/bootstrap/")
-}
-
-/// Whether `part` could be a resource's plural, or one label of its group.
-pub(crate) fn is_label(part: &str) -> bool {
-    !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }

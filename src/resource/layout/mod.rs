@@ -3,8 +3,12 @@
 mod kcp;
 mod kubernetes;
 mod location;
+mod locator;
+mod path;
 
 pub use self::kcp::KcpLayout;
 pub use self::kubernetes::KubernetesLayout;
-pub(crate) use self::location::is_label;
 pub use self::location::{Layout, Location, Object};
+pub(crate) use self::locator::Locator;
+#[cfg(feature = "rotation")]
+pub(crate) use self::path::is_label;

@@ -1,4 +1,4 @@
-//! One return type for sync and async callers.
+//! The result of one call.
 
 use std::pin::Pin;
 use std::{fmt, task};
@@ -10,13 +10,14 @@ use crate::error::{Error, ErrorKind, Result};
 /// A finished result, or a future that has not started.
 ///
 /// Local ciphers and cached KMS keys finish at once and allocate no future. Take the result in one
-/// of three ways:
+/// of four ways:
 ///
 /// | Caller | Call | If a KMS has to be asked |
 /// |---|---|---|
 /// | async | `op.await` | waits |
 /// | sync | [`op.wait()`](Self::wait) | blocks the thread |
 /// | sync, must not block | [`op.now()`](Self::now) | fails with [`WouldBlock`](ErrorKind::WouldBlock) |
+/// | sync, can hand work off | [`op.try_now()`](Self::try_now) | gives the `Op` back |
 ///
 /// An `Op` borrows nothing, and dropping it cancels it without harm to other callers.
 #[must_use = "take the result with `.await`, `.wait()` or `.now()`"]
@@ -46,7 +47,8 @@ impl<T> Op<T> {
 
     /// The result if it is there. This never polls and never blocks.
     ///
-    /// So it never warms a KMS provider either. [`refresh`](crate::Transformer::refresh) does.
+    /// So it never warms a KMS provider either. [`refresh`](crate::Transformer::refresh) fetches the
+    /// seed that writes, and [`try_now`](Self::try_now) lets you fetch an older one.
     ///
     /// # Errors
     ///
@@ -57,6 +59,33 @@ impl<T> Op<T> {
             State::Ready(result) => result,
             State::Pending(_) => Err(would_block()),
         }
+    }
+
+    /// The result if it is there, or else the operation itself. This never polls and never blocks.
+    ///
+    /// Run the operation elsewhere, and the key that it waits for is cached for the next call.
+    ///
+    /// ```
+    /// use k8s_enc::{Chain, Context, Opened, Result};
+    ///
+    /// /// `None` means "ask again in a moment".
+    /// fn read(chain: &Chain, stored: &[u8], cx: &Context<'_>) -> Option<Result<Opened>> {
+    ///     match chain.transform_from_storage(stored, cx).try_now() {
+    ///         Ok(result) => Some(result),
+    ///         Err(pending) => {
+    ///             tokio::spawn(pending);
+    ///             None
+    ///         }
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The operation, unchanged, if it has to wait.
+    #[inline]
+    pub fn try_now(self) -> Result<Result<T>, Self> {
+        if self.is_ready() { Ok(self.now()) } else { Err(self) }
     }
 
     /// Blocks this thread until the result is there.
@@ -111,13 +140,16 @@ impl<T> Op<T> {
 }
 
 #[cold]
-fn already_taken() -> Error {
+pub(super) fn already_taken() -> Error {
     Error::invalid_input("the operation's result was already taken")
 }
 
 #[cold]
 fn would_block() -> Error {
-    Error::new(ErrorKind::WouldBlock, "the operation has to wait for a KMS; use `.await` or `.wait()`")
+    Error::new(
+        ErrorKind::WouldBlock,
+        "the operation has to wait for a KMS; use `.await`, `.wait()` or `.try_now()`",
+    )
 }
 
 impl<T> From<Result<T>> for Op<T> {

@@ -1,0 +1,142 @@
+//! How a read or a write ends: its error gets a context, and the observer is told.
+
+use std::time::Duration;
+
+use super::provider::Entry;
+use super::view::{Audience, Dispatch};
+use crate::error::{Error, Result};
+use crate::observe::{Direction, Event, Stopwatch};
+use crate::op::{Op, State};
+use crate::support::escape::quoted;
+use crate::value::Context;
+
+/// One entry's try at one value, or a refusal before any entry is tried.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt {
+    direction: Direction,
+    position: Option<usize>,
+    timing: Timing,
+}
+
+#[derive(Clone, Copy)]
+enum Timing {
+    Running(Stopwatch),
+    Took(Duration),
+}
+
+/// The last word on an entry's success. It may be asked twice.
+pub(super) trait Check<T>: Fn(&mut T) -> Result<()> + Send + Sync + 'static {}
+
+impl<T, F: Fn(&mut T) -> Result<()> + Send + Sync + 'static> Check<T> for F {}
+
+impl Dispatch<'_> {
+    #[inline]
+    pub(super) fn attempt(&self, direction: Direction, position: usize) -> Attempt {
+        let timing = match self.audience {
+            Some(Audience { hook, hears_success: true, .. }) => Timing::Running(hook.start()),
+            _ => Timing::Took(Duration::ZERO),
+        };
+        Attempt { direction, position: Some(position), timing }
+    }
+
+    /// Applies `check` to an entry's success, and reports the outcome, now or when it comes.
+    #[inline]
+    pub(super) fn conclude<T: 'static>(
+        &self,
+        attempt: Attempt,
+        mut op: Op<T>,
+        cx: &Context<'_>,
+        check: impl Check<T>,
+    ) -> Op<T> {
+        // The usual case leaves the result where it is, which saves about 10 ns of copying.
+        let is_done = match op.success_mut() {
+            Some(value) if !self.reports_success() => check(value).is_ok(),
+            _ => false,
+        };
+        if is_done { op } else { self.conclude_in_full(attempt, op, cx, check) }
+    }
+
+    #[inline(never)]
+    fn conclude_in_full<T: 'static>(
+        &self,
+        attempt: Attempt,
+        op: Op<T>,
+        cx: &Context<'_>,
+        check: impl Check<T>,
+    ) -> Op<T> {
+        let finish = move |this: &Dispatch<'_>, result: Result<T>, cx: &Context<'_>| {
+            let result = result.and_then(|mut value| check(&mut value).map(|()| value));
+            result.inspect(|_| this.report(attempt, None, cx)).map_err(|error| this.fail(attempt, error, cx))
+        };
+        match op.into_state() {
+            State::Ready(result) => Op::ready(finish(self, result, cx)),
+            State::Pending(future) => {
+                let (this, cx) = (self.keep(), cx.to_buf());
+                Op::new(async move {
+                    let result = future.await;
+                    finish(&this.dispatch(), result, &cx.as_context())
+                })
+            }
+        }
+    }
+
+    /// Fails before any entry is tried.
+    #[cold]
+    pub(crate) fn refuse<T>(&self, direction: Direction, error: Error, cx: &Context<'_>) -> Op<T> {
+        let attempt = Attempt { direction, position: None, timing: Timing::Took(Duration::ZERO) };
+        Op::ready(Err(self.fail(attempt, error, cx)))
+    }
+
+    #[cold]
+    fn fail(&self, attempt: Attempt, error: Error, cx: &Context<'_>) -> Error {
+        let verb = match attempt.direction {
+            Direction::FromStorage => "read",
+            Direction::ToStorage => "write",
+        };
+        let with = self.entry(attempt).map(|entry| format!(" with {entry}")).unwrap_or_default();
+        let error = error.context(format_args!("cannot {verb} {}{with}", quoted(cx.key())));
+        self.report(attempt, Some(&error), cx);
+        error
+    }
+
+    fn report(&self, attempt: Attempt, error: Option<&Error>, cx: &Context<'_>) {
+        let Some(audience) = self.audience.filter(|audience| audience.hears_success || error.is_some())
+        else {
+            return;
+        };
+        let entry = self.entry(attempt);
+        audience.hook.emit(Event::Transformed {
+            elapsed: attempt.elapsed(),
+            resource: &audience.resource(),
+            etcd_key: cx.key(),
+            direction: attempt.direction,
+            prefix: entry.map(|entry| &entry.prefix[..]),
+            key_name: entry.and_then(Entry::key_name),
+            error,
+        });
+    }
+
+    #[inline]
+    fn reports_success(&self) -> bool {
+        self.audience.is_some_and(|audience| audience.hears_success)
+    }
+
+    fn entry(&self, attempt: Attempt) -> Option<&Entry> {
+        attempt.position.map(|position| &*self.table.entries[position])
+    }
+}
+
+impl Attempt {
+    /// Ends the timing, and gives each of `count` values an equal share of it.
+    pub(super) fn shared_by(self, count: usize) -> Self {
+        let share = u32::try_from(count).ok().and_then(|count| self.elapsed().checked_div(count));
+        Self { timing: Timing::Took(share.unwrap_or_default()), ..self }
+    }
+
+    fn elapsed(self) -> Duration {
+        match self.timing {
+            Timing::Running(stopwatch) => stopwatch.elapsed(),
+            Timing::Took(elapsed) => elapsed,
+        }
+    }
+}

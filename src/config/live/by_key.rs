@@ -1,0 +1,167 @@
+//! Choosing the chain from each value's etcd key.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::registry::Registry;
+use super::reload::Reloader;
+use super::route::Router;
+use crate::chain::list;
+use crate::op::{ListOp, Op};
+use crate::resource::layout::{Layout, Locator};
+use crate::transformer::Transformer;
+use crate::value::{Context, Opened, Stored};
+
+/// A whole config as one transformer, which finds each value's chain from its etcd key. Cheap to clone.
+///
+/// It is for a storage shim or a tool, which sees keys and not resources. Get one from
+/// [`Registry::by_key`] or [`Reloader::by_key`].
+///
+/// ```
+/// use k8s_enc::config::{Config, ProviderConfig, Registry, Rule};
+/// use k8s_enc::resource::KubernetesLayout;
+/// use k8s_enc::{Context, Key, Secret};
+///
+/// let provider = ProviderConfig::AesGcm(vec![Key::new("key1", Secret::generate()?)]);
+/// let registry = Registry::new(Config::new([Rule::new(["secrets"], [provider])])?)?;
+/// let by_key = registry.by_key(KubernetesLayout::new());
+/// let write = |key| by_key.transform_to_storage(b"{}", &Context::new(key)).now();
+///
+/// assert!(write("/registry/secrets/default/db")?.starts_with(b"k8s:enc:aesgcm:"));
+/// assert_eq!(write("/registry/pods/default/web")?, b"{}");
+/// assert_eq!(write("/my-app/settings")?, b"{}");
+/// assert!(write("/another-root/secrets/default/db").is_err());
+/// # Ok::<(), k8s_enc::Error>(())
+/// ```
+///
+/// # Keys that hold no known object
+///
+/// The API server's [bookkeeping](crate::resource::Location::Internal) is never encrypted, even under
+/// `*.*`. Any other key that the layout does not know may belong to a resource that is newer than this
+/// release, or be under another root than the layout was given. The config *may cover* such a key if
+/// it lists:
+///
+/// - a resource whose name or built-in directory is one of the key's directories;
+/// - `*.group`, where the group is one of the key's directories;
+/// - `*.*`, or the wildcard of a group that is or could become Kubernetes' own (it has no dot, or ends
+///   in `.k8s.io`), and the key has a directory at all.
+///
+/// No chain is ever guessed. The key is read and written as plaintext if each rule that may cover it
+/// would do the same, and so also if there is none. Otherwise the call fails with
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) and names the rule. To serve the key, give the
+/// layout the right [`root`](crate::resource::KubernetesLayout::root), or teach it the
+/// [`directory`](crate::resource::KubernetesLayout::directory).
+#[derive(Clone)]
+pub struct ByKey {
+    source: Source,
+    locator: Arc<Locator>,
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    Fixed(Registry),
+    Live(Reloader),
+}
+
+impl Registry {
+    /// A transformer that finds each value's chain from its etcd key, by `layout`.
+    ///
+    /// With this crate's own layouts, passed by value, that takes no allocation.
+    pub fn by_key(&self, layout: impl Layout + 'static) -> ByKey {
+        ByKey { source: Source::Fixed(self.clone()), locator: Arc::new(Locator::new(layout)) }
+    }
+}
+
+impl Reloader {
+    /// As [`Registry::by_key`], under whichever config is in force at each call. A whole list is served
+    /// by the config that was in force when it was made.
+    pub fn by_key(&self, layout: impl Layout + 'static) -> ByKey {
+        ByKey { source: Source::Live(self.clone()), locator: Arc::new(Locator::new(layout)) }
+    }
+}
+
+impl ByKey {
+    /// As [`Chain::transform_from_storage`](crate::Chain::transform_from_storage).
+    #[inline]
+    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
+        Transformer::transform_from_storage(self, stored.into(), cx)
+    }
+
+    /// As [`Chain::transform_to_storage`](crate::Chain::transform_to_storage).
+    #[inline]
+    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
+        self.append_to_storage(plain, cx, Vec::new())
+    }
+
+    /// As [`Chain::transform_bytes_to_storage`](crate::Chain::transform_bytes_to_storage).
+    pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        self.with_router(|router| router.write_bytes(plain, cx))
+    }
+
+    /// As [`Chain::transform_list_from_storage`](crate::Chain::transform_list_from_storage). The values
+    /// may be of different resources.
+    pub fn transform_list_from_storage<'a>(
+        &self,
+        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
+    ) -> ListOp<'a, Opened> {
+        let this = self.fixed();
+        list::read(values, move |stored, cx| this.transform_from_storage(stored, cx))
+    }
+
+    /// As [`Chain::transform_list_to_storage`](crate::Chain::transform_list_to_storage). The values may
+    /// be of different resources, and go fastest when those of one resource are next to each other.
+    pub fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
+        &self,
+        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
+    ) -> ListOp<'a, Vec<u8>> {
+        let this = self.fixed();
+        list::write(values, move |values, ops| this.with_router(|router| router.write_together(values, ops)))
+    }
+
+    /// A copy that stays with the config now in force.
+    fn fixed(&self) -> Self {
+        let registry = self.with_router(|router| router.registry.clone());
+        Self { source: Source::Fixed(registry), locator: Arc::clone(&self.locator) }
+    }
+
+    #[inline]
+    fn with_router<T>(&self, call: impl FnOnce(Router<'_>) -> T) -> T {
+        let call = |registry: &Registry| call(Router { registry, locator: &self.locator });
+        match &self.source {
+            Source::Fixed(registry) => call(registry),
+            Source::Live(reloader) => reloader.with_current(call),
+        }
+    }
+}
+
+impl Transformer for ByKey {
+    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        self.with_router(|router| router.read(stored, cx))
+    }
+
+    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.with_router(|router| router.write(plain, cx, out))
+    }
+
+    fn refresh(&self) -> Op<()> {
+        match &self.source {
+            Source::Fixed(registry) => registry.refresh(),
+            Source::Live(reloader) => reloader.refresh(),
+        }
+    }
+
+    fn check_health(&self) -> Op<()> {
+        self.with_router(|router| router.registry.check_health())
+    }
+}
+
+impl fmt::Debug for ByKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ByKey")
+            .field("source", &self.source)
+            .field("layout", &self.locator.layout().id())
+            .finish()
+    }
+}

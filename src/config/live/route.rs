@@ -1,0 +1,135 @@
+//! From an etcd key to the chain that serves it, or to a refusal.
+
+use bytes::Bytes;
+
+use super::registry::Registry;
+use super::unmapped::may_cover;
+use crate::chain::Dispatch;
+use crate::error::Error;
+use crate::format::header::ENCRYPTED;
+use crate::observe::Direction;
+use crate::op::Op;
+use crate::resource::Resource;
+use crate::resource::layout::{Location, Locator};
+use crate::support::escape::quoted;
+use crate::value::{Context, Opened, Stored, Unsealed};
+
+/// How a key that holds no known object is named to an observer.
+const NO_RESOURCE: Resource<'static> = Resource { name: "", group: "" };
+
+#[derive(Clone, Copy)]
+pub(super) struct Router<'a> {
+    pub(super) registry: &'a Registry,
+    pub(super) locator: &'a Locator,
+}
+
+#[derive(Clone, Copy)]
+enum Access {
+    ReadEncrypted,
+    ReadPlaintext,
+    Write,
+}
+
+impl Router<'_> {
+    #[inline]
+    pub(super) fn read(self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        let is_encrypted = stored.starts_with(ENCRYPTED.as_bytes());
+        let access = if is_encrypted { Access::ReadEncrypted } else { Access::ReadPlaintext };
+        self.route(access, cx, |dispatch| dispatch.read(stored, cx))
+    }
+
+    #[inline]
+    pub(super) fn write(self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.route(Access::Write, cx, |dispatch| dispatch.write(plain, cx, out))
+    }
+
+    pub(super) fn write_bytes(self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        self.route(Access::Write, cx, |dispatch| dispatch.write_bytes(plain, cx))
+    }
+
+    /// Appends one operation to `ops` for each value. Neighbours of one resource are sealed together.
+    pub(super) fn write_together(self, values: &[Unsealed<'_>], ops: &mut Vec<Op<Vec<u8>>>) {
+        let mut rest = values;
+        while let [(plain, cx), later @ ..] = rest {
+            let run = self.with_resource(cx, |resource| {
+                let is_same =
+                    |(_, cx): &&Unsealed<'_>| self.with_resource(cx, |other| other == resource) == Some(true);
+                let run = 1 + later.iter().take_while(is_same).count();
+                self.registry.dispatch(resource).write_together(&rest[..run], ops);
+                run
+            });
+            if run.is_none() {
+                ops.push(self.write(plain, cx, Vec::new()));
+            }
+            rest = &rest[run.unwrap_or(1)..];
+        }
+    }
+
+    /// Lends the key's resource, if it holds a known object.
+    #[inline]
+    fn with_resource<T>(self, cx: &Context<'_>, call: impl FnOnce(Resource<'_>) -> T) -> Option<T> {
+        if let Some(resource) = self.locator.resource(cx.key()) {
+            return Some(call(resource));
+        }
+        match self.locator.locate(cx.key()) {
+            Location::Object(object) => Some(call(Resource::parse(&object.resource))),
+            Location::Internal | Location::Unmapped => None,
+        }
+    }
+
+    #[inline]
+    fn route<T>(self, access: Access, cx: &Context<'_>, call: impl FnOnce(Dispatch<'_>) -> Op<T>) -> Op<T> {
+        match self.locator.resource(cx.key()) {
+            Some(resource) => call(self.registry.dispatch(resource)),
+            None => self.route_in_full(access, cx, call),
+        }
+    }
+
+    #[inline(never)]
+    fn route_in_full<T>(
+        self,
+        access: Access,
+        cx: &Context<'_>,
+        call: impl FnOnce(Dispatch<'_>) -> Op<T>,
+    ) -> Op<T> {
+        let identity = self.registry.uncovered(NO_RESOURCE);
+        match self.locator.locate(cx.key()) {
+            Location::Object(object) => call(self.registry.dispatch(Resource::parse(&object.resource))),
+            Location::Internal => call(identity),
+            Location::Unmapped => match self.objector(access, cx.key()) {
+                Some(listed) => identity.refuse(access.direction(), may_be_covered(listed), cx),
+                None => call(identity),
+            },
+        }
+    }
+
+    /// The first name in the config that may cover `key`, and whose chain would not act as identity does.
+    fn objector(&self, access: Access, key: &[u8]) -> Option<&str> {
+        let objects = |listed: Resource<'_>| match access {
+            Access::ReadEncrypted => true,
+            Access::ReadPlaintext => !self.registry.dispatch(listed).reads_plaintext(),
+            Access::Write => !self.registry.dispatch(listed).writes_plaintext(),
+        };
+        let mut listed =
+            self.registry.config().rules().iter().flat_map(|rule| &rule.resources).map(String::as_str);
+        listed.find(|text| may_cover(Resource::parse(text), key) && objects(Resource::parse(text)))
+    }
+}
+
+impl Access {
+    fn direction(self) -> Direction {
+        match self {
+            Self::ReadEncrypted | Self::ReadPlaintext => Direction::FromStorage,
+            Self::Write => Direction::ToStorage,
+        }
+    }
+}
+
+#[cold]
+fn may_be_covered(listed: &str) -> Error {
+    Error::invalid_input(format_args!(
+        "the layout does not know this key, and the rule for {} may cover it; \
+         check the layout's root, or teach it this directory",
+        quoted(listed)
+    ))
+}

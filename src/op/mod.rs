@@ -1,0 +1,9 @@
+//! Return types that serve sync and async callers alike.
+
+mod list;
+mod single;
+
+pub use self::list::ListOp;
+pub(crate) use self::list::Step;
+pub use self::single::Op;
+pub(crate) use self::single::{State, all};

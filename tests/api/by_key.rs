@@ -1,0 +1,258 @@
+//! Choosing the chain from the etcd key.
+
+use std::sync::{Arc, Mutex};
+
+use k8s_enc::bytes::Bytes;
+use k8s_enc::config::{ByKey, Config, Loader, ProviderConfig, Registry, Rule};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location, Object};
+use k8s_enc::{Context, ErrorKind, Event, Header, Transformer};
+
+use crate::support::configs::{cbc, config, gcm, registry};
+use crate::support::*;
+
+const REFUSED: &str = "refused";
+const PLAIN: &str = "plaintext";
+
+/// The name of the key that writes under `key`, by each of the three ways to write.
+#[track_caller]
+fn writer(by_key: &ByKey, key: impl AsRef<[u8]>) -> String {
+    let cx = Context::new(&key);
+    let results = [
+        by_key.transform_to_storage(OBJECT, &cx).now(),
+        by_key.transform_bytes_to_storage(OBJECT.into(), &cx).now().map(Vec::from),
+        by_key.transform_list_to_storage([(OBJECT, cx)]).wait().remove(0),
+    ];
+    let [first, second, third] = results.map(|result| match result {
+        Ok(stored) => {
+            assert_eq!(by_key.transform_from_storage(&stored, &cx).now().unwrap().data, OBJECT);
+            Header::parse(&stored).unwrap().name().unwrap_or(PLAIN).to_owned()
+        }
+        Err(error) => {
+            assert_eq!(error.kind(), ErrorKind::InvalidInput);
+            REFUSED.into()
+        }
+    });
+    assert!(first == second && first == third, "{first}, {second}, {third}");
+    first
+}
+
+/// Each resource has a key of its own name.
+fn each_its_own(resources: &[&str]) -> Registry {
+    Registry::new(Config::new(resources.iter().map(|name| Rule::new([*name], [gcm(name, 1)]))).unwrap())
+        .unwrap()
+}
+
+#[test]
+fn a_key_gets_the_chain_of_its_resource() {
+    let registry =
+        each_its_own(&["secrets", "nodes", "endpoints", "a.example.com", "*.example.com", "*.apps", "*.*"]);
+    // A layout in a box takes the path of a user's own.
+    for by_key in
+        [registry.by_key(KubernetesLayout::new()), registry.by_key(Box::new(KubernetesLayout::new()))]
+    {
+        for (key, expected) in [
+            ("/registry/secrets/default/db", "secrets"),
+            ("/registry/minions/one", "nodes"),
+            ("/registry/services/endpoints/default/web", "endpoints"),
+            ("/registry/services/specs/default/web", "*.*"),
+            ("/registry/deployments/default/web", "*.apps"),
+            ("/registry/example.com/a/default/é", "a.example.com"),
+            ("/registry/example.com/b/one", "*.example.com"),
+            ("/registry/masterleases/10.0.0.1", PLAIN),
+            ("/registry/ranges/serviceips", PLAIN),
+            ("/registry/health", PLAIN),
+            ("/bootstrap/abc", PLAIN),
+            ("compact_rev_key", PLAIN),
+        ] {
+            assert_eq!(writer(&by_key, key), expected, "{key}");
+        }
+    }
+    let kcp = registry.by_key(KcpLayout::new());
+    assert_eq!(writer(&kcp, "/registry/core/secrets/root/default/db"), "secrets");
+    assert_eq!(writer(&kcp, "/cache/example.com/a/customresources/shard/root/one"), "a.example.com");
+}
+
+#[test]
+fn an_unknown_key_is_refused_only_if_the_config_may_cover_it() {
+    for (listed, key, expected) in [
+        ("secrets", &b"/kubernetes.io/secrets/default/db"[..], REFUSED),
+        ("secrets", b"/registry/cluster-a/secrets/default/db", REFUSED),
+        ("secrets", b"/registry/core/secrets/root/default/db", REFUSED),
+        ("secrets", b"/registry/secrets/default/\xff", REFUSED),
+        ("secrets", b"/registry/secrets/a/b/c", REFUSED),
+        ("secrets", b"/registry/secrets/", REFUSED),
+        ("secrets", b"secrets/db", REFUSED),
+        ("secrets", b"/registry/pods/default/\xff", PLAIN),
+        ("secrets", b"/registry/gadgets/default/secrets", PLAIN),
+        ("secrets", b"/kubernetes.io/pods/default/web", PLAIN),
+        ("secrets", b"", PLAIN),
+        ("nodes", b"/other/minions/one", REFUSED),
+        ("services", b"/other/services/specs/default/web", REFUSED),
+        ("gadgets.node.k8s.io", b"/registry/gadgets/one", REFUSED),
+        ("gadgets.node.k8s.io", b"/registry/gizmos/one", PLAIN),
+        ("a.example.com", b"/cache/example.com/a:1234/shard/root/one", REFUSED),
+        ("*.", b"/registry/gadgets/one", REFUSED),
+        ("*.apps", b"/registry/gadgets/one", REFUSED),
+        ("*.future.k8s.io", b"/registry/gadgets/one", REFUSED),
+        ("*.example.com", b"/registry/gadgets/one", PLAIN),
+        ("*.example.com", b"/other/example.com/a/one", REFUSED),
+        ("*.*", b"/other/pods/default/web", REFUSED),
+        ("*.*", b"/\xff/\xff", REFUSED),
+        ("*.*", b"/lock", PLAIN),
+        ("*.*", b"health", PLAIN),
+    ] {
+        let by_key = each_its_own(&[listed]).by_key(KubernetesLayout::new());
+        assert_eq!(writer(&by_key, key), expected, "{listed}: {}", key.escape_ascii());
+    }
+}
+
+#[test]
+fn no_built_in_resource_is_stored_in_plaintext_under_a_wrong_root() {
+    let table = std::fs::read_to_string(path("tests/corpus/keys.tsv")).unwrap();
+    let rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let built_in: Vec<_> = rows.filter(|row| row[2] == "built-in" && row[5] == "yes").collect();
+    assert!(built_in.len() > 50);
+    for row in built_in {
+        let group = row[4].split_once('.').unwrap_or_default().1;
+        for listed in [row[4], &format!("*.{group}"), "*.*"] {
+            let by_key = each_its_own(&[listed]).by_key(KubernetesLayout::new().root("/wrong"));
+            assert_eq!(writer(&by_key, format!("{}name", row[1])), REFUSED, "{listed}: {}", row[1]);
+        }
+    }
+}
+
+#[test]
+fn an_unknown_key_is_plaintext_only_where_every_rule_that_may_cover_it_agrees() {
+    let cx = Context::new("/other/secrets/default/db");
+    let encrypted =
+        registry("secrets", [gcm("a", 1)]).chain("secrets").transform_to_storage(OBJECT, &cx).now().unwrap();
+    for (providers, reads, writes) in [
+        (vec![gcm("a", 1)], false, false),
+        (vec![gcm("a", 1), ProviderConfig::Identity], true, false),
+        (vec![ProviderConfig::Identity, gcm("a", 1)], true, true),
+    ] {
+        let by_key = registry("secrets", providers).by_key(KubernetesLayout::new());
+        assert_eq!(by_key.transform_from_storage(OBJECT, &cx).now().is_ok(), reads);
+        assert_eq!(by_key.transform_to_storage(OBJECT, &cx).now().is_ok(), writes);
+        let error = by_key.transform_from_storage(&encrypted, &cx).now().unwrap_err();
+        assert_says(error, r#"the layout does not know this key, and the rule for "secrets" may cover it"#);
+    }
+    let rules = [Rule::new(["secrets"], [ProviderConfig::Identity]), Rule::new(["*.*"], [gcm("a", 1)])];
+    let by_key = Registry::new(Config::new(rules).unwrap()).unwrap().by_key(KubernetesLayout::new());
+    assert_eq!(writer(&by_key, cx.key()), REFUSED);
+}
+
+#[test]
+fn a_root_a_taught_directory_or_a_layout_of_ones_own_serves_what_was_refused() {
+    struct Flat;
+
+    impl Layout for Flat {
+        fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
+            if key.starts_with(b"s-") { Location::Object(Object::new("secrets")) } else { Location::Unmapped }
+        }
+    }
+
+    let registry = each_its_own(&["secrets", "gadgets.node.k8s.io"]);
+    let layout = KubernetesLayout::new().root("/other").directory("gadgets", "gadgets.node.k8s.io").unwrap();
+    let by_key = registry.by_key(layout);
+    assert_eq!(writer(&by_key, "/other/secrets/default/db"), "secrets");
+    assert_eq!(writer(&by_key, "/other/gadgets/one"), "gadgets.node.k8s.io");
+    assert_eq!(
+        ["s-db", "p-web", ETCD_KEY].map(|key| writer(&registry.by_key(Flat), key)),
+        ["secrets", PLAIN, REFUSED]
+    );
+}
+
+#[test]
+fn a_list_of_several_resources_gives_each_value_its_own_chain() {
+    let registry = Registry::new(
+        Config::new([Rule::new(["secrets"], [cbc("s", 1)]), Rule::new(["*.example.com"], [gcm("e", 2)])])
+            .unwrap(),
+    )
+    .unwrap();
+    let kinds = [
+        ("/registry/secrets/default/", Some("s")),
+        ("/registry/example.com/a/", Some("e")),
+        ("/registry/pods/default/", Some(PLAIN)),
+        ("/registry/ranges/", Some(PLAIN)),
+        ("/other/secrets/default/", None),
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let runs = (0..60).flat_map(|_| vec![kinds[rng.usize(..kinds.len())]; rng.usize(..12)]);
+    let (keys, expected): (Vec<_>, Vec<_>) =
+        runs.zip(0..).map(|((dir, name), i)| (format!("{dir}{i}"), name)).unzip();
+    for by_key in
+        [registry.by_key(KubernetesLayout::new()), registry.by_key(Box::new(KubernetesLayout::new()))]
+    {
+        let sealed = by_key.transform_list_to_storage(keys.iter().map(|key| (key, Context::new(key)))).wait();
+        let names = sealed
+            .iter()
+            .map(|stored| Some(Header::parse(stored.as_ref().ok()?).unwrap().name().unwrap_or(PLAIN)));
+        assert_eq!(names.collect::<Vec<_>>(), expected);
+        let stored = sealed.into_iter().map(Result::unwrap_or_default);
+        let opened = by_key.transform_list_from_storage(stored.zip(keys.iter().map(Context::new))).wait();
+        for ((opened, key), name) in opened.into_iter().zip(&keys).zip(&expected) {
+            assert_eq!(
+                opened.ok().map(|opened| opened.data.into_vec()),
+                name.map(|_| key.clone().into_bytes())
+            );
+        }
+    }
+}
+
+#[test]
+fn it_follows_a_reloader_and_a_list_keeps_the_config_it_was_made_under() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config("deployments.apps", [gcm("old", 1)]).file()).unwrap();
+    let reloader = Loader::new().watch(file.path()).unwrap();
+    let (by_key, live) = (reloader.by_key(KubernetesLayout::new()), reloader.chain_in("apps", "deployments"));
+    let cx = Context::new("/registry/deployments/default/web");
+    let lists =
+        [by_key.transform_list_to_storage([(OBJECT, cx)]), live.transform_list_to_storage([(OBJECT, cx)])];
+
+    std::fs::write(&file, config("deployments.apps", [gcm("new", 2)]).file()).unwrap();
+    assert!(reloader.reload().wait().unwrap());
+    assert_eq!(writer(&by_key, cx.key()), "new");
+    let stored = live.transform_bytes_to_storage(Bytes::from(OBJECT), &cx).now().unwrap();
+    assert!(
+        reloader.current().chain_in("apps", "deployments").transform_from_storage(&stored, &cx).now().is_ok()
+    );
+    assert!(live.transform_list_from_storage([(stored, cx)]).wait()[0].is_ok());
+    for list in lists {
+        assert_eq!(Header::parse(list.wait()[0].as_ref().unwrap()).unwrap().name(), Some("old"));
+    }
+    by_key.refresh().and_then(move |()| by_key.check_health().now()).now().unwrap();
+}
+
+#[test]
+fn every_failure_reaches_the_observer_with_its_key() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let sink = seen.clone();
+    let loader = Loader::new().observer(Arc::new(move |event: &Event<'_>| {
+        if let Event::Transformed { resource, etcd_key, error, .. } = event {
+            sink.lock().unwrap().push(format!(
+                "{resource} {} {:?}",
+                etcd_key.escape_ascii(),
+                error.map(|e| e.kind())
+            ));
+        }
+    }));
+    let registry = loader.build(config("*.example.com", [gcm("a", 1)])).unwrap();
+    let (by_key, unknown) = (registry.by_key(KubernetesLayout::new()), b"k8s:enc:aesgcm:v1:gone:");
+    _ = registry.chain("pods").transform_from_storage(OBJECT, &cx()).now();
+    _ = registry.chain("pods").transform_from_storage(unknown, &cx()).now();
+    _ = by_key.transform_from_storage(unknown, &Context::new("/registry/jobs/a/b")).now();
+    _ = by_key.transform_to_storage(OBJECT, &Context::new("/other/example.com/a/b")).now();
+    let keys = ["/registry/example.com/a/1", "/registry/example.com/b/2"];
+    by_key.transform_list_to_storage(keys.map(|key| (OBJECT, Context::new(key)))).wait();
+    assert_eq!(
+        *seen.lock().unwrap(),
+        [
+            "pods /registry/secrets/default/db Some(UnknownKey)",
+            "jobs.batch /registry/jobs/a/b Some(UnknownKey)",
+            " /other/example.com/a/b Some(InvalidInput)",
+            "a.example.com /registry/example.com/a/1 None",
+            "b.example.com /registry/example.com/b/2 None",
+        ]
+    );
+}
