@@ -44,12 +44,9 @@ mod scan;
 mod plan;
 
 pub use self::plan::{Hazard, HazardKind, Operator, Plan, Stage, compare};
-pub use self::scan::census::{Census, CensusRow};
-pub use self::scan::checkpoint::Checkpoint;
-pub use self::scan::rewrite::{RewriteOptions, RewriteReport};
-pub use self::scan::scope::Scope;
-pub use self::scan::settings::{Cancel, Progress, Scan};
-pub use self::scan::summary::{Problem, Summary};
-pub use self::scan::verify::{Proof, VerifyReport};
+pub use self::scan::{
+    Cancel, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport, Scan,
+    Scope, Summary, VerifyReport,
+};
 pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

@@ -1,43 +1,44 @@
 //! The order of a rotation, enforced.
 
+use super::binding::Binding;
 use super::compare::{HazardKind, compare};
+use super::files::{Files, Hashes};
 use super::merge::{Writer, merge};
 use super::stage::Stage;
+use super::state::State;
 use crate::config::{Config, ProviderConfig, Rule};
 use crate::error::{Error, Result};
-use crate::rotation::scan::checkpoint::Checkpoint;
-use crate::rotation::scan::rewrite::RewriteReport;
 use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::verify::Proof;
+use crate::rotation::scan::{Checkpoint, Proof, RewriteReport};
+use crate::rotation::store::StoreId;
 use crate::secret::{Key, Secret};
+use crate::value::Plaintext;
+
+const ROLL_OUTS: [Stage; 3] = [Stage::Add, Stage::Promote, Stage::Remove];
 
 /// A rotation from one config to another, as [stages](Stage) that cannot be skipped.
 ///
 /// [`run`](Self::run) drives it. To drive it yourself, do what the stage asks and call the method
 /// that it names. **Store [`to_bytes`](Self::to_bytes) after each change and before you act on it**,
-/// the first time too: until then the new key exists only in this process.
+/// the first time too: until then the new key exists only in this process. Before you roll a file
+/// out, ask [`check_roll_out`](Self::check_roll_out): a saved plan may be older than the cluster.
+///
+/// A plan keeps to the first store that it meets, and refuses evidence from any other.
 ///
 /// Each method that moves the plan on changes nothing if it fails. It fails with
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) at the wrong stage, and with
 /// [`Incomplete`](crate::ErrorKind::Incomplete) if the evidence is not enough.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub(super) stage: Stage,
-    pub(super) added: Config,
-    pub(super) promoted: Config,
-    pub(super) target: Config,
-    pub(super) checkpoint: Option<Checkpoint>,
-    /// The store's revision late in the rewrite. A proof from before that is too old.
-    pub(super) rewritten_at: i64,
+    pub(super) state: State,
 }
 
 #[allow(clippy::missing_errors_doc)]
 impl Plan {
     /// A plan to go from `current` to `target`: a new key, a new provider, or encryption on or off.
     ///
-    /// `current` must be what the servers have: a key that it lacks is dropped at the first stage.
-    /// [`run`](Self::run) verifies that stage's config before it rolls it out, and so should you.
-    /// For servers that have no file yet, `current` is any config with only identity.
+    /// `current` must be the file that the servers have, byte for byte, since the plan knows it by its
+    /// hash. For servers that have no file yet, `current` is any config with only identity.
     ///
     /// # Errors
     ///
@@ -50,14 +51,14 @@ impl Plan {
         {
             return Err(Error::invalid_input(format_args!("{hazard}; give it a new name")));
         }
-        Ok(Self {
-            stage: Stage::Add,
+        let files = Files {
+            current: Some(current.hash().into()),
             added: merge(current, target, Writer::Current)?,
             promoted: merge(current, target, Writer::Target)?,
             target: target.clone(),
-            checkpoint: None,
-            rewritten_at: 0,
-        })
+        };
+        let binding = Binding::default();
+        Ok(Self { state: State { stage: Stage::Add, files, binding, checkpoint: None, rewritten_at: 0 } })
     }
 
     /// A plan in which each rule that writes with a local key gets a fresh one called `name`, for the
@@ -83,50 +84,78 @@ impl Plan {
         Self::new(current, &Config::new(rules)?)
     }
 
+    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is damaged or from a newer release.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        State::decode(bytes).map(|state| Self { state })
+    }
+
+    /// JSON with a format version, which every later release reads. **It holds the keys.**
+    pub fn to_bytes(&self) -> Plaintext {
+        self.state.encode()
+    }
+
     /// What the plan is waiting for.
     pub fn stage(&self) -> Stage {
-        self.stage
+        self.state.stage
     }
 
     /// The config that every server should have at this stage. Roll out its [`file`](Config::file).
     pub fn config(&self) -> &Config {
-        match self.stage {
-            Stage::Add => &self.added,
-            Stage::Remove | Stage::Done => &self.target,
-            _ => &self.promoted,
-        }
+        self.state.files.at(self.stage())
     }
 
     /// The config to verify. Do not roll it out before [`config`](Self::config) gives it.
     pub fn target(&self) -> &Config {
-        &self.target
+        &self.state.files.target
     }
 
     /// The last config that reads with the old keys. Archive it with the backups that need them.
     pub fn archive(&self) -> &Config {
-        &self.promoted
+        &self.state.files.promoted
     }
 
     /// Where the rewrite can resume.
     pub fn checkpoint(&self) -> Option<&Checkpoint> {
-        self.checkpoint.as_ref()
+        self.state.checkpoint.as_ref()
     }
 
     /// Keeps a rewrite's progress in the plan's state.
     pub fn set_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.expect(&[Stage::Rewrite])?;
-        self.expect_config("checkpoint", &checkpoint.0.job.config_hash, &self.promoted)?;
-        self.checkpoint = Some(checkpoint);
+        self.expect_config("checkpoint", &checkpoint.0.job.config_hash, self.config())?;
+        let store = StoreId::new(&checkpoint.0.store);
+        self.state.binding.check("checkpoint", &store)?;
+        self.state.binding.adopt(&store);
+        self.state.checkpoint = Some(checkpoint);
         Ok(())
+    }
+
+    /// Whether [`config`](Self::config) may be rolled out now. Pass a proof that you have just made
+    /// for it, and then the hashes of the servers as for [`rolled_out`](Self::rolled_out).
+    ///
+    /// If a server has a file that this stage does not expect, the plan is outdated: someone has
+    /// changed the config since it was saved. Make a new plan from the file that the servers have.
+    pub fn check_roll_out(
+        &self,
+        proof: &Proof,
+        hashes: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        self.expect(&ROLL_OUTS)?;
+        self.state.files.check_safe_to_replace(self.stage(), &Hashes::parse(hashes)?)?;
+        self.check_proof(proof, self.config(), false)
     }
 
     /// Moves on if every server has [`config`](Self::config). Pass one hash for **each** server.
     ///
     /// A hash is 64 hex digits, with or without `sha256:`, or empty for a server that does not answer.
     pub fn rolled_out(&mut self, hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        self.expect(&[Stage::Add, Stage::Promote, Stage::Remove])?;
-        self.check_hashes(hashes)?;
-        self.stage = match self.stage {
+        self.expect(&ROLL_OUTS)?;
+        self.check_hashes(&Hashes::parse(hashes)?)?;
+        self.state.stage = match self.stage() {
             Stage::Add => Stage::Promote,
             Stage::Promote => Stage::Rewrite,
             _ => Stage::Done,
@@ -138,24 +167,29 @@ impl Plan {
     pub fn rewritten(&mut self, report: &RewriteReport) -> Result<()> {
         self.expect(&[Stage::Rewrite])?;
         report.check()?;
-        self.expect_config("rewrite", &report.config_hash, &self.promoted)?;
+        self.expect_config("rewrite", &report.config_hash, self.config())?;
         if !report.is_whole {
             return Err(incomplete("the rewrite did not cover the whole store"));
         }
-        (self.stage, self.checkpoint, self.rewritten_at) = (Stage::Verify, None, report.revision);
+        let state = &mut self.state;
+        state.binding.check("rewrite", &report.store)?;
+        state.binding.adopt(&report.store);
+        state.binding.sample = report.sample.clone();
+        (state.stage, state.checkpoint, state.rewritten_at) = (Stage::Verify, None, report.revision);
         Ok(())
     }
 
-    /// Moves on with a proof for exactly [`target`](Self::target): of the whole store, made after
-    /// the rewrite, and with nothing stale.
+    /// Moves on with a proof for exactly [`target`](Self::target): of the whole store that was
+    /// rewritten, made after the rewrite, and with nothing stale.
     pub fn verified(&mut self, proof: &Proof) -> Result<()> {
-        self.advance_with(proof, Stage::Verify, Stage::Snapshot)
+        self.expect(&[Stage::Verify])?;
+        self.advance_with(proof, false)
     }
 
     /// Moves on once a backup has been taken.
     pub fn snapshot_taken(&mut self) -> Result<()> {
         self.expect(&[Stage::Snapshot])?;
-        self.stage = Stage::Retire;
+        self.state.stage = Stage::Retire;
         Ok(())
     }
 
@@ -163,7 +197,8 @@ impl Plan {
     ///
     /// Make a new one, as [`run`](Self::run) does: a snapshot takes time, and a proof ages.
     pub fn retire(&mut self, proof: &Proof) -> Result<()> {
-        self.advance_with(proof, Stage::Retire, Stage::Remove)
+        self.expect(&[Stage::Retire])?;
+        self.advance_with(proof, false)
     }
 
     /// Goes back to rewrite from the first key, as after a failed verification.
@@ -172,66 +207,69 @@ impl Plan {
     /// get the old keys again first.
     pub fn rewind(&mut self) -> Result<()> {
         self.expect(&[Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire, Stage::Remove])?;
-        self.stage = if self.stage == Stage::Remove { Stage::Promote } else { Stage::Rewrite };
-        self.checkpoint = None;
+        let state = &mut self.state;
+        state.stage = if state.stage == Stage::Remove { Stage::Promote } else { Stage::Rewrite };
+        (state.checkpoint, state.binding.sample) = Default::default();
         Ok(())
     }
 
-    pub(super) fn check_hashes(&self, hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        let wanted = self.config().hash();
-        let agrees = |hash: &str| match hash.strip_prefix("sha256:").unwrap_or(hash) {
-            "" => Ok(false),
-            hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                Ok(wanted.ends_with(&hex.to_ascii_lowercase()))
-            }
-            _ => Err(Error::invalid_input("a server's config hash is neither 64 hex digits nor empty")),
-        };
-        let agree: Vec<bool> = hashes.into_iter().map(|hash| agrees(hash.as_ref())).collect::<Result<_>>()?;
-        match agree.iter().filter(|&&agrees| !agrees).count() {
-            _ if agree.is_empty() => Err(incomplete("no server has reported a config")),
-            0 => Ok(()),
-            behind => {
-                Err(incomplete(format_args!("{behind} of {} servers have not loaded {wanted}", agree.len())))
-            }
-        }
+    /// Lets the plan go on with a store that it has not met, as when etcd has moved to other addresses.
+    /// **That store must be the one that the servers use.** What was shown of the old one no longer
+    /// counts, so the plan [rewinds](Self::rewind) if it has begun to rewrite.
+    pub fn forget_store(&mut self) {
+        // At the other stages there is nothing to undo.
+        _ = self.rewind();
+        self.state.binding = Binding::default();
     }
 
-    fn advance_with(&mut self, proof: &Proof, from: Stage, to: Stage) -> Result<()> {
-        self.expect(&[from])?;
-        self.expect_config("proof", proof.config_hash(), &self.target)?;
-        if !proof.scope().is_whole() {
-            Err(incomplete("the proof does not cover the whole store"))
-        } else if proof.revision() < self.rewritten_at {
-            Err(incomplete("the proof is older than the rewrite"))
-        } else if proof.stale() > 0 {
-            Err(incomplete(format_args!(
-                "{} values are still stale, so something writes with an old key",
-                proof.stale()
-            )))
-        } else {
-            self.stage = to;
-            Ok(())
+    /// Fails unless every server has the file of this stage.
+    pub(super) fn check_hashes(&self, hashes: &Hashes) -> Result<()> {
+        self.state.files.check_not_outdated(self.stage(), hashes)?;
+        hashes.check_all_have(self.config())
+    }
+
+    /// Leaves [`Verify`](Stage::Verify) or [`Retire`](Stage::Retire).
+    pub(super) fn advance_with(&mut self, proof: &Proof, is_same_handle: bool) -> Result<()> {
+        if proof.revision() < self.state.rewritten_at {
+            return Err(incomplete("the proof is older than the rewrite"));
         }
+        self.check_proof(proof, self.target(), is_same_handle)?;
+        if proof.stale() > 0 {
+            let stale = proof.stale();
+            return Err(incomplete(format_args!(
+                "{stale} values are still stale, so something writes with an old key"
+            )));
+        }
+        self.state.binding.adopt(&proof.store);
+        self.state.stage = if self.stage() == Stage::Verify { Stage::Snapshot } else { Stage::Remove };
+        Ok(())
+    }
+
+    /// Fails unless `proof` shows that `config` opens all of the plan's store.
+    pub(super) fn check_proof(&self, proof: &Proof, config: &Config, is_same_handle: bool) -> Result<()> {
+        self.expect_config("proof", proof.config_hash(), config)?;
+        if !proof.scope().is_whole() {
+            return Err(incomplete("the proof does not cover the whole store"));
+        }
+        self.state.binding.check("proof", &proof.store)?;
+        self.state.binding.check_values(&proof.store, &proof.sample, is_same_handle)
     }
 
     fn expect(&self, stages: &[Stage]) -> Result<()> {
-        if stages.contains(&self.stage) {
+        let stage = self.stage();
+        if stages.contains(&stage) {
             return Ok(());
         }
-        Err(Error::invalid_input(format_args!(
-            "that step is out of order: the plan is at the {} stage",
-            self.stage
-        )))
+        Err(Error::invalid_input(format_args!("that step is out of order: the plan is at the {stage} stage")))
     }
 
     fn expect_config(&self, what: &str, hash: &str, config: &Config) -> Result<()> {
-        if hash == config.hash() {
+        let (stage, wanted) = (self.stage(), config.hash());
+        if hash == wanted {
             return Ok(());
         }
         Err(incomplete(format_args!(
-            "the {what} is for another config than the {} stage needs, {}",
-            self.stage,
-            config.hash()
+            "the {what} is for another config than the {stage} stage needs, {wanted}"
         )))
     }
 }

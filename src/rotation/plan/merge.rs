@@ -34,6 +34,21 @@ pub(super) fn merge(current: &Config, target: &Config, writer: Writer) -> Result
         .map_err(|error| Error::from(error).context(UNMERGEABLE))
 }
 
+/// The config that `added` was probably merged from: itself, without the key that `target` writes with.
+///
+/// It has the hash of the real one only if that was made in code. Either way, a server that has it can
+/// safely be given `added`.
+pub(super) fn guess_current(added: &Config, target: &Config) -> Option<Config> {
+    let transitions = transitions(added, target).ok()?;
+    let mut chains = Vec::new();
+    for Transition { resources, before, after } in &transitions {
+        let ((writer, readers), new_writer) = (before.split_first()?, after.first()?);
+        let readers = readers.iter().filter(|slot| slot.id() != new_writer.id()).copied().collect();
+        chains.push(Merged { resources: resources.clone(), parts: [vec![*writer], readers] });
+    }
+    Config::new(together(&chains)).ok()
+}
+
 struct Merged<'a> {
     resources: Vec<&'a str>,
     /// The writer's chain, and what only the other one has.

@@ -1,17 +1,25 @@
 //! The staged plan, and the comparison of configs that it rests on.
 
+// Each group imports only from the groups above it.
+
+mod binding;
 mod stage;
 mod transition;
 
 mod compare;
 mod merge;
 
+mod files;
+
+mod state;
+
 mod machine;
 
+mod operator;
+
 mod run;
-mod state;
 
 pub use self::compare::{Hazard, HazardKind, compare};
 pub use self::machine::Plan;
-pub use self::run::Operator;
+pub use self::operator::Operator;
 pub use self::stage::Stage;

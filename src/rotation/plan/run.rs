@@ -2,68 +2,24 @@
 
 use std::time::{Duration, Instant};
 
+use super::files::Hashes;
 use super::machine::Plan;
+use super::operator::Operator;
 use super::stage::Stage;
 use crate::config::{Config, Loader, Registry};
-use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::scan::pace::sleep_until;
-use crate::rotation::scan::rewrite::{RewriteOptions, Run};
-use crate::rotation::scan::settings::Scan;
-use crate::rotation::scan::verify::Proof;
-use crate::rotation::scan::walk::cancelled;
+use crate::error::{Error, Result};
+use crate::rotation::scan::rewrite::{self, Rewrite};
+use crate::rotation::scan::{Proof, RewriteOptions, Scan};
 use crate::rotation::store::Store;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
-///
-/// An error stops the run. After a crash, the last call may come again.
-pub trait Operator: Send {
-    /// Stores [`Plan::to_bytes`] durably and atomically, where only those who may hold keys can read it.
-    fn save(&mut self, plan: &Plan) -> impl Future<Output = Result<()>> + Send;
-
-    /// Starts giving every API server `config`'s [`file`](Config::file), byte for byte.
-    fn roll_out(&mut self, config: &Config) -> impl Future<Output = Result<()>> + Send;
-
-    /// The hash that each API server has loaded, from its `last_config_info` metric.
-    ///
-    /// Each is 64 hex digits, with or without `sha256:`.
-    /// For a server that does not answer, give an empty string. Do not leave it out.
-    fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send;
-
-    /// Takes a backup of the store.
-    fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send;
-}
-
-macro_rules! forward {
-    ($($pointer:ty),*) => {$(
-        impl<O: Operator> Operator for $pointer {
-            fn save(&mut self, plan: &Plan) -> impl Future<Output = Result<()>> + Send {
-                (**self).save(plan)
-            }
-
-            fn roll_out(&mut self, config: &Config) -> impl Future<Output = Result<()>> + Send {
-                (**self).roll_out(config)
-            }
-
-            fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send {
-                (**self).loaded_hashes()
-            }
-
-            fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send {
-                (**self).snapshot()
-            }
-        }
-    )*};
-}
-
-forward!(&mut O, Box<O>);
-
 impl Plan {
     /// Does every remaining stage, saving the plan before each one and after each page of the rewrite.
     ///
-    /// A file that could lack a key, the first and the last, is rolled out only right after a scan has
-    /// verified it.
+    /// It rolls a file out only right after a scan has shown that the file opens the store, and only
+    /// while no server reports a file that the stage does not expect. So a saved plan that the cluster
+    /// has left behind changes nothing, and fails with a message that says it is outdated.
     ///
     /// It asks for the servers' hashes every second, for as long as they differ or until `scan` is
     /// cancelled. `loader` builds the chains. Of `options`, the plan sets the checkpoint itself.
@@ -71,9 +27,10 @@ impl Plan {
     /// # Errors
     ///
     /// The first failure of the operator, the store or a KMS; or
-    /// [`Incomplete`](ErrorKind::Incomplete) if the run was cancelled or a value does not open. The
-    /// old keys are then still in force, unless the stage is [`Remove`](Stage::Remove). Call it
-    /// again to go on. A narrowed scope and a dry run are [`InvalidInput`](ErrorKind::InvalidInput).
+    /// [`Incomplete`](crate::ErrorKind::Incomplete) if the run was cancelled, a value does not open, the
+    /// plan is outdated, or the store is not the one that it began on. The old keys are then still in
+    /// force, unless the stage is [`Remove`](Stage::Remove). Call it again to go on. A narrowed scope
+    /// and a dry run are [`InvalidInput`](crate::ErrorKind::InvalidInput).
     pub async fn run<S: Store>(
         &mut self,
         scan: &Scan<'_, S>,
@@ -81,40 +38,17 @@ impl Plan {
         options: RewriteOptions,
         operator: &mut impl Operator,
     ) -> Result<()> {
-        if !scan.scope.is_whole() || options.dry_run {
+        if !scan.settings.scope.is_whole() || options.dry_run {
             return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
         }
-        let resumed_at = self.stage;
-        let mut driver = Driver { plan: self, scan, loader, operator };
+        let mut driver =
+            Driver { plan: self, scan, loader, operator, has_rewritten: false, has_retired: false };
         loop {
             driver.operator.save(driver.plan).await?;
-            match driver.plan.stage {
-                Stage::Done => return Ok(()),
-                _ if scan.cancel.is_cancelled() => return Err(cancelled()),
-                Stage::Add => {
-                    let proof = driver.verify(driver.plan.added.clone()).await?;
-                    proof.map_err(|error| {
-                        error.context("the plan's current config does not open the store")
-                    })?;
-                    driver.roll_out().await?;
-                }
-                Stage::Promote => driver.roll_out().await?,
-                Stage::Rewrite => driver.rewrite(options.clone()).await?,
-                Stage::Verify => driver.prove(Self::verified).await?,
-                Stage::Snapshot => {
-                    driver.operator.snapshot().await?;
-                    driver.plan.snapshot_taken()?;
-                }
-                Stage::Retire => driver.prove(Self::retire).await?,
-                Stage::Remove => {
-                    // The proof that led here may be of any age.
-                    if resumed_at == Stage::Remove {
-                        let proof = driver.verify(driver.plan.target.clone()).await?;
-                        driver.rewind_unless(proof.map(drop)).await?;
-                    }
-                    driver.roll_out().await?;
-                }
+            if driver.plan.stage() == Stage::Done {
+                return Ok(());
             }
+            driver.step(&options).await?;
         }
     }
 }
@@ -124,64 +58,158 @@ struct Driver<'r, 'a, S, O> {
     scan: &'r Scan<'a, S>,
     loader: &'r Loader,
     operator: &'r mut O,
+    /// Whether this call did the rewrite, so that it was done through this very store.
+    has_rewritten: bool,
+    /// Whether this call made the proof that led to the last stage. Any other may be of any age.
+    has_retired: bool,
 }
 
 impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
+    async fn step(&mut self, options: &RewriteOptions) -> Result<()> {
+        self.scan.settings.cancel.check()?;
+        self.plan.state.binding.check("scan", &self.scan.settings.store.identify().await?)?;
+        match self.plan.stage() {
+            Stage::Rewrite => self.rewrite(options.clone()).await,
+            Stage::Verify | Stage::Retire => self.prove().await,
+            Stage::Snapshot => {
+                self.wait_for_servers().await?;
+                self.operator.snapshot().await?;
+                self.plan.snapshot_taken()
+            }
+            _ => self.roll_out().await,
+        }
+    }
+
     async fn roll_out(&mut self) -> Result<()> {
+        let opens = if self.has_retired { Ok(()) } else { self.check_file_opens_store().await? };
+        // The servers are asked last, since that takes a moment and a scan can take minutes.
+        let hashes = Hashes::parse(self.operator.loaded_hashes().await?)?;
+        let fits = self.plan.state.files.check_safe_to_replace(self.plan.stage(), &hashes);
+        match (fits, opens) {
+            (Ok(()), Ok(())) => {}
+            (Err(outdated), Ok(())) => return Err(outdated),
+            (Err(outdated), Err(error)) => return Err(error.context(outdated)),
+            (Ok(()), Err(error)) => {
+                if self.plan.stage() == Stage::Remove {
+                    self.rewind().await?;
+                }
+                return Err(error.context("the plan is outdated, or the store has changed under it"));
+            }
+        }
         self.operator.roll_out(self.plan.config()).await?;
         let hashes = self.wait_for_servers().await?;
         self.plan.rolled_out(hashes)
     }
 
+    /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
+    async fn check_file_opens_store(&mut self) -> Result<Result<()>> {
+        let config = self.plan.config().clone();
+        let which = match self.plan.stage() {
+            Stage::Add => "current",
+            Stage::Promote => "promoted",
+            _ => "target",
+        };
+        let proof = match self.verify(config.clone()).await? {
+            Ok(proof) => proof,
+            Err(error) => {
+                return Ok(Err(
+                    error.context(format_args!("the plan's {which} config does not open the store"))
+                ));
+            }
+        };
+        self.plan.state.binding.adopt(&proof.store);
+        Ok(self.plan.check_proof(&proof, &config, false))
+    }
+
     /// Also asked before each scan: a server may have come back with an older file.
     async fn wait_for_servers(&mut self) -> Result<Vec<String>> {
         loop {
-            let hashes = self.operator.loaded_hashes().await?;
-            match self.plan.check_hashes(&hashes) {
-                Err(waiting) if waiting.kind() == ErrorKind::Incomplete => {
-                    if !sleep_until(Instant::now() + POLL_INTERVAL, &self.scan.cancel).await {
-                        return Err(waiting.context(cancelled()));
-                    }
-                }
-                result => return result.map(|()| hashes),
-            }
+            let reported = self.operator.loaded_hashes().await?;
+            let hashes = Hashes::parse(&reported)?;
+            self.plan.state.files.check_not_outdated(self.plan.stage(), &hashes)?;
+            let Err(waiting) = hashes.check_all_have(self.plan.config()) else {
+                return Ok(reported);
+            };
+            self.scan
+                .settings
+                .cancel
+                .sleep(POLL_INTERVAL)
+                .await
+                .map_err(|cancelled| waiting.context(cancelled))?;
         }
     }
 
     async fn rewrite(&mut self, options: RewriteOptions) -> Result<()> {
         self.wait_for_servers().await?;
-        let registry = Registry::build(&self.loader.settings, None, self.plan.config().clone())?;
-        let mut run = Run::start(self.scan, &registry, options.resume(self.plan.checkpoint.clone())).await?;
-        while run.step().await? {
-            if run.checkpoint != self.plan.checkpoint {
-                self.plan.checkpoint.clone_from(&run.checkpoint);
+        let (settings, registry) = (&self.scan.settings, self.registry(self.plan.config().clone())?);
+        // The layout may have been taught a directory since, to mend what stopped the last run.
+        let job = rewrite::job(settings, &registry, &options)?;
+        let checkpoint = self.plan.checkpoint().filter(|checkpoint| checkpoint.0.job == job).cloned();
+        let mut rewrite = Rewrite::new(settings, &registry, options.resume(checkpoint)).await?;
+        let mut ask_again_at = Instant::now();
+        while rewrite.step().await? {
+            // If someone else has moved the servers on, they may not read what this page would write.
+            let now = Instant::now();
+            if rewrite.is_about_to_write() && now >= ask_again_at {
+                self.wait_for_servers().await?;
+                ask_again_at = now + time_between_questions(now.elapsed());
+            }
+            if let Some(checkpoint) =
+                rewrite.checkpoint().filter(|&latest| Some(latest) != self.plan.checkpoint())
+            {
+                self.plan.set_checkpoint(checkpoint.clone())?;
                 self.operator.save(self.plan).await?;
             }
         }
-        self.plan.rewritten(&run.finish().await?)
+        self.has_rewritten = true;
+        self.plan.rewritten(&rewrite.finish())
     }
 
-    /// Gives `accept` a new proof, made while every server had the config that writes with the new key.
-    async fn prove(&mut self, accept: fn(&mut Plan, &Proof) -> Result<()>) -> Result<()> {
+    /// Moves on with a new proof, made while every server had the config that writes with the new key.
+    async fn prove(&mut self) -> Result<()> {
         self.wait_for_servers().await?;
-        let proof = self.verify(self.plan.target.clone()).await?;
-        let hashes = self.operator.loaded_hashes().await?;
-        self.plan.check_hashes(hashes).map_err(|error| error.context("after the scan"))?;
-        let result = proof.and_then(|proof| accept(self.plan, &proof));
-        self.rewind_unless(result).await
+        let proof = self.verify(self.plan.target().clone()).await?;
+        let hashes = Hashes::parse(self.operator.loaded_hashes().await?)?;
+        self.plan.check_hashes(&hashes).map_err(|error| error.context("after the scan"))?;
+        if let Err(error) = proof.and_then(|proof| self.plan.advance_with(&proof, self.has_rewritten)) {
+            self.rewind().await?;
+            return Err(error);
+        }
+        self.has_retired = self.plan.stage() == Stage::Remove;
+        Ok(())
     }
 
     /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
     async fn verify(&mut self, config: Config) -> Result<Result<Proof>> {
-        Ok(self.scan.verify(&Registry::build(&self.loader.settings, None, config)?).await?.proof())
+        Ok(self.scan.verify(&self.registry(config)?).await?.proof())
     }
 
-    /// If the store does not bear the target out, the next run rewrites again.
-    async fn rewind_unless(&mut self, verdict: Result<()>) -> Result<()> {
-        if verdict.is_err() {
-            self.plan.rewind()?;
-            self.operator.save(self.plan).await?;
-        }
-        verdict
+    /// The store does not bear the target out, so the next run rewrites again.
+    async fn rewind(&mut self) -> Result<()> {
+        self.plan.rewind()?;
+        self.operator.save(self.plan).await
+    }
+
+    /// No observer is told that `config` is in force, since it is not.
+    fn registry(&self, config: Config) -> Result<Registry> {
+        Registry::build(&self.loader.settings, None, config)
+    }
+}
+
+/// During a rewrite the servers are asked before each page, or less often if asking takes a while: for
+/// a tenth of the time at most, but every 10 s. A server takes longer than that to drop a key.
+fn time_between_questions(asking_took: Duration) -> Duration {
+    let is_instant = asking_took < Duration::from_millis(20);
+    if is_instant { Duration::ZERO } else { Duration::from_secs(10).min(10 * asking_took) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_servers_are_asked_less_often() {
+        let between = |millis| time_between_questions(Duration::from_millis(millis)).as_millis();
+        assert_eq!([19, 20, 300, 5000].map(between), [0, 200, 3000, 10_000]);
     }
 }

@@ -1,21 +1,37 @@
 //! A plan as it is stored.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::machine::Plan;
+use super::binding::Binding;
+use super::files::Files;
+use super::merge::guess_current;
 use super::stage::Stage;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::rotation::scan::checkpoint::{self, Checkpoint, FORMAT, Position};
+use crate::rotation::scan::checkpoint::{Checkpoint, Position};
+use crate::rotation::scan::codec::{self, FORMAT};
+use crate::rotation::scan::sample::Sample;
 use crate::support::base64;
 use crate::value::Plaintext;
+
+/// All that a plan knows.
+#[derive(Clone, Debug)]
+pub(super) struct State {
+    pub(super) stage: Stage,
+    pub(super) files: Files,
+    pub(super) binding: Binding,
+    pub(super) checkpoint: Option<Checkpoint>,
+    /// The store's revision late in the rewrite. A proof from before that is too old.
+    pub(super) rewritten_at: i64,
+}
 
 /// The files are kept byte for byte, since servers report their hashes.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct State<'a> {
+struct Json<'a> {
     format: u32,
     stage: &'a str,
     #[serde(borrow)]
@@ -24,6 +40,12 @@ struct State<'a> {
     target: File<'a>,
     checkpoint: Option<Position>,
     rewritten_at: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    current_hash: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    store: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Sample::is_empty")]
+    sample: Sample,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,43 +57,42 @@ struct File<'a> {
     base64: Cow<'a, str>,
 }
 
-impl Plan {
-    /// JSON with a format version, which every later release reads. **It holds the keys.**
-    pub fn to_bytes(&self) -> Plaintext {
-        let configs = [&self.added, &self.promoted, &self.target];
+impl State {
+    pub(super) fn encode(&self) -> Plaintext {
+        let configs = [&self.files.added, &self.files.promoted, &self.files.target];
         let texts = configs.map(|config| base64::encode(config.file()));
         let [added, promoted, target] =
             [0, 1, 2].map(|i| File { hash: configs[i].hash(), base64: texts[i].as_str().into() });
-        let checkpoint = self.checkpoint.clone().map(|checkpoint| checkpoint.0);
-        let (stage, rewritten_at) = (self.stage.name(), self.rewritten_at);
-        checkpoint::encode(&State {
+        codec::encode(&Json {
             format: FORMAT,
-            stage,
+            stage: self.stage.name(),
             added,
             promoted,
             target,
-            checkpoint,
-            rewritten_at,
+            checkpoint: self.checkpoint.clone().map(|checkpoint| checkpoint.0),
+            rewritten_at: self.rewritten_at,
+            current_hash: self.files.current.clone(),
+            store: self.binding.names.clone(),
+            sample: self.binding.sample.clone(),
         })
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) gave.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is damaged or from a newer release.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let state: State<'_> = checkpoint::decode(bytes, "rotation state")?;
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+        let json: Json<'_> = codec::decode(bytes, "rotation state")?;
+        let stage = Stage::from_name(json.stage).ok_or_else(|| damaged("stage"))?;
+        let added = json.added.parse().ok_or_else(|| damaged("added"))?;
+        let promoted = json.promoted.parse().ok_or_else(|| damaged("promoted"))?;
+        let target = json.target.parse().ok_or_else(|| damaged("target"))?;
+        if json.checkpoint.as_ref().is_some_and(|position| position.format != FORMAT) {
+            return Err(damaged("checkpoint"));
+        }
+        let current = json.current_hash.or_else(|| Some(guess_current(&added, &target)?.hash().into()));
         Ok(Self {
-            stage: Stage::from_name(state.stage).ok_or_else(|| damaged("stage"))?,
-            added: state.added.parse().ok_or_else(|| damaged("added"))?,
-            promoted: state.promoted.parse().ok_or_else(|| damaged("promoted"))?,
-            target: state.target.parse().ok_or_else(|| damaged("target"))?,
-            checkpoint: match state.checkpoint {
-                Some(position) if position.format != FORMAT => return Err(damaged("checkpoint")),
-                position => position.map(Checkpoint),
-            },
-            rewritten_at: state.rewritten_at,
+            stage,
+            files: Files { current, added, promoted, target },
+            binding: Binding { names: json.store, sample: json.sample },
+            checkpoint: json.checkpoint.map(Checkpoint),
+            rewritten_at: json.rewritten_at,
         })
     }
 }

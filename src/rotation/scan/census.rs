@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::settings::Scan;
-use super::walk::Walk;
+use super::settings::Settings;
 use crate::error::Result;
 use crate::format::header::Header;
 use crate::resource::layout::Location;
 use crate::rotation::store::Store;
 
-/// The result of [`Scan::census`].
+/// The result of [`Scan::census`](super::Scan::census).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Census {
@@ -39,34 +38,22 @@ pub struct CensusRow {
     pub bytes: u64,
 }
 
-impl<S: Store> Scan<'_, S> {
-    /// Counts values and bytes by resource, provider, key name and KMS key ID.
-    ///
-    /// # Errors
-    ///
-    /// The store's error, or [`Incomplete`](crate::ErrorKind::Incomplete) if cancelled.
-    pub async fn census(&self) -> Result<Census> {
-        let mut counts = BTreeMap::<CensusRow, (u64, u64)>::new();
-        let mut walk = Walk::new(self, None)?;
-        while let Some(records) = walk.next_page().await? {
-            for record in records {
-                let location = self.layout.locate(&record.key);
-                if self.scope.contains(&location) {
-                    let (values, bytes) =
-                        counts.entry(CensusRow::empty(location, &record.value)).or_default();
-                    *values += 1;
-                    *bytes += record.value.len() as u64;
-                }
+pub(super) async fn run<S: Store>(settings: &Settings<'_, S>) -> Result<Census> {
+    let mut counts = BTreeMap::<CensusRow, (u64, u64)>::new();
+    let mut pager = settings.pager(settings.prefixes()?);
+    while let Some(records) = pager.next_page().await? {
+        for record in records {
+            let location = settings.layout.locate(&record.key);
+            if settings.scope.contains(&location) {
+                let (values, bytes) = counts.entry(CensusRow::empty(location, &record.value)).or_default();
+                *values += 1;
+                *bytes += record.value.len() as u64;
             }
-            walk.report(None);
         }
-        Ok(Census {
-            rows: counts
-                .into_iter()
-                .map(|(row, (values, bytes))| CensusRow { values, bytes, ..row })
-                .collect(),
-        })
+        settings.report_progress(&pager, None);
     }
+    let rows = counts.into_iter().map(|(row, (values, bytes))| CensusRow { values, bytes, ..row });
+    Ok(Census { rows: rows.collect() })
 }
 
 impl CensusRow {

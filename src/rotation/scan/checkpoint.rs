@@ -1,23 +1,16 @@
-//! Where a rewrite can start again, and the JSON in which rotation state is stored.
+//! Where a rewrite can start again.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::support::base64;
-use crate::support::buffer::Buffer;
-use crate::value::Plaintext;
-
-/// The version of both stored formats: a checkpoint's and a plan's.
-pub(in crate::rotation) const FORMAT: u32 = 1;
-
-/// A plan holds three files of up to 4 MiB, in base64.
-const MAX_STATE_LEN: usize = 32 << 20;
+use super::codec::{as_base64, decode, encode};
+use crate::error::Result;
 
 /// A point up to which a rewrite left nothing undone. It holds no secret.
 ///
-/// It never moves past a value that failed, so a resumed rewrite meets that value again.
+/// The store may have been written to, restored or replaced since. So a resumed rewrite reads the
+/// values before the checkpoint again, and writes those that need it after all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint(pub(in crate::rotation) Position);
 
@@ -32,6 +25,22 @@ pub(in crate::rotation) struct Position {
     #[serde(with = "as_base64")]
     pub(in crate::rotation) after: Vec<u8>,
     pub(in crate::rotation) objects: u64,
+    /// The names of the store.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(in crate::rotation) store: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) forced: Option<Forced>,
+}
+
+/// How far a forced rewrite has come. The values that it has yet to write are not stale, so only
+/// their revisions tell them from the others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Forced {
+    /// The store's revision when it began. Each value with a later one has been written since.
+    pub(super) began_at: i64,
+    /// Digests of the first encrypted values that it wrote. Only this store and its copies hold them.
+    pub(super) witnesses: Vec<String>,
 }
 
 /// What a rewrite was asked to do. A checkpoint means nothing to any other.
@@ -60,62 +69,5 @@ impl Checkpoint {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is damaged or from a newer release.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         decode(bytes, "checkpoint").map(Self)
-    }
-}
-
-pub(in crate::rotation) fn encode(state: &impl Serialize) -> Plaintext {
-    let mut buffer = Buffer::default();
-    // This cannot fail: the buffer takes everything, and the state is strings and numbers.
-    _ = serde_json::to_writer_pretty(&mut buffer, state);
-    buffer.push("\n");
-    buffer.finish()
-}
-
-pub(in crate::rotation) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], what: &str) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-
-    if bytes.len() > MAX_STATE_LEN {
-        return Err(Error::invalid_input(format_args!(
-            "the {what} is over the limit of {} MiB",
-            MAX_STATE_LEN >> 20
-        )));
-    }
-    // serde's own messages quote the input, which may hold keys.
-    let damaged = |error: serde_json::Error| {
-        let how = if error.is_eof() { "cut short" } else { "damaged" };
-        Error::invalid_input(format_args!(
-            "the {what} is {how} at line {}, column {}",
-            error.line(),
-            error.column()
-        ))
-    };
-    match serde_json::from_slice(bytes).map_err(damaged)? {
-        Versioned { format: FORMAT } => serde_json::from_slice(bytes).map_err(damaged),
-        Versioned { format } => Err(Error::invalid_input(format_args!(
-            "the {what} has format {format}, and this release reads {FORMAT}"
-        ))),
-    }
-}
-
-mod as_base64 {
-    use serde::{Deserialize, Deserializer, Serializer, de};
-
-    use super::base64;
-
-    pub(in crate::rotation) fn serialize<S: Serializer>(
-        bytes: &[u8],
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&base64::encode(bytes))
-    }
-
-    pub(in crate::rotation) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Vec<u8>, D::Error> {
-        let bytes = base64::decode(&String::deserialize(deserializer)?);
-        bytes.map(|bytes| bytes.to_vec()).ok_or_else(|| de::Error::custom("not base64"))
     }
 }

@@ -1,24 +1,22 @@
-//! Whether one stored value opens under a config, and can be believed.
+//! Whose a stored value is, and whether it opens under a config.
 
-use super::scope::Scope;
-use super::summary::{Outcome, incomplete};
-use crate::chain::Chain;
+use super::definitions::Definitions;
+use super::open::{is_encrypted, open, unreadable};
+use super::settings::Settings;
+use super::summary::Outcome;
+use super::unmapped;
 use crate::config::Registry;
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::header::{ENCRYPTED, Header};
-use crate::format::object::looks_like_object;
-use crate::kms::Kms;
-use crate::op;
+use crate::error::{ErrorKind, Result};
 use crate::resource::Resource;
-use crate::resource::layout::{Layout, Location};
-use crate::rotation::store::Record;
-use crate::support::escape::quoted;
-use crate::value::{Context, Opened};
+use crate::resource::builtin::is_built_in_group;
+use crate::resource::layout::{Location, Object};
+use crate::rotation::store::{Record, Store};
+use crate::value::Opened;
 
-pub(super) struct Judge<'a> {
-    pub(super) registry: &'a Registry,
-    pub(super) layout: &'a dyn Layout,
-    pub(super) scope: &'a Scope,
+pub(super) struct Judge<'s, S> {
+    pub(super) settings: &'s Settings<'s, S>,
+    pub(super) registry: Registry,
+    definitions: Definitions,
 }
 
 pub(super) enum Verdict {
@@ -28,99 +26,73 @@ pub(super) enum Verdict {
     Other(Outcome),
 }
 
-impl Judge<'_> {
+impl<'s, S: Store> Judge<'s, S> {
+    pub(super) fn new(settings: &'s Settings<'s, S>, registry: &Registry) -> Self {
+        Self { settings, registry: registry.clone(), definitions: Definitions::default() }
+    }
+
+    /// Reads what it needs from the store to judge `records`.
+    pub(super) async fn prepare(&mut self, records: &[Record]) -> Result<()> {
+        for record in records.iter().filter(|record| !is_encrypted(&record.value)) {
+            let location = self.settings.layout.locate(&record.key);
+            if let Location::Object(object) = &location
+                && self.settings.scope.contains(&location)
+                && let Some(root) = self.needs_definition(object)
+            {
+                self.definitions.read(self.settings, root).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn judge(&self, record: &Record) -> Verdict {
-        let location = self.layout.locate(&record.key);
-        let is_encrypted = record.value.starts_with(ENCRYPTED.as_bytes());
+        self.try_judge(record).await.unwrap_or_else(|error| Verdict::Other(Outcome::Failed(error)))
+    }
+
+    async fn try_judge(&self, record: &Record) -> Result<Verdict> {
+        let Settings { layout, scope, cancel, .. } = self.settings;
+        let (location, is_plain) = (layout.locate(&record.key), !is_encrypted(&record.value));
         let outcome = match location {
-            _ if !self.scope.contains(&location) => Ok(Outcome::OutOfScope),
-            Location::Object(object) => match open(&self.registry.chain(&object.resource), record).await {
-                Ok(opened) => return Verdict::Object { resource: object.resource.into(), opened },
-                Err(error) => Err(error),
-            },
-            Location::Internal if is_encrypted => Err(unreadable(
-                record,
-                ErrorKind::UnknownKey,
-                "it is encrypted, and the server never decrypts this key",
-            )),
-            Location::Internal => Ok(Outcome::Internal),
-            Location::Unmapped if is_encrypted => self.open_unmapped(record).await,
-            Location::Unmapped => Ok(Outcome::Unmapped { stale: false }),
+            _ if !scope.contains(&location) => Outcome::OutOfScope,
+            Location::Object(object) if is_plain && self.lacks_definition(&object) => {
+                let Resource { name, group } = Resource::parse(&object.resource);
+                // Kubernetes keeps some of its own resources in directories of this shape too.
+                if is_built_in_group(group) {
+                    let directory = format!("{group}/{name}");
+                    unmapped::expect_readable(&self.registry, &object.resource, &directory, record, cancel)
+                        .await?;
+                }
+                Outcome::Unmapped { stale: false }
+            }
+            Location::Object(object) => {
+                let opened = open(&self.registry.chain(&object.resource), record, cancel).await?;
+                return Ok(Verdict::Object { resource: object.resource.into(), opened });
+            }
+            Location::Internal if is_plain => Outcome::Internal,
+            Location::Internal => {
+                let why = "it is encrypted, and the server never decrypts this key";
+                return Err(unreadable(record, ErrorKind::UnknownKey, why));
+            }
+            Location::Unmapped if is_plain => {
+                unmapped::judge_plain(&self.registry, &**layout, record, cancel).await?
+            }
+            Location::Unmapped => unmapped::judge_encrypted(&self.registry, record, cancel).await?,
         };
-        Verdict::Other(outcome.unwrap_or_else(Outcome::Failed))
+        Ok(Verdict::Other(outcome))
     }
 
-    /// With its resource unknown, a value is shown to open only if it does under every rule that
-    /// could be its own: those that name a directory of its key, or else all the wildcards.
-    async fn open_unmapped(&self, record: &Record) -> Result<Outcome> {
-        let listed = || self.registry.config().rules().iter().flat_map(|rule| &rule.resources);
-        let is_named = |text: &str| {
-            record.key.split(|&byte| byte == b'/').any(|part| part == Resource::parse(text).name.as_bytes())
-        };
-        if !listed().any(|text| is_named(text) || Resource::parse(text) == Resource::ALL) {
-            return Err(unreadable(
-                record,
-                ErrorKind::UnknownKey,
-                "it is encrypted, and the layout does not know its resource",
-            ));
-        }
-        let mut stale = false;
-        for resource in listed().filter(|text| is_named(text) || Resource::parse(text).is_wildcard()) {
-            let opened = open(&self.registry.chain(resource), record).await;
-            stale |= opened.map_err(|error| error.context("the layout does not know this key"))?.stale;
-        }
-        Ok(Outcome::Unmapped { stale })
-    }
-}
-
-/// A wrong aescbc key passes the padding check once in 256 values. Rewriting what it gives would
-/// destroy the value.
-async fn open(chain: &Chain, record: &Record) -> Result<Opened> {
-    let opened = chain.transform_from_storage(&record.value, &Context::new(&record.key)).await?;
-    if opened.authenticated || looks_like_object(&opened.data) {
-        return Ok(opened);
-    }
-    let header = Header::parse(&record.value)?;
-    let why = format!(
-        "what {header} gives is not a Kubernetes object, so the value is damaged or the key is wrong"
-    );
-    Err(unreadable(record, ErrorKind::Undecryptable, &why))
-}
-
-fn unreadable(record: &Record, kind: ErrorKind, why: &str) -> Error {
-    Error::new(kind, format_args!("cannot read {}: {why}", quoted(&record.key)))
-}
-
-/// The KMS v2 key IDs that a job began with. What is stale depends on them.
-pub(super) struct KeyIds(pub(super) Vec<String>);
-
-impl KeyIds {
-    /// Asks every KMS provider now.
-    pub(super) async fn poll(registry: &Registry) -> Result<Self> {
-        op::all(registry.kms_providers().iter().map(Kms::poll)).await?;
-        Ok(Self::known(registry))
+    /// An aggregated API server stores its objects as if they were custom resources, and has a config
+    /// of its own. Encrypting one with our key would destroy it. So where only a wildcard covers an
+    /// unencrypted custom object, it needs a definition, under the root that this gives.
+    fn needs_definition<'k>(&self, object: &Object<'k>) -> Option<&'k str> {
+        let (root, config) = (object.custom_root?, self.registry.config());
+        let resource = Resource::parse(&object.resource);
+        let rule = &config.rules()[*config.positions(resource).first()?];
+        let is_named = rule.resources.iter().any(|text| Resource::parse(text) == resource);
+        (!is_named).then_some(root)
     }
 
-    /// Between pages: polls what is due, so that a long job keeps its seed and notices a change.
-    pub(super) async fn recheck(&self, registry: &Registry) -> Result<()> {
-        registry.refresh().await?;
-        self.expect(&Self::known(registry))
-    }
-
-    /// At the end of a job.
-    pub(super) async fn confirm(&self, registry: &Registry) -> Result<()> {
-        self.expect(&Self::poll(registry).await?)
-    }
-
-    fn known(registry: &Registry) -> Self {
-        Self(registry.kms_providers().iter().filter_map(Kms::key_id).collect())
-    }
-
-    fn expect(&self, now: &Self) -> Result<()> {
-        if self.0 == now.0 {
-            Ok(())
-        } else {
-            Err(incomplete("a KMS key ID changed during the scan; run it again"))
-        }
+    fn lacks_definition(&self, object: &Object<'_>) -> bool {
+        self.needs_definition(object).is_some_and(|root| !self.definitions.has(root, &object.resource))
     }
 }

@@ -2,18 +2,46 @@
 
 // Each group imports only from the groups above it.
 
-pub(super) mod checkpoint;
-pub(super) mod scope;
+pub(super) mod codec;
+mod order;
+mod scope;
 pub(super) mod summary;
 
+pub(super) mod cancel;
+pub(super) mod checkpoint;
+
+mod pace;
+mod pager;
+mod patience;
+mod pressure;
+
+mod key_ids;
+mod open;
+mod settings;
+
+mod definitions;
+pub(super) mod sample;
+mod unmapped;
+mod visitor;
+
 mod judge;
-pub(super) mod settings;
 
-pub(super) mod pace;
-pub(super) mod walk;
-
-pub(super) mod census;
+mod census;
+mod force;
 mod replace;
-pub(super) mod verify;
+mod report;
+mod verify;
 
 pub(super) mod rewrite;
+
+mod jobs;
+
+pub use self::cancel::Cancel;
+pub use self::census::{Census, CensusRow};
+pub use self::checkpoint::Checkpoint;
+pub use self::jobs::Scan;
+pub use self::report::{RewriteOptions, RewriteReport};
+pub use self::scope::Scope;
+pub use self::settings::Progress;
+pub use self::summary::{Problem, Summary};
+pub use self::verify::{Proof, VerifyReport};

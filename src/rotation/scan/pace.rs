@@ -4,13 +4,9 @@ use std::num::NonZeroU32;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use futures_timer::Delay;
-
-use super::settings::Cancel;
+use super::cancel::Cancel;
+use crate::error::Result;
 use crate::support::sync::locked;
-
-/// The longest that a waiter goes without looking at its cancellation.
-const NAP: Duration = Duration::from_millis(100);
 
 /// Hands out evenly spaced turns. Turns that nobody took are lost, so there is no burst.
 pub(super) struct Pace {
@@ -23,23 +19,17 @@ impl Pace {
         Self { interval: Duration::from_secs(1) / per_second.get(), next: Mutex::new(Instant::now()) }
     }
 
-    pub(super) fn take_turn(&self, now: Instant) -> Instant {
+    /// Fails only if the job is cancelled.
+    pub(super) async fn wait_for_turn(&self, cancel: &Cancel) -> Result<()> {
+        cancel.sleep_until(self.take_turn(Instant::now())).await
+    }
+
+    fn take_turn(&self, now: Instant) -> Instant {
         let mut next = locked(self.next.lock());
         let turn = now.max(*next);
         *next = turn + self.interval;
         turn
     }
-}
-
-/// False if it was cancelled first.
-pub(in crate::rotation) async fn sleep_until(deadline: Instant, cancel: &Cancel) -> bool {
-    while !cancel.is_cancelled() {
-        match deadline.checked_duration_since(Instant::now()) {
-            Some(left) => Delay::new(left.min(NAP)).await,
-            None => return true,
-        }
-    }
-    false
 }
 
 #[cfg(test)]

@@ -1,225 +1,228 @@
-//! Rewriting every stale value.
+//! Rewriting every stale value, a page at a time.
 
-use std::num::NonZeroU32;
-
-use bytes::Bytes;
-
-use super::checkpoint::{Checkpoint, FORMAT, Job, Position};
-use super::judge::{Judge, KeyIds};
+use super::checkpoint::{Checkpoint, Job, Position};
+use super::codec::FORMAT;
+use super::force::Force;
+use super::judge::Judge;
+use super::key_ids::KeyIds;
+use super::open::is_encrypted;
 use super::pace::Pace;
+use super::pager::Pager;
 use super::replace::Replacer;
+use super::report::{RewriteOptions, RewriteReport};
+use super::sample::Sampler;
 use super::scope::Scope;
-use super::settings::Scan;
-use super::summary::{Summary, incomplete};
-use super::walk::Walk;
+use super::settings::Settings;
+use super::summary::{Outcome, Summary, incomplete};
+use super::visitor::Visitor;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::store::Store;
+use crate::rotation::store::{Record, Store, StoreId};
 
-/// Settings for [`Scan::rewrite`].
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct RewriteOptions {
-    pub(in crate::rotation) dry_run: bool,
-    force: bool,
-    rate: Option<NonZeroU32>,
-    resume: Option<Checkpoint>,
-}
-
-impl RewriteOptions {
-    /// Rewrites every stale value, from the first key on, as fast as it can.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Writes nothing, and counts what it would write as [`Summary::stale`].
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
-    }
-
-    /// Rewrites values that are not stale too. KMS v1 needs it: a new key there changes no prefix.
-    pub fn force(self, force: bool) -> Self {
-        Self { force, ..self }
-    }
-
-    /// Writes at most this many values a second. 0 lifts the limit.
-    pub fn rate_limit(self, per_second: u32) -> Self {
-        Self { rate: NonZeroU32::new(per_second), ..self }
-    }
-
-    /// Starts after `checkpoint`, or from the first key if a KMS key ID has changed since.
-    pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
-        Self { resume: checkpoint.into(), ..self }
-    }
-}
-
-/// The result of [`Scan::rewrite`]. It is no proof: only a fresh [`Scan::verify`] gives one.
-#[derive(Clone, Debug)]
-#[must_use = "a rewrite may have left values behind; call `check`"]
-pub struct RewriteReport {
-    summary: Summary,
-    checkpoint: Option<Checkpoint>,
-    verdict: Result<()>,
-    pub(in crate::rotation) config_hash: String,
-    pub(in crate::rotation) is_whole: bool,
-    /// Of the last page.
-    pub(in crate::rotation) revision: i64,
-}
-
-impl RewriteReport {
-    /// What this run did. A resumed run does not count what came before its checkpoint.
-    pub fn summary(&self) -> &Summary {
-        &self.summary
-    }
-
-    /// Where to resume, if the run got anywhere.
-    pub fn checkpoint(&self) -> Option<&Checkpoint> {
-        self.checkpoint.as_ref()
-    }
-
-    /// Whether the job is complete.
-    ///
-    /// # Errors
-    ///
-    /// [`Incomplete`](ErrorKind::Incomplete) if it was cancelled, a value failed, no object was
-    /// seen, a KMS key ID changed, or a dry run found work to do.
-    pub fn check(&self) -> Result<()> {
-        self.verdict.clone()
-    }
-}
-
-impl<S: Store> Scan<'_, S> {
-    /// Rewrites each stale value under `registry`, which **every API server must have loaded**.
-    ///
-    /// Each value is one compare-and-swap that keeps its lease. It is written only if its plaintext
-    /// is authenticated or looks like an object, and the new value opens to the same bytes. After a
-    /// conflict, the value that won is judged afresh. A value that fails is listed and left alone.
-    ///
-    /// # Errors
-    ///
-    /// The error of the store or of a KMS, after which the last [`Progress`](super::Progress) has
-    /// the checkpoint; or [`InvalidInput`](ErrorKind::InvalidInput) for another job's checkpoint.
-    pub async fn rewrite(&self, registry: &Registry, options: RewriteOptions) -> Result<RewriteReport> {
-        let mut run = Run::start(self, registry, options).await?;
-        while run.step().await? {}
-        run.finish().await
-    }
-}
-
-/// A rewrite, a page at a time.
-pub(in crate::rotation) struct Run<'s, 'a, S> {
-    walk: Walk<'s, 'a, S>,
-    replacer: Replacer<'s, S>,
+pub(in crate::rotation) struct Rewrite<'s, S> {
+    settings: &'s Settings<'s, S>,
     job: Job,
-    key_ids: KeyIds,
-    pub(in crate::rotation) checkpoint: Option<Checkpoint>,
+    store: StoreId,
+    pager: Pager<'s, S>,
+    /// Read, and not yet written.
+    page: Option<Vec<Record>>,
+    visitor: Visitor<'s>,
+    replacer: Replacer<'s, S>,
+    /// `None` until the KMS providers have been asked.
+    key_ids: Option<KeyIds>,
+    force: Option<Force>,
+    /// The last key that an earlier run had done.
+    resumed_after: Option<Vec<u8>>,
+    checkpoint: Option<Checkpoint>,
+    summary: Summary,
+    sampler: Sampler,
+    /// The store has at least this revision.
+    revision: i64,
     stopped: Option<Error>,
 }
 
-impl<'s, 'a, S: Store> Run<'s, 'a, S> {
-    pub(in crate::rotation) async fn start(
-        scan: &'s Scan<'a, S>,
-        registry: &'s Registry,
+/// What a rewrite with these arguments is asked to do.
+pub(in crate::rotation) fn job<S: Store>(
+    settings: &Settings<'_, S>,
+    registry: &Registry,
+    options: &RewriteOptions,
+) -> Result<Job> {
+    let Scope { resources, namespaces, clusters } = settings.scope.clone();
+    Ok(Job {
+        config_hash: registry.config().hash().into(),
+        forced: options.force,
+        layout: settings.layout.id(),
+        prefixes: settings.prefixes()?,
+        resources,
+        namespaces,
+        clusters,
+    })
+}
+
+impl<'s, S: Store> Rewrite<'s, S> {
+    pub(in crate::rotation) async fn new(
+        settings: &'s Settings<'s, S>,
+        registry: &Registry,
         options: RewriteOptions,
     ) -> Result<Self> {
-        let RewriteOptions { dry_run, force, rate, resume } = options;
-        let Scope { resources, namespaces, clusters } = scan.scope.clone();
-        let (config_hash, prefixes) = (registry.config().hash().into(), scan.scope.prefixes(&*scan.layout)?);
-        let job = Job {
-            config_hash,
-            forced: force,
-            layout: scan.layout.id(),
-            prefixes,
-            resources,
-            namespaces,
-            clusters,
-        };
+        let job = job(settings, registry, &options)?;
+        let RewriteOptions { dry_run, rate, resume, .. } = options;
         if resume.as_ref().is_some_and(|checkpoint| checkpoint.0.job != job) {
             return Err(Error::invalid_input(
                 "the checkpoint is from a rewrite with another config, layout, scope or mode",
             ));
         }
-        let key_ids = KeyIds::poll(registry).await?;
-        let checkpoint = resume.filter(|checkpoint| checkpoint.0.kms_key_ids == key_ids.0);
-        let mut walk =
-            Walk::new(scan, checkpoint.as_ref().map(|checkpoint| Bytes::from(checkpoint.0.after.clone())))?;
-        walk.summary.objects = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.0.objects);
-
-        let replacer = Replacer {
-            store: scan.store,
-            judge: Judge { registry, layout: &*scan.layout, scope: &scan.scope },
-            checker: Registry::build(
-                &registry.settings().clone().unobserved_reader(),
-                None,
-                registry.config().clone(),
-            )?,
-            pace: rate.map(Pace::new),
-            cancel: &scan.cancel,
-            dry_run,
-            force,
-        };
-        Ok(Self { walk, replacer, job, key_ids, checkpoint, stopped: None })
-    }
-
-    /// False once there is no more to do, or no point in going on.
-    pub(in crate::rotation) async fn step(&mut self) -> Result<bool> {
-        let result = self.rewrite_page().await;
-        Ok(self.unless_stopped(result)?.unwrap_or(false))
-    }
-
-    async fn rewrite_page(&mut self) -> Result<bool> {
-        let Some(records) = self.walk.next_page().await? else {
-            return Ok(false);
-        };
-        self.walk
-            .visit(records, self.replacer.judge.registry, |record| self.replacer.replace(record))
-            .await?;
-        self.key_ids.recheck(self.replacer.judge.registry).await?;
-        let Summary { failed, stale, objects, .. } = self.walk.summary;
-        if let Some(after) = self.walk.after.as_ref().filter(|_| failed == 0 && stale == 0 && objects > 0) {
-            let (job, kms_key_ids) = (self.job.clone(), self.key_ids.0.clone());
-            self.checkpoint = Some(Checkpoint(Position {
-                format: FORMAT,
-                job,
-                kms_key_ids,
-                after: after.to_vec(),
-                objects,
-            }));
-        }
-        self.walk.report(self.checkpoint.as_ref());
-        Ok(true)
-    }
-
-    pub(in crate::rotation) async fn finish(mut self) -> Result<RewriteReport> {
-        if self.stopped.is_none() {
-            let result = self.key_ids.confirm(self.replacer.judge.registry).await;
-            self.unless_stopped(result)?;
-        }
-        let summary = self.walk.summary;
-        let verdict = self.stopped.map_or_else(|| summary.check(), Err).and_then(|()| match summary.stale {
-            0 => Ok(()),
-            stale => {
-                Err(incomplete(format_args!("this was a dry run, and {stale} values are left to rewrite")))
-            }
-        });
-        Ok(RewriteReport {
-            summary,
-            checkpoint: self.checkpoint,
-            verdict,
-            config_hash: self.job.config_hash,
-            is_whole: self.replacer.judge.scope.is_whole(),
-            revision: self.walk.revisions.map_or(0, |(_, latest)| latest),
+        let store = settings.store.identify().await?;
+        let judge = Judge::new(settings, registry);
+        let checker = Registry::build(
+            &registry.settings().clone().unobserved_reader(),
+            None,
+            registry.config().clone(),
+        )?;
+        Ok(Self {
+            settings,
+            pager: settings.pager(job.prefixes.clone()),
+            visitor: Visitor::new(settings, &judge.registry),
+            replacer: Replacer { judge, checker, pace: rate.map(Pace::new), dry_run },
+            checkpoint: resume.filter(|checkpoint| store.is_one_of(&checkpoint.0.store) != Some(false)),
+            job,
+            store,
+            page: None,
+            key_ids: None,
+            force: None,
+            resumed_after: None,
+            summary: Summary::default(),
+            sampler: Sampler::default(),
+            revision: 0,
+            stopped: None,
         })
     }
 
-    /// A cancellation or a changed key ID ends the run with a report, and any other error without.
-    fn unless_stopped<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
-        match result {
+    pub(in crate::rotation) fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.checkpoint.as_ref()
+    }
+
+    pub(in crate::rotation) fn is_about_to_write(&self) -> bool {
+        self.page.is_some()
+    }
+
+    /// Reads a page, or writes the one that it has read. False once there is no more to do, or no point in going on.
+    ///
+    /// A cancellation, a changed key ID or a full store ends the run with a report, and any other
+    /// error without one.
+    pub(in crate::rotation) async fn step(&mut self) -> Result<bool> {
+        match self.try_step().await {
             Err(error) if error.kind() == ErrorKind::Incomplete => {
                 self.stopped = Some(error);
-                Ok(None)
+                Ok(false)
             }
-            result => result.map(Some),
+            result => result,
+        }
+    }
+
+    async fn try_step(&mut self) -> Result<bool> {
+        let (registry, cancel) = (self.replacer.judge.registry.clone(), &self.settings.cancel);
+        let key_ids = match self.key_ids.take() {
+            Some(key_ids) => key_ids,
+            None => self.begin(KeyIds::poll(&registry, cancel).await?),
+        };
+        if let Some(records) = self.page.take() {
+            let last_key = records.last().map(|record| record.key.clone());
+            self.rewrite_page(records).await?;
+            key_ids.recheck(&registry, cancel).await?;
+            if let Some(last_key) = last_key {
+                self.move_checkpoint(&last_key, &key_ids);
+            }
+            self.settings.report_progress(&self.pager, self.checkpoint.as_ref());
+        } else {
+            self.page = self.pager.next_page().await?;
+            if self.page.is_none() {
+                return key_ids.confirm(&registry, cancel).await.map(|()| false);
+            }
+        }
+        self.key_ids = Some(key_ids);
+        Ok(true)
+    }
+
+    /// Takes the checkpoint up, unless a key ID has changed since it was made.
+    fn begin(&mut self, key_ids: KeyIds) -> KeyIds {
+        self.checkpoint.take_if(|checkpoint| checkpoint.0.kms_key_ids != key_ids.0);
+        let position = self.checkpoint.as_ref().map(|checkpoint| &checkpoint.0);
+        self.resumed_after = position.map(|position| position.after.clone());
+        self.force =
+            self.job.forced.then(|| Force::new(position.and_then(|position| position.forced.clone())));
+        key_ids
+    }
+
+    async fn rewrite_page(&mut self, records: Vec<Record>) -> Result<()> {
+        self.replacer.judge.prepare(&records).await?;
+        self.revision = self.pager.latest_revision();
+        if let Some(force) = &mut self.force {
+            force.note_page(&records, self.pager.first_revision());
+        }
+        let Self { settings, visitor, replacer, force, resumed_after, summary, sampler, revision, .. } = self;
+        let (replacer, forced_up_to) = (&*replacer, force.as_ref().map(Force::up_to));
+        let was_passed =
+            |record: &Record| resumed_after.as_ref().is_some_and(|after| record.key[..] <= after[..]);
+        let visit = |record: Record| {
+            // To write an unencrypted value a second time would change nothing.
+            let could_change = is_encrypted(&record.value) || !was_passed(&record);
+            let is_forced = could_change && forced_up_to.is_some_and(|up_to| record.mod_revision <= up_to);
+            replacer.replace(record, is_forced)
+        };
+        let count = |record: &Record, outcome: Outcome| {
+            settings.report_problem(record, &outcome);
+            sampler.note(record, &outcome);
+            if let Outcome::Rewritten(value) = &outcome {
+                *revision = revision.saturating_add(1);
+                if let Some(force) = force {
+                    force.note_written(value);
+                }
+            }
+            if was_passed(record) {
+                summary.add_again(&record.key, outcome)
+            } else {
+                summary.add(&record.key, outcome)
+            }
+        };
+        visitor.visit_page(records, visit, count).await
+    }
+
+    /// A checkpoint never passes a value that is left to do, and never goes back.
+    fn move_checkpoint(&mut self, last_key: &[u8], key_ids: &KeyIds) {
+        let Summary { failed, stale, objects, .. } = self.summary;
+        if failed > 0 || stale > 0 || objects == 0 {
+            return;
+        }
+        self.checkpoint = Some(Checkpoint(Position {
+            format: FORMAT,
+            job: self.job.clone(),
+            kms_key_ids: key_ids.0.clone(),
+            after: last_key.max(self.resumed_after.as_deref().unwrap_or_default()).to_vec(),
+            objects,
+            store: self.store.names.clone(),
+            forced: self.force.as_ref().and_then(Force::state),
+        }));
+    }
+
+    /// Call it once [`step`](Self::step) has given false.
+    pub(in crate::rotation) fn finish(self) -> RewriteReport {
+        let verdict = match (self.stopped, self.summary.check(), self.summary.stale) {
+            (Some(error), _, _) | (None, Err(error), _) => Err(error),
+            (None, Ok(()), 0) => Ok(()),
+            (None, Ok(()), stale) => {
+                Err(incomplete(format_args!("this was a dry run, and {stale} values are left to rewrite")))
+            }
+        };
+        RewriteReport {
+            summary: self.summary,
+            checkpoint: self.checkpoint,
+            verdict,
+            config_hash: self.job.config_hash,
+            is_whole: self.settings.scope.is_whole(),
+            revision: self.pager.latest_revision(),
+            store: self.store,
+            sample: self.sampler.finish(self.revision),
         }
     }
 }

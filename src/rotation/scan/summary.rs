@@ -19,11 +19,15 @@ pub struct Summary {
     pub stale: u64,
     /// Objects that were rewritten.
     pub rewritten: u64,
+    /// Objects before the checkpoint of a resumed rewrite that had to be rewritten after all. The store
+    /// was restored or replaced, or a server still writes with an old key.
+    pub caught_up: u64,
     /// Objects that someone deleted before they could be rewritten.
     pub deleted: u64,
-    /// Keys of the API server's own, which are never encrypted.
+    /// The bookkeeping of the API server and of the store, in keys that are never encrypted.
     pub internal: u64,
-    /// Keys that the layout does not know, and that are no problem. They were left alone.
+    /// Keys that the layout does not know, or that may be another server's, and that are no problem.
+    /// They were left alone.
     pub unmapped: u64,
     /// The first 1,000 of those keys. Escape them before you print them.
     pub unmapped_keys: Vec<Bytes>,
@@ -31,7 +35,7 @@ pub struct Summary {
     pub failed: u64,
     /// The first 1,000 of those. [`Scan::on_problem`](super::Scan::on_problem) is told of all.
     pub problems: Vec<Problem>,
-    /// How many of the values counted above belong to a resource.
+    /// How many of the values that opened belong to a resource.
     pub(super) objects: u64,
 }
 
@@ -56,34 +60,50 @@ pub(super) enum Outcome {
     OutOfScope,
     Current,
     Stale,
-    Rewritten,
+    /// With the new value.
+    Rewritten(Bytes),
     Deleted,
     Internal,
-    Unmapped { stale: bool },
+    Unmapped {
+        stale: bool,
+    },
     Failed(Error),
 }
 
 impl Summary {
-    pub(super) fn add(&mut self, key: Bytes, outcome: Outcome) {
-        if matches!(outcome, Outcome::Current | Outcome::Stale | Outcome::Rewritten | Outcome::Deleted) {
+    pub(super) fn add(&mut self, key: &Bytes, outcome: Outcome) {
+        if matches!(outcome, Outcome::Current | Outcome::Stale | Outcome::Rewritten(_) | Outcome::Deleted) {
             self.objects += 1;
         }
         match outcome {
             Outcome::OutOfScope => {}
             Outcome::Current => self.current += 1,
             Outcome::Stale => self.stale += 1,
-            Outcome::Rewritten => self.rewritten += 1,
+            Outcome::Rewritten(_) => self.rewritten += 1,
             Outcome::Deleted => self.deleted += 1,
             Outcome::Internal => self.internal += 1,
             Outcome::Unmapped { stale } => {
                 self.stale += u64::from(stale);
                 self.unmapped += 1;
-                list(&mut self.unmapped_keys, key);
+                list(&mut self.unmapped_keys, key.clone());
             }
             Outcome::Failed(error) => {
                 self.failed += 1;
-                list(&mut self.problems, Problem { key, error });
+                list(&mut self.problems, Problem { key: key.clone(), error });
             }
+        }
+    }
+
+    /// For a key that an earlier run has counted, and that a resumed one has checked again.
+    pub(super) fn add_again(&mut self, key: &Bytes, outcome: Outcome) {
+        match outcome {
+            Outcome::Stale | Outcome::Failed(_) => self.add(key, outcome),
+            Outcome::Current | Outcome::Deleted => self.objects += 1,
+            Outcome::Rewritten(_) => {
+                self.objects += 1;
+                self.caught_up += 1;
+            }
+            Outcome::OutOfScope | Outcome::Internal | Outcome::Unmapped { .. } => {}
         }
     }
 

@@ -1,16 +1,18 @@
 //! Proving that a config opens everything in a store.
 
-use super::judge::{Judge, KeyIds, Verdict};
+use super::judge::{Judge, Verdict};
+use super::key_ids::KeyIds;
+use super::sample::{Sample, Sampler};
 use super::scope::Scope;
-use super::settings::Scan;
+use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
-use super::walk::Walk;
+use super::visitor::Visitor;
 use crate::config::Registry;
 use crate::error::Result;
 use crate::kms::Version;
-use crate::rotation::store::{Record, Store};
+use crate::rotation::store::{Record, Store, StoreId};
 
-/// The result of [`Scan::verify`]: a scan that ran to its end.
+/// The result of [`Scan::verify`](super::Scan::verify): a scan that ran to its end.
 #[derive(Clone, Debug)]
 #[must_use = "a finished scan may still have found unreadable values; ask for its `proof`"]
 pub struct VerifyReport {
@@ -35,10 +37,11 @@ impl VerifyReport {
     }
 }
 
-/// Evidence that every value in a scope opened under one config. Only [`Scan::verify`] makes it.
+/// Evidence that every value in a scope opened under one config. Only [`Scan::verify`](super::Scan::verify) makes it.
 ///
-/// It cannot be stored, because it ages. It does not cover backups, etcd's history, or what a
-/// server with another config writes after [`revision`](Self::revision).
+/// It cannot be stored, because it ages. It speaks of the store that was scanned, and of each value
+/// that has not changed since [`revision`](Self::revision). It does not cover backups, etcd's history,
+/// or what a server writes later, which may be while the scan is still running.
 #[derive(Clone, Debug)]
 pub struct Proof {
     config_hash: String,
@@ -46,6 +49,8 @@ pub struct Proof {
     prefixes: Vec<String>,
     revision: i64,
     stale: u64,
+    pub(in crate::rotation) store: StoreId,
+    pub(in crate::rotation) sample: Sample,
 }
 
 impl Proof {
@@ -75,53 +80,54 @@ impl Proof {
     }
 }
 
-impl<S: Store> Scan<'_, S> {
-    /// Opens every value under `proposed`, and writes nothing.
-    ///
-    /// It starts from the first key and with empty KMS caches, so nothing seen earlier counts.
-    ///
-    /// # Errors
-    ///
-    /// The error of the store or of a KMS; or [`Incomplete`](crate::ErrorKind::Incomplete) if it
-    /// is cancelled or a KMS key ID changes. Unreadable values are in the report instead.
-    pub async fn verify(&self, proposed: &Registry) -> Result<VerifyReport> {
-        let registry = &Registry::build(proposed.settings(), None, proposed.config().clone())?;
-        let key_ids = KeyIds::poll(registry).await?;
-        let judge = Judge { registry, layout: &*self.layout, scope: &self.scope };
-        let mut walk = Walk::new(self, None)?;
-        while let Some(records) = walk.next_page().await? {
-            walk.visit(records, registry, |record| visit(&judge, record)).await?;
-            key_ids.recheck(registry).await?;
-            walk.report(None);
-        }
-        key_ids.confirm(registry).await?;
+pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registry) -> Result<VerifyReport> {
+    let (prefixes, cancel) = (settings.prefixes()?, &settings.cancel);
+    // Its KMS caches are empty, so nothing seen earlier counts.
+    let registry = &Registry::build(proposed.settings(), None, proposed.config().clone())?;
+    let mut judge = Judge::new(settings, registry);
+    let key_ids = KeyIds::poll(registry, cancel).await?;
+    let store = settings.store.identify().await?;
 
-        let proof = walk.summary.check().and_then(|()| {
-            if registry
-                .kms_providers()
-                .iter()
-                .any(|kms| kms.version() == Version::V2 && kms.key_id().is_none())
-            {
-                return Err(incomplete(
-                    "every value opens, but a decrypt-only KMS cannot say whether its key ID changed",
-                ));
-            }
-            Ok(Proof {
-                config_hash: registry.config().hash().into(),
-                scope: self.scope.clone(),
-                prefixes: self.scope.prefixes(&*self.layout)?,
-                revision: walk.revisions.map_or(0, |(first, _)| first),
-                stale: walk.summary.stale,
-            })
-        });
-        Ok(VerifyReport { summary: walk.summary, proof })
+    let (mut pager, mut visitor) = (settings.pager(prefixes.clone()), Visitor::new(settings, registry));
+    let (mut summary, mut sampler) = (Summary::default(), Sampler::default());
+    while let Some(records) = pager.next_page().await? {
+        judge.prepare(&records).await?;
+        let count = |record: &Record, outcome| {
+            settings.report_problem(record, &outcome);
+            sampler.note(record, &outcome);
+            summary.add(&record.key, outcome);
+        };
+        visitor.visit_page(records, |record| visit(&judge, record), count).await?;
+        key_ids.recheck(registry, cancel).await?;
+        settings.report_progress(&pager, None);
     }
+    key_ids.confirm(registry, cancel).await?;
+
+    let proof = summary.check().and_then(|()| check_key_ids_are_known(registry)).map(|()| Proof {
+        config_hash: registry.config().hash().into(),
+        scope: settings.scope.clone(),
+        prefixes,
+        revision: pager.first_revision(),
+        stale: summary.stale,
+        store,
+        sample: sampler.finish(pager.latest_revision()),
+    });
+    Ok(VerifyReport { summary, proof })
 }
 
-async fn visit(judge: &Judge<'_>, record: Record) -> Result<Option<Outcome>> {
-    Ok(Some(match judge.judge(&record).await {
+async fn visit<S: Store>(judge: &Judge<'_, S>, record: Record) -> Result<Outcome> {
+    Ok(match judge.judge(&record).await {
         Verdict::Object { opened, .. } if opened.stale => Outcome::Stale,
         Verdict::Object { .. } => Outcome::Current,
         Verdict::Other(outcome) => outcome,
-    }))
+    })
+}
+
+fn check_key_ids_are_known(registry: &Registry) -> Result<()> {
+    if registry.kms_providers().iter().any(|kms| kms.version() == Version::V2 && kms.key_id().is_none()) {
+        return Err(incomplete(
+            "every value opens, but a decrypt-only KMS cannot say whether its key ID changed",
+        ));
+    }
+    Ok(())
 }

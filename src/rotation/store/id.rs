@@ -28,4 +28,9 @@ impl StoreId {
     pub fn backup() -> Self {
         Self { is_backup: true, ..Self::default() }
     }
+
+    /// Whether this is the store that had `names`. `None` if either has no name.
+    pub(in crate::rotation) fn is_one_of(&self, names: &BTreeSet<String>) -> Option<bool> {
+        (!self.names.is_empty() && !names.is_empty()).then(|| !self.names.is_disjoint(names))
+    }
 }

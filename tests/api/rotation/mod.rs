@@ -1,15 +1,23 @@
 //! Test names give the upstream report that each stands for, where there is one.
 
+mod binding;
 mod layout;
+mod model;
+mod outdated;
+mod ownership;
 mod plan;
+mod pressure;
 mod rewrite;
 mod verify;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use k8s_enc::config::Registry;
-use k8s_enc::rotation::{MemoryStore, Page, Record, RewriteOptions, RewriteReport, Scan, Store, Swap};
+use k8s_enc::config::{Config, Loader, Registry};
+use k8s_enc::rotation::{
+    MemoryStore, Operator, Page, Plan, Record, RewriteOptions, RewriteReport, Scan, Stage, Store, Swap,
+};
 use k8s_enc::{Context, Error, ErrorKind, Result};
 use pollster::block_on;
 
@@ -102,5 +110,58 @@ impl Fuse {
 
     fn has_blown(&self) -> bool {
         self.1.load(Relaxed) > self.0
+    }
+}
+
+/// Another store with the same keys, values and order of writes.
+fn copy_of(store: &MemoryStore) -> MemoryStore {
+    let (copy, mut records) = (MemoryStore::new(), store.records());
+    records.sort_by_key(|record| record.mod_revision);
+    records.into_iter().for_each(|record| copy.put(record.key, record.value));
+    copy
+}
+
+/// One API server that loads a file the moment it is given it.
+struct Server {
+    loaded: Config,
+    /// What it reports in place of its file's hash.
+    reports: Option<String>,
+    rolled_out: usize,
+    /// The first state that was saved at each stage.
+    saved: HashMap<Stage, Vec<u8>>,
+}
+
+impl Server {
+    fn new(config: &Config) -> Self {
+        Self { loaded: config.clone(), reports: None, rolled_out: 0, saved: HashMap::new() }
+    }
+
+    fn run(&mut self, plan: &mut Plan, store: &impl Store) -> Result<()> {
+        block_on(plan.run(&Scan::new(store), &Loader::new(), RewriteOptions::new(), self))
+    }
+
+    fn registry(&self) -> Registry {
+        Registry::new(self.loaded.clone()).unwrap()
+    }
+}
+
+impl Operator for Server {
+    async fn save(&mut self, plan: &Plan) -> Result<()> {
+        self.saved.entry(plan.stage()).or_insert_with(|| plan.to_bytes().into_vec());
+        Ok(())
+    }
+
+    async fn roll_out(&mut self, config: &Config) -> Result<()> {
+        (self.loaded, self.reports) = (config.clone(), None);
+        self.rolled_out += 1;
+        Ok(())
+    }
+
+    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        Ok(vec![self.reports.clone().unwrap_or_else(|| self.loaded.hash().into())])
+    }
+
+    async fn snapshot(&mut self) -> Result<()> {
+        Ok(())
     }
 }

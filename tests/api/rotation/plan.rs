@@ -1,8 +1,8 @@
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput};
 use k8s_enc::config::ProviderConfig::Identity;
-use k8s_enc::config::{Config, Loader, Rule};
+use k8s_enc::config::Rule;
 use k8s_enc::kms::Version;
-use k8s_enc::rotation::{Cancel, HazardKind, Operator, Plan, Scope, Stage, compare};
+use k8s_enc::rotation::{Cancel, HazardKind, Scope, compare};
 use k8s_enc::testing::FakeKms;
 
 use super::*;
@@ -231,9 +231,10 @@ fn stopped_by(mut meddle: impl FnMut(&str, &mut Cluster<'_>, &Cancel) + Send) ->
 
 #[test]
 fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
+    let mut is_rewriting = false;
     let (error, stage) = stopped_by(|call, cluster, cancel| match call {
-        "rewrite" => cluster.servers[0] = old(),
-        "hashes" if cluster.servers[0].config().hash() == old().config().hash() => cancel.cancel(),
+        "rewrite" => (cluster.servers[0], is_rewriting) = (old(), true),
+        "hashes" if is_rewriting => cancel.cancel(),
         _ => {}
     });
     assert_says(error, "cancelled: 1 of 2 servers have not loaded");

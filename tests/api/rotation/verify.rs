@@ -1,5 +1,5 @@
 use k8s_enc::ErrorKind::{Incomplete, Rejected, Unavailable};
-use k8s_enc::config::{Config, ProviderConfig, Rule};
+use k8s_enc::config::{ProviderConfig, Rule};
 use k8s_enc::kms::{Options, Version};
 use k8s_enc::rotation::{Cancel, KubernetesLayout, Scope};
 use k8s_enc::testing::{FakeKms, Fault};
@@ -166,4 +166,16 @@ fn azure_kms_291_the_census_counts_values_by_key_id() {
     );
     let stored: usize = store.records().iter().map(|record| record.value.len()).sum();
     assert_eq!(census.rows.iter().map(|row| row.bytes).sum::<u64>(), stored as u64);
+}
+
+#[test]
+fn a_rate_limit_holds_a_verification_back() {
+    // One value a second: without the limit, the scan would be over before its cancellation.
+    let (store, cancel) = (filled(&old(), 64), Cancel::new());
+    let scan = Scan::new(&store).rate_limit(1).cancel_on(cancel.clone()).on_problem(|problem| {
+        if problem.key != etcd_key(0) {
+            cancel.cancel();
+        }
+    });
+    assert_says(block_on(scan.verify(&new())).unwrap_err(), "cancelled");
 }

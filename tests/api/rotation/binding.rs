@@ -1,0 +1,221 @@
+//! Checkpoints, reports and proofs belong to the store that they were made on.
+
+use k8s_enc::rotation::{Cancel, Checkpoint, StoreId};
+
+use super::*;
+use crate::support::assert_says;
+
+/// The same store, but one that cannot say which it is.
+fn nameless(store: &MemoryStore) -> impl Store {
+    hooked(store, |_| Ok(()))
+}
+
+/// Whatever store is behind it, it gives this ID.
+struct Named<'a>(&'a MemoryStore, StoreId);
+
+impl Store for Named<'_> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        self.0.range(prefix, after, limit).await
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        self.0.swap(old, value).await
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(self.1.clone())
+    }
+}
+
+fn at_one_address(store: &MemoryStore) -> Named<'_> {
+    Named(store, StoreId::new(["here"]))
+}
+
+/// The checkpoint after the first 10 keys.
+fn halfway(store: &impl Store, registry: &Registry, force: bool) -> Checkpoint {
+    let cancel = Cancel::new();
+    let scan = Scan::new(store).page_size(10).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
+    let report = block_on(scan.rewrite(registry, RewriteOptions::new().force(force))).unwrap();
+    Checkpoint::from_bytes(&report.checkpoint().unwrap().to_bytes()).unwrap()
+}
+
+/// Resumes a rewrite that must succeed.
+fn resume(store: &impl Store, registry: &Registry, checkpoint: Checkpoint, force: bool) -> RewriteReport {
+    let options = RewriteOptions::new().force(force).resume(checkpoint);
+    let report = block_on(Scan::new(store).page_size(4).rewrite(registry, options)).unwrap();
+    report.check().unwrap();
+    report
+}
+
+#[test]
+fn a_resumed_rewrite_leaves_nothing_stale_on_any_store() {
+    let store = filled(&old(), 20);
+    let [named, unnamed, restored] = [(); 3].map(|()| copy_of(&store));
+    let checkpoint = halfway(&at_one_address(&store), &both(), false);
+    assert_eq!(resume(&named, &both(), checkpoint.clone(), false).summary().rewritten, 20);
+    _ = resume(&nameless(&unnamed), &both(), checkpoint.clone(), false);
+    let report = resume(&at_one_address(&restored), &both(), checkpoint.clone(), false);
+    assert_eq!((report.summary().caught_up, report.summary().rewritten), (10, 10));
+    put(&store, &old(), &etcd_key(0));
+    _ = resume(&at_one_address(&store), &both(), checkpoint, false);
+    assert_eq!([store, named, unnamed, restored].map(|store| intact(&store, &new())), [20; 4]);
+}
+
+#[test]
+fn a_resumed_forced_rewrite_skips_only_what_it_wrote_on_this_store() {
+    let written = |store: &MemoryStore, checkpoint: &Checkpoint| {
+        let before = store.records();
+        _ = resume(&nameless(store), &new(), checkpoint.clone(), true);
+        store.records().iter().filter(|record| !before.contains(record)).count()
+    };
+    let (store, other) = (filled(&new(), 20), filled(&new(), 20));
+    // Every value in the other store is newer than the start of the rewrite.
+    (0..20).for_each(|i| put(&other, &new(), &etcd_key(i)));
+    let restored = copy_of(&store);
+    let checkpoint = halfway(&nameless(&store), &new(), true);
+    assert_eq!([&other, &restored, &store].map(|store| written(store, &checkpoint)), [20, 20, 10]);
+}
+
+fn at_rewrite() -> Plan {
+    let mut plan = Plan::new(old().config(), new().config()).unwrap();
+    for _ in 0..2 {
+        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
+    }
+    plan
+}
+
+/// A plan whose rewrite has run on `store`, stored and read again.
+fn at_verify(store: &impl Store) -> Plan {
+    let mut plan = at_rewrite();
+    plan.rewritten(&rewrite(&Scan::new(store), &both()).unwrap()).unwrap();
+    Plan::from_bytes(&plan.to_bytes()).unwrap()
+}
+
+fn verify_on(plan: &mut Plan, store: &impl Store) -> Result<()> {
+    plan.verified(&prove(&Scan::new(store), &new()).unwrap())
+}
+
+#[test]
+fn a_proof_made_on_an_exact_copy_is_refused() {
+    let store = filled(&old(), 5);
+    let mut plan = at_verify(&store);
+    let copy = copy_of(&store);
+    (0..10).for_each(|_| put(&copy, &new(), "/registry/secrets/a/later"));
+    assert_says(verify_on(&mut plan, &copy).unwrap_err(), "another store");
+    verify_on(&mut plan, &store).unwrap();
+    plan.snapshot_taken().unwrap();
+    assert_says(plan.retire(&prove(&Scan::new(&copy), &new()).unwrap()).unwrap_err(), "another store");
+}
+
+#[test]
+fn a_copy_that_was_rewritten_apart_is_told_by_its_values() {
+    for count in [1, 5, 200] {
+        let store = filled(&old(), count);
+        let (other, copy) = (copy_of(&store), copy_of(&store));
+        rewrite(&Scan::new(&copy), &both()).unwrap().check().unwrap();
+        let (mut unnamed, mut named) = (at_verify(&nameless(&store)), at_verify(&at_one_address(&other)));
+        assert_says(verify_on(&mut unnamed, &nameless(&copy)).unwrap_err(), "another store");
+        assert_says(verify_on(&mut named, &at_one_address(&copy)).unwrap_err(), "another store");
+        verify_on(&mut unnamed, &nameless(&store)).unwrap();
+        verify_on(&mut named, &at_one_address(&other)).unwrap();
+    }
+}
+
+#[test]
+fn a_busy_store_is_still_itself() {
+    let store = filled(&old(), 5);
+    let (mut named, unnamed) = (at_verify(&store), at_verify(&nameless(&store)));
+    (1..5).for_each(|i| put(&store, &new(), &etcd_key(i)));
+    verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap();
+    put(&store, &new(), &etcd_key(0));
+    verify_on(&mut named, &store).unwrap();
+    // With no name and no value left to know it by, it could be any store.
+    assert_says(verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap_err(), "another store");
+}
+
+#[test]
+fn nothing_made_on_a_backup_counts() {
+    let store = filled(&old(), 5);
+    let (backup, mut plan) = (Named(&store, StoreId::backup()), at_verify(&nameless(&store)));
+    assert_says(verify_on(&mut plan, &backup).unwrap_err(), "backup");
+    assert_says(
+        at_rewrite().rewritten(&rewrite(&Scan::new(&backup), &both()).unwrap()).unwrap_err(),
+        "backup",
+    );
+}
+
+#[test]
+fn a_plan_keeps_to_the_store_of_its_checkpoint() {
+    let (store, mut plan) = (filled(&old(), 20), at_rewrite());
+    let copy = copy_of(&store);
+    plan.set_checkpoint(halfway(&store, &both(), false)).unwrap();
+    assert_says(plan.set_checkpoint(halfway(&copy, &both(), false)).unwrap_err(), "another store");
+    assert_says(plan.rewritten(&rewrite(&Scan::new(&copy), &both()).unwrap()).unwrap_err(), "another store");
+}
+
+#[test]
+fn a_plan_does_not_run_on_a_copy() {
+    let (store, mut server) = (filled(&old(), 5), Server::new(old().config()));
+    let copy = copy_of(&store);
+    server.run(&mut Plan::new(old().config(), new().config()).unwrap(), &store).unwrap();
+    for stage in [Stage::Promote, Stage::Rewrite, Stage::Retire, Stage::Remove] {
+        let mut plan = Plan::from_bytes(&server.saved[&stage]).unwrap();
+        server.loaded = plan.archive().clone();
+        assert_says(server.run(&mut plan, &copy).unwrap_err(), "another store");
+        assert_eq!((plan.stage(), server.rolled_out, intact(&copy, &old())), (stage, 3, 5));
+    }
+
+    // Once it is told that the copy has become the live store, it does all of its work there.
+    let mut plan = Plan::from_bytes(&server.saved[&Stage::Retire]).unwrap();
+    plan.forget_store();
+    assert_eq!(plan.stage(), Stage::Rewrite);
+    server.run(&mut plan, &copy).unwrap();
+    assert_eq!(intact(&copy, &new()), 5);
+}
+
+/// Orders keys as a database does that ignores case.
+struct Folding<'a>(&'a MemoryStore, fn(&[u8]) -> Vec<u8>);
+
+impl Store for Folding<'_> {
+    async fn range(&self, _: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        let mut records = self.0.records();
+        records.retain(|record| after.is_none_or(|after| self.1(&record.key) > self.1(after)));
+        records.sort_by_key(|record| self.1(&record.key));
+        let more = records.len() > limit;
+        records.truncate(limit);
+        Ok(Page::new(records, more, 1))
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        self.0.swap(old, value).await
+    }
+}
+
+#[test]
+fn a_store_may_order_keys_without_regard_to_case() {
+    let names = ["admin", "edit", "Viewer", "view", "_x", "Zed", "a_b", "aB"];
+    for fold in [<[u8]>::to_ascii_uppercase, <[u8]>::to_ascii_lowercase] {
+        for page_size in 1..=names.len() {
+            let store = MemoryStore::new();
+            names.iter().for_each(|name| put(&store, &old(), &format!("/registry/clusterroles/{name}")));
+            let folding = Folding(&store, fold);
+            rewrite(&Scan::new(&folding).page_size(page_size), &both()).unwrap().check().unwrap();
+            assert_eq!(intact(&store, &new()), names.len());
+        }
+    }
+}
+
+#[test]
+fn a_store_that_changes_its_order_could_hide_keys() {
+    let store = MemoryStore::new();
+    ["B", "a", "c", "d"]
+        .iter()
+        .for_each(|name| put(&store, &new(), &format!("/registry/clusterroles/{name}")));
+    let switching = hooked(&store, |call| {
+        if let Call::Range(page) = call {
+            page.records[3].key = "/registry/clusterroles/D".into();
+        }
+        Ok(())
+    });
+    assert_says(prove(&Scan::new(&switching), &new()).unwrap_err(), "out of order");
+}

@@ -1,0 +1,117 @@
+//! Saved plans that the cluster has left behind.
+
+use super::*;
+use crate::support::configs::config;
+use crate::support::{assert_says, kind};
+
+const ROLL_OUTS: [Stage; 3] = [Stage::Add, Stage::Promote, Stage::Remove];
+const SCANS: [Stage; 4] = [Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire];
+
+/// A cluster that has been rotated from `old` to `new`, and the state that was saved at each stage.
+fn rotated() -> (MemoryStore, Server, HashMap<Stage, Vec<u8>>) {
+    let (store, mut server) = (filled(&old(), 10), Server::new(old().config()));
+    server.run(&mut Plan::new(old().config(), new().config()).unwrap(), &store).unwrap();
+    let saved = std::mem::take(&mut server.saved);
+    (store, server, saved)
+}
+
+/// The state as it is, and with only the fields that the first release wrote.
+fn both_shapes(state: &[u8]) -> [Plan; 2] {
+    let mut first: serde_json::Map<_, _> = serde_json::from_slice(state).unwrap();
+    let fields = ["format", "stage", "added", "promoted", "target", "checkpoint", "rewritten_at"];
+    first.retain(|name, _| fields.contains(&name.as_str()));
+    [state, &serde_json::to_vec(&first).unwrap()].map(|state| Plan::from_bytes(state).unwrap())
+}
+
+#[track_caller]
+fn assert_outdated(server: &mut Server, store: &MemoryStore, state: &[u8]) {
+    for mut plan in both_shapes(state) {
+        let (stage, before) = (plan.stage(), (server.rolled_out, store.records()));
+        for _ in 0..3 {
+            let error = server.run(&mut plan, store).unwrap_err();
+            assert_says(&error, "the plan is outdated");
+            assert_eq!(error.kind(), ErrorKind::Incomplete);
+            assert!((server.rolled_out, store.records()) == before, "{stage}");
+        }
+    }
+}
+
+#[test]
+fn after_a_later_rotation_no_stage_rolls_anything_out() {
+    let (store, mut server, saved) = rotated();
+    server.run(&mut Plan::new_key(new().config(), "third").unwrap(), &store).unwrap();
+    for stage in ROLL_OUTS.into_iter().chain(SCANS) {
+        assert_outdated(&mut server, &store, &saved[&stage]);
+    }
+    // A server that does not answer is no sign, so the store has to be.
+    server.reports = Some(String::new());
+    for stage in ROLL_OUTS {
+        assert_outdated(&mut server, &store, &saved[&stage]);
+    }
+    assert_eq!(intact(&store, &server.registry()), 10);
+}
+
+#[test]
+fn a_foreign_file_stops_a_plan_before_any_value_needs_it() {
+    let (store, mut server, saved) = rotated();
+    server.loaded = config("*.*", [gcm("third", 3), gcm("new", 2)]);
+    for stage in ROLL_OUTS.into_iter().chain(SCANS) {
+        assert_outdated(&mut server, &store, &saved[&stage]);
+    }
+}
+
+#[test]
+fn a_plan_that_has_been_finished_does_not_bring_the_old_write_key_back() {
+    let (store, mut server, saved) = rotated();
+    for stage in [Stage::Add, Stage::Rewrite, Stage::Verify] {
+        assert_outdated(&mut server, &store, &saved[&stage]);
+    }
+}
+
+#[test]
+fn no_file_is_skipped_for_servers_that_went_back() {
+    let (store, mut server, saved) = rotated();
+    let added = Plan::from_bytes(&saved[&Stage::Add]).unwrap().config().clone();
+    server.loaded = added;
+    assert_outdated(&mut server, &store, &saved[&Stage::Remove]);
+    server.loaded = old().config().clone();
+    assert_outdated(&mut server, &store, &saved[&Stage::Promote]);
+}
+
+#[test]
+fn a_state_that_is_not_outdated_resumes_in_either_shape() {
+    let (store, mut server, saved) = rotated();
+    for stage in ROLL_OUTS.into_iter().chain(SCANS) {
+        for mut plan in both_shapes(&saved[&stage]) {
+            server.loaded = if stage == Stage::Add { old().config().clone() } else { plan.archive().clone() };
+            server.run(&mut plan, &store).unwrap();
+            assert_eq!((server.loaded.hash(), intact(&store, &new())), (new().config().hash(), 10));
+        }
+    }
+}
+
+#[test]
+fn a_first_release_state_at_the_first_stage_cannot_know_a_file_written_by_hand() {
+    let by_hand = Config::parse([b"# Ours.\n", old().config().file()].concat()).unwrap();
+    let (store, mut server) = (filled(&old(), 3), Server::new(&by_hand));
+    let [mut plan, mut first] = both_shapes(&Plan::new(&by_hand, new().config()).unwrap().to_bytes());
+    assert_says(server.run(&mut first, &store).unwrap_err(), "make a new plan");
+    server.run(&mut plan, &store).unwrap();
+}
+
+#[test]
+fn a_plan_driven_by_hand_names_a_foreign_hash() {
+    let mut plan = Plan::new(old().config(), new().config()).unwrap();
+    let foreign = config("*.*", [gcm("third", 3)]);
+    assert_says(plan.rolled_out([foreign.hash()]).unwrap_err(), "the plan is outdated");
+    assert_eq!(kind(plan.rolled_out([old().config().hash()])), ErrorKind::Incomplete);
+}
+
+#[test]
+fn a_plan_driven_by_hand_can_ask_before_it_rolls_a_file_out() {
+    let (store, plan) = (filled(&old(), 3), Plan::new(old().config(), new().config()).unwrap());
+    let proof = |config: &Config| prove(&Scan::new(&store), &Registry::new(config.clone()).unwrap()).unwrap();
+    plan.check_roll_out(&proof(plan.config()), [old().config().hash(), plan.config().hash(), ""]).unwrap();
+    assert_says(plan.check_roll_out(&proof(plan.config()), [new().config().hash()]).unwrap_err(), "outdated");
+    assert_says(plan.check_roll_out(&proof(old().config()), [""]).unwrap_err(), "another config");
+}
