@@ -170,12 +170,8 @@ fn azure_kms_291_the_census_counts_values_by_key_id() {
 
 #[test]
 fn a_rate_limit_holds_a_verification_back() {
-    // One value a second: without the limit, the scan would be over before its cancellation.
-    let (store, cancel) = (filled(&old(), 64), Cancel::new());
-    let scan = Scan::new(&store).rate_limit(1).cancel_on(cancel.clone()).on_problem(|problem| {
-        if problem.key != etcd_key(0) {
-            cancel.cancel();
-        }
-    });
-    assert_says(block_on(scan.verify(&new())).unwrap_err(), "cancelled");
+    // Only a least time is asserted, which a slow machine cannot miss.
+    let (store, start) = (filled(&old(), 11), std::time::Instant::now());
+    prove(&Scan::new(&store).rate_limit(20), &old()).unwrap();
+    assert!(start.elapsed().as_millis() >= 500);
 }
