@@ -14,8 +14,10 @@ use tempfile::TempDir;
 use crate::servers::{Process, tool};
 use crate::support::path;
 
-/// `tests/tools/kms_plugin.py`, not yet started.
+/// `tests/tools/kms_plugin.py` or `tests/go/plugin`, not yet started.
 pub(crate) struct Plugin {
+    /// The one API that the Go plugin serves. The Python one serves both.
+    go_api: Option<Version>,
     dir: TempDir,
     socket: String,
     pub(crate) process: Option<Process>,
@@ -25,7 +27,11 @@ impl Plugin {
     pub(crate) fn new(is_abstract: bool) -> Self {
         let dir = TempDir::new().unwrap();
         let socket = format!("{}{}/kms.sock", if is_abstract { "@" } else { "" }, dir.path().display());
-        Self { dir, socket, process: None }
+        Self { go_api: None, dir, socket, process: None }
+    }
+
+    pub(crate) fn on_grpc_go(is_abstract: bool, version: Version) -> Self {
+        Self { go_api: Some(version), ..Self::new(is_abstract) }
     }
 
     pub(crate) fn started() -> Self {
@@ -35,19 +41,28 @@ impl Plugin {
     }
 
     pub(crate) fn start(&mut self) {
-        let mut command = Command::new(tool("python"));
-        command.arg(path("tests/tools/kms_plugin.py")).arg(&self.socket).current_dir(self.dir.path());
-        command.args([
-            "--key-id-file=key-id",
-            "--status-file=status",
-            "--annotation=b.example=1",
-            "--annotation=a.example=2",
-        ]);
+        let mut command = Command::new(tool(if self.go_api.is_some() { "kms-plugin" } else { "python" }));
+        match self.go_api {
+            Some(version) => command.arg(format!("-api={version}")),
+            None => command.arg(path("tests/tools/kms_plugin.py")).args([
+                "--status-file=status",
+                "--annotation=b.example=1",
+                "--annotation=a.example=2",
+            ]),
+        };
+        command.args(["--key-id-file=key-id", &self.socket]).current_dir(self.dir.path());
         let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
         let mut line = String::new();
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         assert!(line.starts_with("listening"), "the plugin did not start");
         self.process = Some(process);
+    }
+
+    /// Stops the plugin with its connections open, and hands it over, so that a successor can start.
+    pub(crate) fn hang(&mut self) -> Process {
+        let process = self.process.take().unwrap();
+        process.signal(libc::SIGSTOP);
+        process
     }
 
     pub(crate) fn entry(&self, version: Version, name: &str) -> KmsConfig {

@@ -1,4 +1,4 @@
-//! The gRPC client against a plugin on another gRPC stack.
+//! The gRPC client against plugins on two other gRPC stacks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +44,7 @@ fn each_kind(test: impl Fn(Plugin, Version) + Sync) {
         {
             let test = &test;
             scope.spawn(move || test(Plugin::new(is_abstract), version));
+            scope.spawn(move || test(Plugin::on_grpc_go(is_abstract, version), version));
         }
     });
 }
@@ -126,4 +127,19 @@ fn decrypt_gets_the_annotations_back_and_its_refusal_is_not_an_outage() {
     let last_annotation_byte = stored.len() - 3;
     stored[last_annotation_byte] ^= 1;
     assert_eq!(is_stale(&reader, &stored), Err(Rejected));
+}
+
+#[test]
+fn a_grpc_go_plugin_rotates_its_key_and_calls_a_refusal_unknown() {
+    let mut plugin = Plugin::on_grpc_go(false, Version::V2);
+    plugin.start();
+    let [writer, reader] = [0, 1].map(|_| Client::new(&plugin, Version::V2, LONG));
+    let mut stored = write(&writer.chain, OBJECT);
+    plugin.set_key_id("kek-2");
+    assert_eq!((is_stale(&reader.chain, &stored), reader.kms.key_id()), (Ok(true), Some("kek-2".into())));
+    let last_wrapped_byte = stored.len() - 3;
+    stored[last_wrapped_byte] ^= 1;
+    let error = reader.chain.transform_from_storage(stored, &cx()).wait().unwrap_err();
+    assert_eq!(error.kind(), Unavailable);
+    assert_says(error, "Unknown: cipher: message authentication failed");
 }
