@@ -13,6 +13,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Messages hold no key and no plaintext, and stored names in them are escaped. Their wording is
 /// not stable; match on the kind.
+///
+/// The message is complete: it includes the cause. The [source](std::error::Error::source) is there to be
+/// downcast, so a report that prints every source as well shows the cause twice.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 

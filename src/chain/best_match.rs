@@ -1,6 +1,6 @@
 //! Choosing among the results of several entries that match one value.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::object::looks_like_object;
 use crate::value::Opened;
 
@@ -17,9 +17,7 @@ impl BestMatch {
         match result {
             Ok(opened) if opened.authenticated || looks_like_object(&opened.data) => return Some(opened),
             Ok(opened) => _ = self.doubtful.get_or_insert(opened),
-            Err(error)
-                if self.error.as_ref().is_none_or(|first| error.is_retryable() && !first.is_retryable()) =>
-            {
+            Err(error) if self.error.as_ref().is_none_or(|kept| doubt(&error) > doubt(kept)) => {
                 self.error = Some(error);
             }
             Err(_) => {}
@@ -35,5 +33,14 @@ impl BestMatch {
             (Some(opened), _) => Ok(opened),
             (None, error) => Err(error.unwrap_or_else(Error::undecryptable)),
         }
+    }
+}
+
+/// How much room a failure leaves for the value to be good. The failure that leaves the most is reported.
+fn doubt(error: &Error) -> u8 {
+    match error.kind() {
+        ErrorKind::Undecryptable | ErrorKind::UnknownKey => 0,
+        ErrorKind::Unavailable => 2,
+        _ => 1,
     }
 }

@@ -1,149 +1,195 @@
 //! One call for many waiters.
+//!
+//! Any waiter that is polled drives the call. Whenever the call can go on and nobody is polling it,
+//! every waiter has been woken. So a waiter that leaves owes the others nothing, and wakes none.
+//!
+//! `tests/model` compiles this file with loom's mutex, and tries every order of its steps.
 
-use std::collections::HashMap;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared, WeakShared};
-use futures_util::task::AtomicWaker;
+use futures_util::future::BoxFuture;
 
-use crate::error::Result;
+use super::Mutex;
+use crate::error::{Error, ErrorKind, Result};
+use crate::support::process;
 use crate::support::sync::locked;
-
-type Call<T> = BoxFuture<'static, Result<T>>;
 
 /// The calls under way, by key. A result is forgotten as soon as it is there.
 pub(super) struct Flights<T>(Arc<Table<T>>);
 
-type Table<T> = Mutex<HashMap<Vec<u8>, (WeakShared<Call<T>>, WakeAll)>>;
+type Table<T> = Mutex<HashMap<Key, Weak<Call<T>>>>;
 
-/// Wakes every waiter of one call. Its address also tells that call from a later one.
-type WakeAll = Arc<AtomicWaker>;
+/// With the process ID, so that a forked child never waits for a call of its parent's.
+type Key = (u32, Vec<u8>);
 
-impl<T: Clone + Send + Sync + 'static> Flights<T> {
+impl<T> Flights<T> {
     pub(super) fn new() -> Self {
         Self(Arc::default())
     }
 
-    /// Joins the call under way for `key`. If there is none, `call` becomes it, not yet started.
+    /// Joins the call under way for `key`. If there is none, `work` becomes it, not yet started.
+    ///
+    /// Await the flight before anything else. It keeps a call alive that another waiter has started and
+    /// left, and that call may hold a lock in the service.
     pub(super) fn join(
         &self,
         key: &[u8],
-        call: impl Future<Output = Result<T>> + Send + 'static,
+        work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Flight<T> {
+        let key = (process::id(), key.to_vec());
         let mut table = locked(self.0.lock());
-        if let Some((call, wake_all)) =
-            table.get(key).and_then(|(call, wake_all)| Some((call.upgrade()?, wake_all.clone())))
-        {
-            return Flight { call, wake_all, is_waiting: false };
-        }
-        let wake_all = WakeAll::default();
-        let entry =
-            RemoveOnDrop { table: Arc::clone(&self.0), key: key.to_vec(), wake_all: wake_all.clone() };
-        let call = async move {
-            let (entry, mut call) = (entry, pin!(call));
-            poll_fn(|cx| {
-                entry.wake_all.register(cx.waker());
-                call.as_mut().poll(cx)
-            })
-            .await
-        };
-        let call = call.boxed().shared();
-        table.extend(call.downgrade().map(|call| (key.to_vec(), (call, wake_all.clone()))));
-        Flight { call, wake_all, is_waiting: false }
+        let call = table.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let call = Arc::new(Call {
+                table: Arc::clone(&self.0),
+                key: key.clone(),
+                stage: Mutex::new(Stage::Idle(Box::pin(work))),
+                waiters: Arc::default(),
+                next_waiter: AtomicU64::new(0),
+            });
+            table.insert(key, Arc::downgrade(&call));
+            call
+        });
+        Flight { id: call.next_waiter.fetch_add(1, Ordering::Relaxed), call }
+    }
+
+    #[cfg(test)]
+    #[allow(dead_code, reason = "only `tests/model` asks")]
+    pub(super) fn is_empty(&self) -> bool {
+        locked(self.0.lock()).is_empty()
     }
 }
 
-/// One waiter. Any of them can drive the call, which is dropped only when they all are.
+/// One waiter. The call is dropped only when they all are.
 pub(super) struct Flight<T> {
-    call: Shared<Call<T>>,
-    wake_all: WakeAll,
-    is_waiting: bool,
+    call: Arc<Call<T>>,
+    id: u64,
 }
 
 impl<T: Clone> Future for Flight<T> {
     type Output = Result<T>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        self.is_waiting = true;
-        let poll = self.call.poll_unpin(cx);
-        self.is_waiting = poll.is_pending();
-        poll
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        self.call.waiters.set(self.id, Some(cx.waker().clone()));
+        let mut stage = locked(self.call.stage.lock());
+        if let Stage::Done(result) = &*stage {
+            return Poll::Ready(result.clone());
+        }
+        let Stage::Idle(work) = mem::replace(&mut *stage, Stage::BeingPolled) else {
+            return Poll::Pending;
+        };
+        drop(stage);
+        self.call.drive(work, self.id)
     }
 }
 
-/// A waiter that leaves may be the only one that the call has woken, so the others must look again.
 impl<T> Drop for Flight<T> {
     fn drop(&mut self) {
-        if self.is_waiting {
-            self.wake_all.wake();
-        }
+        self.call.waiters.set(self.id, None);
     }
 }
 
-/// Takes a call out of the table when it ends, panics or is abandoned.
-struct RemoveOnDrop<T> {
+struct Call<T> {
     table: Arc<Table<T>>,
-    key: Vec<u8>,
-    wake_all: WakeAll,
+    key: Key,
+    stage: Mutex<Stage<T>>,
+    waiters: Arc<Waiters>,
+    next_waiter: AtomicU64,
 }
 
-impl<T> Drop for RemoveOnDrop<T> {
-    fn drop(&mut self) {
+enum Stage<T> {
+    Idle(BoxFuture<'static, Result<T>>),
+    BeingPolled,
+    Done(Result<T>),
+}
+
+impl<T> Call<T> {
+    fn drive(&self, mut work: BoxFuture<'static, Result<T>>, driver: u64) -> Poll<Result<T>>
+    where
+        T: Clone,
+    {
+        locked(self.waiters.0.lock()).was_woken = false;
+        let waker = Waker::from(Arc::clone(&self.waiters));
+        match panic::catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(&mut Context::from_waker(&waker)))) {
+            Ok(Poll::Pending) => {
+                *locked(self.stage.lock()) = Stage::Idle(work);
+                // Those that were woken during the poll, or came during it, found nothing to drive.
+                let was_woken = locked(self.waiters.0.lock()).was_woken;
+                if was_woken {
+                    self.waiters.wake_all();
+                }
+                Poll::Pending
+            }
+            Ok(Poll::Ready(result)) => {
+                self.finish(result.clone(), driver);
+                Poll::Ready(result)
+            }
+            Err(cause) => {
+                self.finish(Err(Error::new(ErrorKind::Unavailable, "the call to the KMS panicked")), driver);
+                panic::resume_unwind(cause)
+            }
+        }
+    }
+
+    fn finish(&self, result: Result<T>, driver: u64) {
+        self.leave_table();
+        *locked(self.stage.lock()) = Stage::Done(result);
+        self.waiters.set(driver, None);
+        self.waiters.wake_all();
+    }
+
+    fn leave_table(&self) {
         let mut table = locked(self.table.lock());
-        // An abandoned call may already have a successor.
-        if table.get(&self.key).is_some_and(|(_, wake_all)| Arc::ptr_eq(wake_all, &self.wake_all)) {
+        // The call may already have a successor.
+        if table.get(&self.key).is_some_and(|call| std::ptr::eq(call.as_ptr(), self)) {
             table.remove(&self.key);
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::future::{pending, ready};
-    use std::sync::atomic::{AtomicBool, Ordering};
-    use std::task::{Wake, Waker};
+impl<T> Drop for Call<T> {
+    fn drop(&mut self) {
+        self.leave_table();
+    }
+}
 
-    use super::*;
+/// The waker of a call. Wakers are woken and dropped outside its lock, since either can run any code.
+#[derive(Default)]
+struct Waiters(Mutex<Waiting>);
 
-    #[derive(Default)]
-    struct Flag(AtomicBool);
+#[derive(Default)]
+struct Waiting {
+    wakers: BTreeMap<u64, Waker>,
+    /// Since the call's latest poll began.
+    was_woken: bool,
+}
 
-    impl Wake for Flag {
-        fn wake(self: Arc<Self>) {
-            self.0.store(true, Ordering::SeqCst);
-        }
+impl Waiters {
+    fn set(&self, id: u64, waker: Option<Waker>) {
+        let mut waiting = locked(self.0.lock());
+        let _replaced = match waker {
+            Some(waker) => waiting.wakers.insert(id, waker),
+            None => waiting.wakers.remove(&id),
+        };
+        drop(waiting);
     }
 
-    #[test]
-    fn a_waiter_that_came_during_a_poll_is_woken_when_the_poller_leaves() {
-        let (flights, woken) = (Flights::<()>::new(), Arc::new(Flag::default()));
-        let second: Arc<Mutex<Option<Flight<()>>>> = Arc::default();
-        let (joiner, waker) = (second.clone(), Waker::from(woken.clone()));
-        let call = poll_fn(move |cx| {
-            // The call's wake-up comes first, and then the second waiter.
-            cx.waker().wake_by_ref();
-            _ = joiner.lock().unwrap().as_mut().unwrap().poll_unpin(&mut Context::from_waker(&waker));
-            Poll::Pending
-        });
-        let mut first = flights.join(b"k", call);
-        *second.lock().unwrap() = Some(flights.join(b"k", pending()));
-        assert!(first.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending());
-        drop(first);
-        assert!(woken.0.load(Ordering::SeqCst));
+    fn wake_all(&self) {
+        let mut waiting = locked(self.0.lock());
+        waiting.was_woken = true;
+        let wakers = mem::take(&mut waiting.wakers);
+        drop(waiting);
+        wakers.into_values().for_each(Waker::wake);
     }
+}
 
-    #[test]
-    fn finished_and_abandoned_calls_leave_nothing_behind() {
-        let flights = Flights::new();
-        drop(flights.join(b"abandoned", pending()));
-        let (first, second) = (flights.join(b"k", ready(Ok(1))), flights.join(b"k", ready(Ok(2))));
-        assert_eq!(pollster::block_on(second).unwrap(), 1);
-        assert!(flights.0.lock().unwrap().is_empty());
-        assert_eq!(pollster::block_on(flights.join(b"k", ready(Ok(3)))).unwrap(), 3);
-        assert_eq!(pollster::block_on(first).unwrap(), 1);
+impl Wake for Waiters {
+    fn wake(self: Arc<Self>) {
+        self.wake_all();
     }
 }

@@ -19,6 +19,8 @@ mod v2;
 
 use std::fmt;
 use std::sync::Arc;
+// For `flight`, which the model checker compiles with another mutex.
+use std::sync::Mutex;
 
 use self::common::Common;
 pub use self::options::Options;
@@ -95,6 +97,9 @@ impl Kms {
     }
 
     /// Whether the service works. A good answer is reused for 20 s, and a bad one for 3 s.
+    ///
+    /// It fails as [`Unavailable`](crate::ErrorKind::Unavailable) if the service is down or its Status is
+    /// not good, and as [`Rejected`](crate::ErrorKind::Rejected) if it refuses a call or wraps wrongly.
     pub fn check_health(&self) -> Op<()> {
         self.check(MaxAge::HEALTH)
     }

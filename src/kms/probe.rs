@@ -47,7 +47,7 @@ impl Probe {
 
     /// The latest answer if it is young enough, or else that of `check`.
     ///
-    /// A failed check means that the provider is unavailable, unless it is set up wrongly.
+    /// Reads wait for this too, so a failure never has a kind that speaks of a value.
     pub(super) fn ask(
         self: &Arc<Self>,
         max_age: MaxAge,
@@ -63,10 +63,9 @@ impl Probe {
         Op::new(self.flights.join(&[], async move {
             let answer = check.await.map_err(|error| {
                 let context = format!("KMS {} is not healthy", quoted(&this.common.name));
-                let kind = if error.kind() == ErrorKind::InvalidConfig {
-                    error.kind()
-                } else {
-                    ErrorKind::Unavailable
+                let kind = match error.kind() {
+                    kind @ (ErrorKind::Unavailable | ErrorKind::InvalidConfig) => kind,
+                    _ => ErrorKind::Rejected,
                 };
                 error.with_kind(kind).context(context)
             });

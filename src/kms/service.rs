@@ -16,7 +16,7 @@ use crate::secret::Secret;
 /// [`Unavailable`](crate::ErrorKind::Unavailable) if a retry may help and
 /// [`Rejected`](crate::ErrorKind::Rejected) if not.
 pub trait V1Service: Send + Sync + 'static {
-    /// Wraps `key` in at most 65,535 bytes.
+    /// Wraps `key` in 1 to 65,535 bytes.
     fn encrypt(&self, key: &Secret) -> impl Future<Output = Result<Vec<u8>>> + Send;
 
     /// Unwraps what [`encrypt`](Self::encrypt) returned.

@@ -59,10 +59,7 @@ impl V1 {
         let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
         Op::new(async move {
             let key = this.generate()?;
-            let wrapped = this.encrypt(&key.secret).await?;
-            let wrapped_len = u16::try_from(wrapped.len()).map_err(|_| {
-                bad_answer(format_args!("Encrypt gave {} bytes, more than 65535", wrapped.len()))
-            })?;
+            let (wrapped_len, wrapped) = this.encrypt(&key.secret).await?;
             out.reserve(this.common.prefix.len() + 2 + wrapped.len() + plain.len() + aesgcm::OVERHEAD);
             for part in [this.common.prefix.as_bytes(), &wrapped_len.to_be_bytes(), &wrapped] {
                 out.extend_from_slice(part);
@@ -78,7 +75,8 @@ impl V1 {
         let this = Arc::clone(self);
         self.probe.ask(max_age, async move {
             let ping = Secret::from(*b"ping");
-            if this.decrypt(&this.encrypt(&ping).await?).await? != ping {
+            let (_, wrapped) = this.encrypt(&ping).await?;
+            if this.decrypt(&wrapped).await? != ping {
                 return Err(bad_answer("Decrypt did not give back what Encrypt took"));
             }
             Ok(())
@@ -102,8 +100,13 @@ impl V1 {
         DataKey::new(self.decrypt(&wrapped).await?)
     }
 
-    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
-        self.common.call(method::V1_ENCRYPT, self.service.encrypt(key)).await
+    /// The wrapped key, after its length as a value stores it.
+    async fn encrypt(&self, key: &Secret) -> Result<(u16, Vec<u8>)> {
+        let wrapped = self.common.call(method::V1_ENCRYPT, self.service.encrypt(key)).await?;
+        match u16::try_from(wrapped.len()) {
+            Ok(len @ 1..) => Ok((len, wrapped)),
+            _ => Err(bad_answer(format_args!("Encrypt gave {} bytes, not 1 to 65535", wrapped.len()))),
+        }
     }
 
     async fn decrypt(&self, wrapped: &[u8]) -> Result<Secret> {

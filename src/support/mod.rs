@@ -6,8 +6,11 @@ pub(crate) mod base64;
 pub(crate) mod buffer;
 pub(crate) mod clock;
 pub(crate) mod escape;
+#[cfg(feature = "config")]
+pub(crate) mod fork;
 #[cfg(any(feature = "config", feature = "metrics"))]
 pub(crate) mod hash;
+pub(crate) mod process;
 pub(crate) mod random;
 pub(crate) mod sync;
 pub(crate) mod wiped_box;

@@ -99,7 +99,9 @@ impl FakeKms {
             let mut state = locked(self.0.lock());
             match state.fault {
                 Some(Fault::Hang) => {
-                    state.hanging.push(cx.waker().clone());
+                    if !state.hanging.last().is_some_and(|waker| waker.will_wake(cx.waker())) {
+                        state.hanging.push(cx.waker().clone());
+                    }
                     Poll::Pending
                 }
                 Some(Fault::Down) => {

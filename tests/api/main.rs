@@ -17,10 +17,13 @@ mod config;
 #[cfg(feature = "config")]
 mod corpus;
 mod kms;
+mod kms_faults;
 #[cfg(all(feature = "config", feature = "metrics"))]
 mod metrics;
 #[cfg(feature = "config")]
 mod reload;
+#[cfg(feature = "config")]
+mod reload_control;
 #[cfg(feature = "rotation")]
 mod rotation;
 #[cfg(feature = "config")]

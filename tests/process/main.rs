@@ -1,4 +1,4 @@
-//! What only a process of its own can show: forks, memory caps and Valgrind.
+//! What only a process of its own can show: forks, counts of sockets, memory caps and Valgrind.
 //!
 //! Each test runs itself again, alone in a child process, so that it shares no threads or limits.
 
@@ -9,3 +9,6 @@ mod support;
 
 mod child;
 mod nonces;
+
+#[cfg(feature = "grpc")]
+mod hung_plugin;

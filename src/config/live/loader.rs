@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::registry::Registry;
 use super::reload::Reloader;
@@ -57,6 +58,46 @@ impl Loader {
     /// Reports what the chains, the KMS providers and the reloader do.
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.settings.hook = Hook::new(observer);
+        self
+    }
+
+    /// How often a [`Reloader`] looks at its file: once a minute by default.
+    ///
+    /// It looks only when [`refresh`](Reloader::refresh) is called, which `Reloader::run` does once a
+    /// second. A changed file has to stay the same for a second, whatever the interval is.
+    pub fn reload_interval(mut self, interval: Duration) -> Self {
+        self.settings.reloading.interval = interval;
+        self
+    }
+
+    /// Lets `veto` refuse a reload. It gets the config in force, and then the one that would replace it.
+    ///
+    /// Its error becomes the reload's, and the old config stays. It is asked again at later looks, for as
+    /// long as the file differs. It is not asked about the first config, nor about a file that is invalid.
+    ///
+    /// It runs off the caller's executor and before any new KMS provider is connected, so it may block,
+    /// but it must not wait for a reload. A reload that it allows can still fail.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "rotation")] {
+    /// use k8s_enc::config::Loader;
+    /// use k8s_enc::rotation::compare;
+    /// use k8s_enc::{Error, ErrorKind};
+    ///
+    /// // Refuses a file that drops, renames or replaces a key, or writes with one that is new.
+    /// let loader = Loader::new().reload_veto(|old, new| match compare(old, new)?.first() {
+    ///     Some(hazard) => Err(Error::new(ErrorKind::InvalidConfig, hazard)),
+    ///     None => Ok(()),
+    /// });
+    /// let reloader = loader.watch("enc.yaml")?;
+    /// # }
+    /// # Ok::<(), k8s_enc::Error>(())
+    /// ```
+    pub fn reload_veto(
+        mut self,
+        veto: impl Fn(&Config, &Config) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.reloading.veto = Some(Arc::new(veto));
         self
     }
 

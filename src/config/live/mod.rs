@@ -1,6 +1,8 @@
 //! A config at work: its chains, its KMS providers, and following its file.
 
+mod blocking;
 mod by_key;
+mod follower;
 mod live_chain;
 mod loader;
 mod registry;

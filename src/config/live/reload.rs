@@ -1,65 +1,30 @@
 //! Following a config file as it changes.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-use futures_util::lock::Mutex as AsyncMutex;
-
+use super::blocking::Blocking;
+use super::follower::Follower;
 use super::registry::Registry;
 use super::settings::Settings;
-use crate::config::file::{self, Config};
-use crate::error::{Error, ErrorKind, Result};
-use crate::observe::Event;
+use crate::error::Result;
 use crate::op::{self, Op};
-use crate::support::hash::sha256;
-use crate::support::sync::locked;
-
-const CHECK_INTERVAL: Duration = Duration::from_secs(60);
-
-/// How long a changed file must stay as it is. A file cut short can still be valid, and lack a key.
-const SETTLE_TIME: Duration = Duration::from_secs(1);
 
 /// A [`Registry`] that follows its file. Cheap to clone.
 ///
-/// A file that cannot be read, is refused, or brings an unhealthy KMS provider leaves the last good
+/// A file that cannot be read, is refused or vetoed, or brings an unhealthy KMS provider leaves the last good
 /// config in force. Calls in flight finish on the config that they began with. Replace the file by
 /// renaming a whole one over it.
 #[derive(Clone)]
-pub struct Reloader(Arc<Inner>);
-
-struct Inner {
-    path: PathBuf,
-    current: ArcSwap<Registry>,
-    schedule: Mutex<Schedule>,
-    /// Held for a whole reload, so that an older file never overtakes a newer one.
-    turn: AsyncMutex<()>,
-}
-
-struct Schedule {
-    looked: Instant,
-    /// The hash of a changed file that has been seen once.
-    settling: Option<String>,
-    latest: Result<()>,
-}
-
-fn parse(path: &Path, file: &[u8]) -> Result<Config> {
-    let config = Config::parse(file).and_then(|config| config.check_reloadable().map(|()| config));
-    config.map_err(|error| file::at_path(path, error))
-}
+pub struct Reloader(Arc<Follower>);
 
 impl Reloader {
     pub(super) fn new(settings: &Settings, path: PathBuf) -> Result<Self> {
-        let config = parse(&path, &file::read(&path)?)?;
-        let current = ArcSwap::from_pointee(Registry::first(settings, config)?);
-        let looked = settings.options.clock.now();
-        let schedule = Mutex::new(Schedule { looked, settling: None, latest: Ok(()) });
-        Ok(Self(Arc::new(Inner { path, current, schedule, turn: AsyncMutex::new(()) })))
+        Follower::new(settings, path).map(Arc::new).map(Self)
     }
 
-    /// The registry now in force. Its config has the loaded file's [hash](Config::hash).
+    /// The registry now in force. Its config has the loaded file's [hash](crate::config::Config::hash).
     pub fn current(&self) -> Registry {
         Registry::clone(&self.0.current.load())
     }
@@ -70,20 +35,25 @@ impl Reloader {
         call(&self.0.current.load())
     }
 
-    /// Does what is due: [`Registry::refresh`], and a look at the file once a minute.
+    /// Does what is due: [`Registry::refresh`], and a look at the file once a minute, or at
+    /// another [interval](super::Loader::reload_interval).
     ///
     /// Call it every second or so. A changed file is loaded once it has stayed the same for a second.
     /// The result is that of the latest poll and the latest reload.
+    ///
+    /// The file is read on another thread, so use `.await` or `.wait()`. What a dropped call has left
+    /// undone is still due at the next.
     pub fn refresh(&self) -> Op<()> {
-        op::all([self.current().refresh(), self.reload_if_due()])
+        op::all([self.current().refresh(), self.0.reload_if_due(Blocking::NewThread)])
     }
 
     /// Loads the file now, and says whether it had changed. Call it once the file is whole.
     ///
-    /// Fails with [`InvalidConfig`](ErrorKind::InvalidConfig), or with
-    /// [`Unavailable`](ErrorKind::Unavailable) if a new KMS provider is not healthy.
+    /// Fails with [`InvalidConfig`](crate::ErrorKind::InvalidConfig), with the error of the
+    /// [veto](super::Loader::reload_veto), or with that of a new KMS provider's
+    /// [health check](crate::kms::Kms::check_health).
     pub fn reload(&self) -> Op<bool> {
-        Op::new(self.clone().load(None))
+        Op::new(Arc::clone(&self.0).reload())
     }
 
     /// [`Registry::check_health`], of the config now in force.
@@ -101,59 +71,8 @@ impl Reloader {
         // Side by side, so that a new plugin that hangs cannot keep the current one from being polled.
         let (polled, reloaded) = (self.clone(), self.clone());
         let polling = repeat(move || polled.current().refresh());
-        let reloading = repeat(move || reloaded.reload_if_due());
+        let reloading = repeat(move || reloaded.0.reload_if_due(Blocking::Tokio));
         async { futures_util::future::join(polling, reloading).await.0 }
-    }
-
-    fn reload_if_due(&self) -> Op<()> {
-        let current = self.current();
-        let now = current.settings().options.clock.now();
-        let mut schedule = locked(self.0.schedule.lock());
-        let wait = if schedule.settling.is_some() { SETTLE_TIME } else { CHECK_INTERVAL };
-        if now.saturating_duration_since(schedule.looked) < wait {
-            return Op::ready(schedule.latest.clone());
-        }
-        schedule.looked = now;
-        let hash = file::read(&self.0.path).ok().map(|file| sha256(&file));
-        let earlier = schedule.settling.take();
-        if hash.as_deref() == Some(current.config().hash()) {
-            schedule.latest = Ok(());
-        } else if hash.is_some() && hash != earlier {
-            schedule.settling = hash;
-        } else {
-            return Op::new(self.clone().load(hash)).and_then(|_| Ok(()));
-        }
-        Op::ready(schedule.latest.clone())
-    }
-
-    async fn load(self, settled: Option<String>) -> Result<bool> {
-        let _turn = self.0.turn.lock().await;
-        let result = self.swap(settled).await;
-        locked(self.0.schedule.lock()).latest = result.clone().map(drop);
-        if !matches!(result, Ok(false)) {
-            self.current().settings().hook.emit(Event::Reloaded { error: result.as_ref().err() });
-        }
-        result
-    }
-
-    async fn swap(&self, settled: Option<String>) -> Result<bool> {
-        let (path, current) = (&self.0.path, self.current());
-        let file = file::read(path)?;
-        let hash = sha256(&file);
-        if hash == current.config().hash() {
-            return Ok(false);
-        }
-        let next = Registry::build(current.settings(), Some(&current), parse(path, &file)?)?;
-        next.check_new_since(&current).await?;
-        if settled.is_some_and(|settled| settled != hash) || *file::read(path)? != *file {
-            return Err(Error::new(
-                ErrorKind::InvalidConfig,
-                "the config file changed while it was being loaded",
-            ));
-        }
-        self.0.current.store(Arc::new(next.clone()));
-        next.announce();
-        Ok(true)
     }
 }
 

@@ -1,8 +1,9 @@
-//! What a config file does not say: how to reach a KMS, who observes, and what time it is.
+//! What a config file does not say: how to reach a KMS, who observes, what time it is, and when to reload.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::config::file::KmsConfig;
+use crate::config::file::{Config, KmsConfig};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kms::{self, Kms, Service, Status, V1Service, V2Service, Version, Wrapped};
 use crate::observe::Hook;
@@ -10,6 +11,7 @@ use crate::secret::Secret;
 use crate::support::escape::quoted;
 
 type Connector = dyn Fn(&KmsConfig) -> Result<Service> + Send + Sync;
+type Veto = dyn Fn(&Config, &Config) -> Result<()> + Send + Sync;
 
 /// What a [`Loader`](super::Loader) collects. Each registry keeps a copy, to build its successor with.
 #[derive(Clone, Default)]
@@ -17,6 +19,26 @@ pub(crate) struct Settings {
     pub(super) connector: Option<Arc<Connector>>,
     pub(super) options: kms::Options,
     pub(super) hook: Hook,
+    pub(super) reloading: Reloading,
+}
+
+#[derive(Clone)]
+pub(super) struct Reloading {
+    pub(super) interval: Duration,
+    pub(super) veto: Option<Arc<Veto>>,
+}
+
+impl Default for Reloading {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(60), veto: None }
+    }
+}
+
+impl Reloading {
+    pub(super) fn ask_veto(&self, old: &Config, new: &Config) -> Result<()> {
+        let Some(veto) = &self.veto else { return Ok(()) };
+        veto(old, new).map_err(|error| error.context("the reload was vetoed"))
+    }
 }
 
 impl Settings {
@@ -24,7 +46,7 @@ impl Settings {
     #[cfg(feature = "rotation")]
     pub(crate) fn unobserved_reader(self) -> Self {
         let options = kms::Options { hook: Hook::default(), decrypt_only: true, ..self.options };
-        Self { connector: self.connector, options, hook: Hook::default() }
+        Self { options, hook: Hook::default(), ..self }
     }
 
     pub(super) fn kms(&self, entry: &KmsConfig) -> Result<Kms> {

@@ -80,7 +80,12 @@ impl V2 {
                 return Op::ready(self.open_under(&seed, current.as_deref(), body, cx));
             }
             Some(seed) => Op::ready(Ok(seed)),
-            None => Op::new(self.seeds.fetch(&trailer, self.unwrap(&source))),
+            None if can_read => Op::new(self.seeds.fetch(&trailer, self.unwrap(&source))),
+            // Joined only after Status, which could otherwise queue behind a Decrypt that nobody polls.
+            None => {
+                let (seeds, unwrap) = (Arc::clone(&self.seeds), self.unwrap(&source));
+                Op::new(async move { seeds.fetch(&trailer, unwrap).await })
+            }
         };
         // Without a key ID to compare with, a read could not say whether it is stale.
         let status = if can_read { Op::ready(Ok(())) } else { self.poller.check(NEEDED) };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arc_swap::{ArcSwapOption, Guard};
 
 use super::seed::Seed;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::envelope::{MAX_KEY_ID_LEN, SourceType};
 use crate::kms::cache::Cache;
 use crate::kms::common::{Common, bad_answer};
@@ -103,7 +103,7 @@ impl Poller {
     fn validate(&self, Status { version, healthz, key_id }: &Status) -> Result<()> {
         let valid = (1..=MAX_KEY_ID_LEN).contains(&key_id.len());
         self.common.emit(Event::KmsStatus { provider: &self.common.name, key_id, valid });
-        let fault = |what: String| Err(bad_answer(format_args!("Status {what}")));
+        let fault = |what: String| Err(not_ready(format!("Status {what}")));
         if healthz != "ok" {
             return fault(format!("says {}", quoted(healthz)));
         }
@@ -127,10 +127,15 @@ impl Poller {
         source.validate().map_err(|fault| bad_answer(format_args!("Encrypt: {fault}")))?;
         if source.key_id != key_id {
             let (used, named) = (quoted(source.key_id), quoted(key_id));
-            return Err(bad_answer(format_args!("Encrypt used key ID {used}, but Status names {named}")));
+            return Err(not_ready(format!("Encrypt used key ID {used}, but Status names {named}")));
         }
         Seed::new(&source, &secret).map(Arc::new)
     }
+}
+
+/// Plugins give such answers while they start or change keys, so asking again may help.
+fn not_ready(message: String) -> Error {
+    Error::new(ErrorKind::Unavailable, message)
 }
 
 /// A fresh ID for one call.

@@ -14,7 +14,7 @@
 //! ```
 //!
 //! Calls run on one background thread that this crate starts, so they work under any executor and
-//! with [`Op::wait`](crate::Op::wait). That thread does not survive a `fork`.
+//! with [`Op::wait`](crate::Op::wait). A forked child starts a thread and connections of its own.
 
 mod messages;
 
@@ -86,9 +86,11 @@ impl Plugin {
         In: Message + Clone + 'static,
         Out: Message + Default + 'static,
     {
-        let (connection, deadline) = (Arc::clone(&self.connection), Instant::now() + self.timeout);
-        let left = move || deadline.saturating_duration_since(Instant::now());
+        let (connection, timeout) = (Arc::clone(&self.connection), self.timeout);
         let call = transport::run(async move {
+            // The caller's runtime may have another clock.
+            let deadline = Instant::now() + timeout;
+            let left = || deadline.saturating_duration_since(Instant::now());
             loop {
                 match connection
                     .call(method, request.clone(), Limits { timeout: left(), reply_len: MAX_REPLY_LEN })

@@ -1,53 +1,32 @@
 //! Unary gRPC calls, for the KMS and etcd clients.
 //!
 //! They run on one thread of this crate's own, started on first use. So they work from any executor
-//! or from none, and a connection does not die with the runtime that first used it.
+//! or from none, and a connection does not die with the runtime that first used it. A forked child
+//! starts a thread and makes connections of its own.
+
+mod link;
+mod thread;
 
 use std::error::Error as _;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::io;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{future, io, thread};
 
 use hyper_util::rt::TokioIo;
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::runtime::{self, Handle};
-use tokio::task::AbortHandle;
+use tokio::time::{Instant, timeout_at};
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Code, Request, Response, Status};
 use tonic_prost::ProstCodec;
 
+use self::link::{Links, Spawner};
+pub(crate) use self::thread::run;
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::escape::Escaped;
+use crate::support::fork::PerProcess;
 use crate::support::sync::locked;
-
-static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
-    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    thread::Builder::new().name("k8s-enc".into()).spawn(move || runtime.block_on(future::pending::<()>()))?;
-    Ok(handle)
-});
-
-/// Runs `work` on the transport's thread, and stops it if the caller gives up.
-pub(crate) async fn run<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    struct AbortOnDrop(AbortHandle);
-
-    impl Drop for AbortOnDrop {
-        fn drop(&mut self) {
-            self.0.abort();
-        }
-    }
-
-    let unavailable = |error: &dyn std::fmt::Display| {
-        Error::new(ErrorKind::Unavailable, format_args!("the gRPC thread failed: {error}"))
-    };
-    let task = RUNTIME.as_ref().map_err(|error| unavailable(error))?.spawn(work);
-    let _abort = AbortOnDrop(task.abort_handle());
-    task.await.map_err(|error| unavailable(&error))?
-}
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -72,16 +51,16 @@ pub(crate) async fn dial_unix(_: &[u8]) -> io::Result<Box<dyn Stream>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "this system has no unix sockets"))
 }
 
-/// A connection that is made when it is needed, and again when it breaks. Use it within [`run`].
+/// A connection that is made when it is needed, and again when it breaks or stays silent. Use it within [`run`].
 pub(crate) struct Connection<D> {
     origin: Uri,
     dialer: Arc<D>,
-    channel: Mutex<Option<Channel>>,
+    links: PerProcess<Mutex<Links>>,
 }
 
 impl<D: Dial> Connection<D> {
     pub(crate) fn new(origin: Uri, dialer: D) -> Self {
-        Self { origin, dialer: Arc::new(dialer), channel: Mutex::new(None) }
+        Self { origin, dialer: Arc::new(dialer), links: PerProcess::new() }
     }
 
     /// Makes one attempt.
@@ -109,36 +88,38 @@ impl<D: Dial> Connection<D> {
         In: Message + 'static,
         Out: Message + Default + 'static,
     {
-        let mut client = Grpc::new(self.channel()).max_decoding_message_size(limits.reply_len);
+        let deadline = Instant::now() + limits.timeout;
+        let attempt = locked(self.links.get().lock()).begin(deadline, |spawner| self.connect(spawner));
+        let mut client = Grpc::new(attempt.channel()).max_decoding_message_size(limits.reply_len);
         request.set_timeout(limits.timeout);
         let call = async {
             client.ready().await.map_err(|error| Status::from_error(error.into()))?;
             let path = method.try_into().map_err(|_| Status::internal("bad method name"))?;
             client.unary(request, path, ProstCodec::default()).await
         };
-        let started = tokio::time::Instant::now();
-        match tokio::time::timeout(limits.timeout, call).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(status)) if started.elapsed() < limits.timeout => Err(status),
-            _ => {
-                // The server may be stuck for good, with a successor at its address.
-                *locked(self.channel.lock()) = None;
-                Err(Status::deadline_exceeded("no answer within the deadline"))
-            }
+        let result = match timeout_at(deadline, call).await {
+            Ok(result) if result.is_ok() || Instant::now() < deadline => result,
+            _ => return Err(Status::deadline_exceeded("no answer within the deadline")),
+        };
+        if result.as_ref().err().is_none_or(is_answer) {
+            attempt.answered();
         }
+        result
     }
 
-    fn channel(&self) -> Channel {
-        let connect = || {
-            let dialer = Arc::clone(&self.dialer);
-            let connector = tower::service_fn(move |_: Uri| {
-                let dialer = Arc::clone(&dialer);
-                async move { dialer.dial().await.map(TokioIo::new) }
-            });
-            Endpoint::from(self.origin.clone()).connect_with_connector_lazy(connector)
-        };
-        locked(self.channel.lock()).get_or_insert_with(connect).clone()
+    fn connect(&self, spawner: Spawner) -> Channel {
+        let dialer = Arc::clone(&self.dialer);
+        let connector = tower::service_fn(move |_: Uri| {
+            let dialer = Arc::clone(&dialer);
+            async move { dialer.dial().await.map(TokioIo::new) }
+        });
+        Endpoint::from(self.origin.clone()).executor(spawner).connect_with_connector_lazy(connector)
     }
+}
+
+/// A server whose handlers are stuck may still report that their time is up.
+fn is_answer(status: &Status) -> bool {
+    !is_disconnected(status) && !matches!(status.code(), Code::DeadlineExceeded | Code::Cancelled)
 }
 
 #[derive(Clone, Copy)]

@@ -1,0 +1,154 @@
+//! When a reloader looks at its file, where it reads it, and who may refuse it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{self, Waker};
+use std::time::Duration;
+
+use k8s_enc::ErrorKind::{Incomplete, InvalidConfig};
+use k8s_enc::config::{Config, Loader, Reloader};
+use k8s_enc::kms::{Options, Version};
+use k8s_enc::testing::{FakeKms, Fault, ManualClock};
+use k8s_enc::{Error, Event, Op, Result};
+
+use crate::support::configs::{config, gcm, kms, loader};
+use crate::support::*;
+
+struct Rig {
+    _dir: tempfile::TempDir,
+    path: PathBuf,
+    clock: Arc<ManualClock>,
+    reloader: Reloader,
+}
+
+fn first() -> Config {
+    config("secrets", [gcm("a", 1)])
+}
+
+fn second() -> Config {
+    config("secrets", [gcm("b", 2), gcm("a", 1)])
+}
+
+impl Rig {
+    fn new(loader: Loader) -> Self {
+        let (dir, clock) = (tempfile::tempdir().unwrap(), Arc::new(ManualClock::new()));
+        let path = dir.path().join("config");
+        fs::write(&path, first().file()).unwrap();
+        let reloader = loader.kms_options(Options::new().clock(clock.clone())).watch(&path).unwrap();
+        Self { _dir: dir, path, clock, reloader }
+    }
+
+    fn refresh_after(&self, seconds: u64) -> Op<()> {
+        self.clock.advance(Duration::from_secs(seconds));
+        self.reloader.refresh()
+    }
+
+    /// Whether `config` is in force after a refresh.
+    fn has_after(&self, seconds: u64, config: &Config) -> Result<bool> {
+        self.refresh_after(seconds).wait()?;
+        Ok(self.reloader.current().config().hash() == config.hash())
+    }
+}
+
+fn is_pending<T>(op: &mut Op<T>) -> bool {
+    Pin::new(op).poll(&mut task::Context::from_waker(Waker::noop())).is_pending()
+}
+
+#[test]
+fn a_dropped_refresh_delays_nothing() {
+    let fake = FakeKms::new();
+    let (rig, new) = (Rig::new(loader(&fake)), config("secrets", [kms(Version::V2, "k")]));
+    fs::write(&rig.path, new.file()).unwrap();
+    drop(rig.refresh_after(60));
+    assert!(!rig.has_after(0, &new).unwrap());
+    drop(rig.refresh_after(1));
+
+    fake.set_fault(Some(Fault::Hang));
+    let mut started = rig.refresh_after(0);
+    while fake.calls().status == 0 {
+        assert!(is_pending(&mut started));
+        std::thread::yield_now();
+    }
+    assert!(!rig.has_after(0, &new).unwrap(), "a second refresh does not wait for the first");
+    drop(started);
+    fake.set_fault(None);
+    assert!(rig.has_after(0, &new).unwrap());
+}
+
+#[test]
+fn a_file_that_was_missing_has_to_settle_too() {
+    let rig = Rig::new(Loader::new());
+    fs::remove_file(&rig.path).unwrap();
+    let look = rig.refresh_after(60);
+    fs::write(&rig.path, second().file()).unwrap();
+    look.wait().unwrap();
+    assert!(rig.has_after(0, &first()).unwrap());
+
+    fs::remove_file(&rig.path).unwrap();
+    assert_eq!(kind(rig.refresh_after(1).wait()), InvalidConfig);
+    fs::write(&rig.path, second().file()).unwrap();
+    _ = rig.refresh_after(60).wait();
+    assert_eq!(rig.reloader.current().config().hash(), first().hash());
+    assert!(rig.has_after(1, &second()).unwrap());
+}
+
+/// Opening a named pipe blocks until it has a writer, as opening a file on a lost mount would.
+#[cfg(unix)]
+#[test]
+fn a_file_that_blocks_its_reader_does_not_block_the_caller() {
+    let rig = Rig::new(Loader::new());
+    fs::remove_file(&rig.path).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&rig.path).status().unwrap().success());
+    let (path, (sender, receiver)) = (rig.path.clone(), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        let are_pending = [is_pending(&mut rig.refresh_after(60)), is_pending(&mut rig.reloader.reload())];
+        sender.send((are_pending, rig))
+    });
+    let (are_pending, _rig) = receiver.recv_timeout(Duration::from_secs(20)).expect("the caller is blocked");
+    assert_eq!(are_pending, [true; 2]);
+    fs::write(path, first().file()).unwrap();
+}
+
+#[test]
+fn the_interval_can_be_set_and_a_changed_file_still_settles() {
+    for interval in [0, 5, 600] {
+        let rig = Rig::new(Loader::new().reload_interval(Duration::from_secs(interval)));
+        fs::write(&rig.path, second().file()).unwrap();
+        let loaded_at = (0..).find(|&elapsed| rig.has_after(elapsed.min(1), &second()).unwrap());
+        assert_eq!(loaded_at, Some(interval + 1));
+    }
+    let rig = Rig::new(Loader::new().reload_interval(Duration::MAX));
+    assert!(rig.refresh_after(365 * 86_400).is_ready());
+}
+
+#[test]
+fn a_veto_sees_both_configs_and_keeps_the_old_one_until_it_relents() {
+    let (fake, new) = (FakeKms::new(), config("secrets", [kms(Version::V2, "k")]));
+    let (asked, reported) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
+    let (questions, reports, caller) = (asked.clone(), reported.clone(), std::thread::current().id());
+    let veto = move |old: &Config, new: &Config| {
+        assert_ne!(std::thread::current().id(), caller);
+        let mut questions = questions.lock().unwrap();
+        questions.push([old, new].map(|config| config.hash().to_owned()));
+        if questions.len() < 3 { Err(Error::new(Incomplete, "key a is in use")) } else { Ok(()) }
+    };
+    let observer = move |event: &Event<'_>| {
+        if let Event::Reloaded { error, .. } = event {
+            reports.lock().unwrap().push(error.map(Error::kind));
+        }
+    };
+    let rig = Rig::new(loader(&fake).reload_veto(veto).observer(Arc::new(observer)));
+    assert!(!rig.reloader.reload().wait().unwrap());
+    fs::write(&rig.path, "not a config").unwrap();
+    assert_eq!(kind(rig.reloader.reload().wait()), InvalidConfig);
+
+    fs::write(&rig.path, new.file()).unwrap();
+    assert_says(rig.reloader.reload().wait().unwrap_err(), "the reload was vetoed: key a is in use");
+    assert_eq!([60, 1, 60].map(|seconds| kind(rig.has_after(seconds, &new))), [Incomplete; 3]);
+    assert_eq!((rig.reloader.current().config().hash(), fake.calls().status), (first().hash(), 0));
+    assert!(rig.has_after(1, &new).unwrap());
+    assert_eq!(*asked.lock().unwrap(), [[first().hash(), new.hash()]; 3]);
+    assert_eq!(*reported.lock().unwrap(), [Some(InvalidConfig), Some(Incomplete), Some(Incomplete), None]);
+}
