@@ -122,6 +122,25 @@ fn no_built_in_resource_is_stored_in_plaintext_under_a_wrong_root() {
 }
 
 #[test]
+fn a_root_that_is_too_short_does_not_pass_a_secret_off_as_a_custom_resource() {
+    for listed in ["secrets", "*."] {
+        let registry = each_its_own(&[listed]);
+        let kubernetes = |root| registry.by_key(KubernetesLayout::new().root(root));
+        let kcp = |root| registry.by_key(KcpLayout::new().root(root));
+        for (by_key, key, expected) in [
+            (kubernetes("/"), "/kubernetes.io/secrets/default/db", REFUSED),
+            (kubernetes("/"), "/example.com/widgets/secrets/one", PLAIN),
+            (kubernetes("/registry"), "/registry/example.com/secrets/default/db", PLAIN),
+            (kcp("/"), "/registry/secrets/default/db", REFUSED),
+            (kcp("/"), "/registry/core/secrets/root/db", REFUSED),
+            (kcp("/registry"), "/registry/example.com/secrets/customresources/root/db", PLAIN),
+        ] {
+            assert_eq!(writer(&by_key, key), expected, "{listed}: {key}");
+        }
+    }
+}
+
+#[test]
 fn an_unknown_key_is_plaintext_only_where_every_rule_that_may_cover_it_agrees() {
     let cx = Context::new("/other/secrets/default/db");
     let encrypted =

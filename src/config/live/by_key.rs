@@ -53,6 +53,10 @@ use crate::value::{Context, Opened, Stored};
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) and names the rule. To serve the key, give the
 /// layout the right [`root`](crate::resource::KubernetesLayout::root), or teach it the
 /// [`directory`](crate::resource::KubernetesLayout::directory).
+///
+/// A root that is too short can also make a built-in resource look like a custom one: under the root
+/// `/`, `/kubernetes.io/secrets/default/db` reads as `secrets.kubernetes.io`. Such a key is not written
+/// in plaintext either, if the config encrypts the built-in resource.
 #[derive(Clone)]
 pub struct ByKey {
     source: Source,

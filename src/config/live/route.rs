@@ -65,15 +65,17 @@ impl Router<'_> {
         }
     }
 
-    /// Lends the key's resource, if it holds a known object.
+    /// Lends the key's resource, if it holds a known object beyond doubt.
     #[inline]
     fn with_resource<T>(self, cx: &Context<'_>, call: impl FnOnce(Resource<'_>) -> T) -> Option<T> {
         if let Some(resource) = self.locator.resource(cx.key()) {
             return Some(call(resource));
         }
         match self.locator.locate(cx.key()) {
-            Location::Object(object) => Some(call(Resource::parse(&object.resource))),
-            Location::Internal | Location::Unmapped => None,
+            Location::Object(object) if object.lookalikes().next().is_none() => {
+                Some(call(Resource::parse(&object.resource)))
+            }
+            _ => None,
         }
     }
 
@@ -94,7 +96,17 @@ impl Router<'_> {
     ) -> Op<T> {
         let identity = self.registry.uncovered(NO_RESOURCE);
         match self.locator.locate(cx.key()) {
-            Location::Object(object) => call(self.registry.dispatch(Resource::parse(&object.resource))),
+            Location::Object(object) => {
+                let dispatch = self.registry.dispatch(Resource::parse(&object.resource));
+                let stores_plaintext = matches!(access, Access::Write) && dispatch.writes_plaintext();
+                let objects = |other: &Resource<'_>| {
+                    stores_plaintext && !self.registry.dispatch(*other).writes_plaintext()
+                };
+                match object.lookalikes().find(objects) {
+                    Some(other) => dispatch.refuse(access.direction(), may_be_covered(&other.joined()), cx),
+                    None => call(dispatch),
+                }
+            }
             Location::Internal => call(identity),
             Location::Unmapped => match self.objector(access, cx.key()) {
                 Some(listed) => identity.refuse(access.direction(), may_be_covered(listed), cx),

@@ -4,8 +4,9 @@ use std::any::Any;
 
 use super::kcp::KcpLayout;
 use super::kubernetes::KubernetesLayout;
-use super::location::{Layout, Location};
+use super::location::{Layout, Location, Object};
 use crate::resource::Resource;
+use crate::resource::builtin::BUILT_IN;
 
 pub(crate) enum Locator {
     Kubernetes(KubernetesLayout),
@@ -23,7 +24,8 @@ impl Locator {
         }
     }
 
-    /// The resource that [`locate`](Self::locate) would give, if it can be found with no allocation.
+    /// The resource that [`locate`](Self::locate) would give, if it is beyond doubt and can be found
+    /// with no allocation.
     #[inline]
     pub(crate) fn resource<'a>(&'a self, key: &'a [u8]) -> Option<Resource<'a>> {
         let parts = match self {
@@ -31,7 +33,7 @@ impl Locator {
             Self::Kcp(layout) => layout.parts(key),
             Self::Other(_) => None,
         };
-        parts.map(|parts| parts.resource)
+        parts.filter(|parts| !may_be_misread(parts.custom_root, parts.cluster)).map(|parts| parts.resource)
     }
 
     pub(crate) fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
@@ -45,4 +47,25 @@ impl Locator {
             Self::Other(layout) => layout,
         }
     }
+}
+
+impl Object<'_> {
+    /// The built-in resources whose key this could be, if the layout's root is too short.
+    ///
+    /// Under the root `/`, `/kubernetes.io/secrets/default/db` looks like a custom resource's key.
+    pub(crate) fn lookalikes(&self) -> impl Iterator<Item = Resource<'static>> {
+        let is_in_doubt = may_be_misread(self.custom_root, self.cluster);
+        let directories = [Some(Resource::parse(&self.resource).name), self.cluster];
+        BUILT_IN
+            .iter()
+            .filter(move |(_, directory)| is_in_doubt && directories.contains(&directory.split('/').next()))
+            .map(|(name, _)| Resource::parse(name))
+    }
+}
+
+/// Whether what was taken for a group could be the rest of the root. Under any longer root,
+/// Kubernetes' own custom resources have this shape; kcp marks its own.
+#[inline]
+fn may_be_misread(custom_root: Option<&str>, cluster: Option<&str>) -> bool {
+    custom_root.is_some_and(|root| root == "/" || cluster.is_some())
 }
