@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use k8s_enc::config::{Config, KmsConfig, LiveChain, Loader, ProviderConfig, Rule};
 use k8s_enc::kms::{Service, Version};
+use k8s_enc::resource::KcpLayout;
 use k8s_enc::testing::FakeKms;
 use k8s_enc::{Context, Header, Key, Opened, Plaintext, Secret};
 
@@ -59,15 +60,14 @@ impl Storage {
     }
 
     async fn list(&self) -> Result<Vec<Plaintext>> {
-        let mut objects = Vec::new();
-        for (key, stored) in self.etcd.list(&self.prefix) {
-            objects.push(self.chain.transform_from_storage(stored, &Context::new(&key)).await?.data);
-        }
-        Ok(objects)
+        let (keys, stored): (Vec<_>, Vec<_>) = self.etcd.list(&self.prefix).into_iter().unzip();
+        let values = stored.into_iter().zip(keys.iter().map(Context::new));
+        let results = self.chain.transform_list_from_storage(values).await;
+        results.into_iter().map(|opened| Ok(opened?.data)).collect()
     }
 
     /// Says whether it wrote. An update that changes nothing still rewrites a stale value.
-    async fn update(&self, name: &str, object: &[u8]) -> Result<bool> {
+    async fn update(&self, name: &str, object: Bytes) -> Result<bool> {
         let key = format!("{}{name}", self.prefix);
         let cx = Context::new(&key);
         loop {
@@ -78,8 +78,8 @@ impl Storage {
                     return Ok(false);
                 }
             }
-            let stored = self.chain.transform_to_storage(object, &cx).await?;
-            if self.etcd.swap(&key, revision.unwrap_or(0), stored.into()) {
+            let stored = self.chain.transform_bytes_to_storage(object.clone(), &cx).await?;
+            if self.etcd.swap(&key, revision.unwrap_or(0), stored) {
                 return Ok(true);
             }
         }
@@ -109,8 +109,8 @@ async fn main() -> Result<()> {
         let reloader = loader.watch(&path)?;
         tokio::spawn(reloader.run());
         let prefix = format!("/registry/core/secrets/{tenant}/");
-        let secrets = Storage { etcd: etcd.clone(), prefix, chain: reloader.chain("secrets") };
-        secrets.update("default/db", OBJECT).await?;
+        let secrets = Storage { etcd: etcd.clone(), prefix, chain: reloader.chain_in("", "secrets") };
+        secrets.update("default/db", OBJECT.into()).await?;
         tenants.push((secrets, reloader, path, local));
     }
 
@@ -133,12 +133,19 @@ async fn main() -> Result<()> {
     println!("acme has loaded {}", reloader.current().config().hash());
 
     for (secrets, ..) in &tenants {
-        let wrote = secrets.update("default/db", OBJECT).await?;
+        let wrote = secrets.update("default/db", OBJECT.into()).await?;
         for (key, stored) in etcd.list(&secrets.prefix) {
             println!("{key}: a no-op update wrote: {wrote}; now {}", Header::parse(&stored)?);
         }
     }
     traffic.await??;
+
+    // A tool that sees only etcd lets the layout find each key's resource.
+    let by_key = reloader.by_key(KcpLayout::new());
+    for (key, stored) in etcd.list(&acme.prefix) {
+        let Opened { data, stale, .. } = by_key.transform_from_storage(stored, &Context::new(&key)).await?;
+        println!("{key}: opened by its key alone; {} bytes, stale: {stale}", data.len());
+    }
     println!("1000 gets and lists were served meanwhile");
     Ok(())
 }

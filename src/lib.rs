@@ -45,7 +45,8 @@
 //! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
 //! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
 //! | `metrics` | no | The module `metrics`, with upstream's names |
-//! | `testing` | no | The module `testing`: seeded providers and a fake KMS |
+//! | `tracing` | no | The module `tracing`, which logs what the library does |
+//! | `testing` | no | The module `testing`: seeded providers, a fake KMS and generators for fuzzers |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, clippy::missing_errors_doc)]
@@ -86,6 +87,8 @@ mod net;
 pub mod metrics;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 
 /// The one dependency whose types are in this API.
 pub use bytes;

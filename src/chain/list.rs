@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::format::envelope;
+use crate::format::{envelope, kms_v2};
 use crate::op::{ListOp, Op, Step};
 use crate::value::{Context, Opened, Stored, Unsealed};
 
@@ -55,8 +55,7 @@ fn first_group<'v, 'a>(values: &'v [Unsealed<'a>]) -> &'v [Unsealed<'a>] {
 
 /// The same for KMS v2 values of one provider and one seed, which one Decrypt serves.
 fn seed_hash(stored: &[u8]) -> Option<u64> {
-    let rest = stored.strip_prefix(b"k8s:enc:kms:v2:")?;
-    let (name, message) = rest.split_at(rest.iter().position(|&byte| byte == b':')? + 1);
+    let (name, message) = kms_v2::split(stored)?;
     let source = &message[envelope::leading_data(message)?.end..];
     let mut hasher = DefaultHasher::new();
     (name, source).hash(&mut hasher);

@@ -168,7 +168,8 @@ impl Entry {
     pub(crate) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
         match &self.backend {
             Backend::Local { cipher, random, .. } => Some(cipher.seal_together(&self.prefix, values, random)),
-            Backend::Identity | Backend::Kms(_) | Backend::Custom(_) => None,
+            Backend::Kms(kms) => kms.seal_together(values),
+            Backend::Identity | Backend::Custom(_) => None,
         }
     }
 

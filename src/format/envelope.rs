@@ -6,11 +6,11 @@ use std::ops::Range;
 use super::protobuf::{self, Reader, Value};
 use crate::support::escape::quoted;
 
-const DATA: u64 = 1;
-const KEY_ID: u64 = 2;
-const WRAPPED: u64 = 3;
+pub(super) const DATA: u64 = 1;
+pub(super) const KEY_ID: u64 = 2;
+pub(super) const WRAPPED: u64 = 3;
 const ANNOTATION: u64 = 4;
-const SOURCE_TYPE: u64 = 5;
+pub(super) const SOURCE_TYPE: u64 = 5;
 
 pub(crate) const MAX_KEY_ID_LEN: usize = 1024;
 const MAX_WRAPPED_LEN: usize = 1024;
@@ -37,6 +37,13 @@ pub(crate) struct Source<'a> {
 
 /// Reads and validates a message, giving where its data lies.
 pub(crate) fn parse(message: &[u8]) -> Option<(Range<usize>, Source<'_>)> {
+    let (data, mut source, source_type) = fields(message)?;
+    source.source_type = *[SourceType::Key, SourceType::Seed].get(usize::try_from(source_type).ok()?)?;
+    (!data.is_empty() && source.validate().is_ok()).then_some((data, source))
+}
+
+/// Reads a message without validating it. The source type comes apart, as its number.
+pub(super) fn fields(message: &[u8]) -> Option<(Range<usize>, Source<'_>, i32)> {
     let mut reader = Reader(message);
     let (mut data, mut source, mut source_type) = (0..0, Source::default(), 0);
     while !reader.is_empty() {
@@ -53,12 +60,11 @@ pub(crate) fn parse(message: &[u8]) -> Option<(Range<usize>, Source<'_>)> {
                 }
             }
             // An enum is 32 bits wide, and protobuf drops the rest.
-            (SOURCE_TYPE, Value::Varint(value)) => source_type = value as u32,
+            (SOURCE_TYPE, Value::Varint(value)) => source_type = value as i32,
             _ => {}
         }
     }
-    source.source_type = *[SourceType::Key, SourceType::Seed].get(source_type as usize)?;
-    (!data.is_empty() && source.validate().is_ok()).then_some((data, source))
+    Some((data, source, source_type))
 }
 
 /// Where the data lies if it comes first, as every writer puts it.
@@ -98,6 +104,13 @@ fn parse_annotation(entry: &[u8]) -> Option<(&str, &[u8])> {
     Some((name, value))
 }
 
+pub(super) fn put_annotation(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    let mut entry = Vec::new();
+    protobuf::put_bytes(&mut entry, 1, name.as_bytes());
+    protobuf::put_bytes(&mut entry, 2, value);
+    protobuf::put_bytes(out, ANNOTATION, &entry);
+}
+
 impl Source<'_> {
     /// The fields in their one canonical form: in order, with annotations sorted.
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -105,10 +118,7 @@ impl Source<'_> {
         protobuf::put_bytes(&mut out, KEY_ID, self.key_id.as_bytes());
         protobuf::put_bytes(&mut out, WRAPPED, self.wrapped);
         for (name, value) in &self.annotations {
-            let mut entry = Vec::new();
-            protobuf::put_bytes(&mut entry, 1, name.as_bytes());
-            protobuf::put_bytes(&mut entry, 2, value);
-            protobuf::put_bytes(&mut out, ANNOTATION, &entry);
+            put_annotation(&mut out, name, value);
         }
         if self.source_type == SourceType::Seed {
             protobuf::put_varint(&mut out, SOURCE_TYPE, 1);

@@ -2,5 +2,6 @@
 
 pub(crate) mod envelope;
 pub(crate) mod header;
+pub(crate) mod kms_v2;
 pub(crate) mod object;
 pub(crate) mod protobuf;

@@ -31,8 +31,9 @@ use self::v1::V1;
 use self::v2::V2;
 use crate::error::{Error, Result};
 use crate::format::header::ENCRYPTED;
+pub use crate::format::kms_v2::Envelope;
 use crate::op::Op;
-use crate::value::{Context, Opened, Stored};
+use crate::value::{Context, Opened, Stored, Unsealed};
 
 /// A KMS provider with its cache and its state. Clones share them.
 #[derive(Clone)]
@@ -155,6 +156,14 @@ impl Kms {
             }
             Api::V1(v1) => v1.seal(plain, cx, out),
             Api::V2(v2) => v2.seal(plain, cx, out),
+        }
+    }
+
+    /// `None` unless every one of `values` can be sealed without a call to the service.
+    pub(crate) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
+        match &self.api {
+            Api::V2(v2) if !self.common.options.decrypt_only => v2.seal_together(values),
+            _ => None,
         }
     }
 }

@@ -22,9 +22,11 @@
 //! ```
 
 mod clock;
+mod generate;
 mod kms;
 mod seeded;
 
 pub use self::clock::ManualClock;
+pub use self::generate::{Case, Generator, Sample};
 pub use self::kms::{Calls, FakeKms, Fault};
 pub use self::seeded::Seeded;

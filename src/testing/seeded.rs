@@ -79,7 +79,7 @@ impl Seeded {
             .map(Provider::kms)
     }
 
-    fn random(&self) -> Random {
+    pub(super) fn random(&self) -> Random {
         let Self { seed, counter } = self.clone();
         Random::Seeded(Arc::new(move |buffer| {
             for chunk in buffer.chunks_mut(32) {
@@ -90,7 +90,7 @@ impl Seeded {
     }
 }
 
-fn derive(seed: u64, purpose: u8, label: &[u8]) -> [u8; 32] {
+pub(super) fn derive(seed: u64, purpose: u8, label: &[u8]) -> [u8; 32] {
     Sha256::new()
         .chain_update(seed.to_le_bytes())
         .chain_update([purpose])

@@ -6,6 +6,8 @@
 mod support;
 
 mod chain;
+mod envelope;
+mod generate;
 mod lists;
 mod properties;
 mod traits;
@@ -30,3 +32,5 @@ mod rotation;
 mod saved_files;
 #[cfg(feature = "rotation")]
 mod stored_data;
+#[cfg(all(feature = "config", feature = "tracing"))]
+mod tracing;

@@ -38,6 +38,7 @@ const _: fn() = || {
         );
     }
     assert_shareable!(testing::FakeKms, testing::ManualClock, testing::Seeded);
+    assert_shareable!(testing::Generator<'static>, testing::Case, testing::Sample, kms::Envelope);
     #[cfg(feature = "metrics")]
     assert_shareable!(metrics::Metrics);
     #[cfg(feature = "etcd")]

@@ -11,11 +11,12 @@ use super::cache::Cache;
 use super::common::Common;
 use super::probe::MaxAge;
 use super::service::{DynV2, Wrapped, method};
+use crate::cipher::with_nonces;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::envelope::{self, Source};
 use crate::observe::Direction;
 use crate::op::Op;
-use crate::value::{Context, Opened, Plaintext, Stored};
+use crate::value::{Context, Opened, Plaintext, Stored, Unsealed};
 
 /// For a caller that needs a seed now: a good answer that left none is no use.
 const NEEDED: MaxAge = MaxAge::HEALTH.only_bad();
@@ -149,7 +150,19 @@ impl V2 {
         let current = self.poller.current();
         let seed = &current.as_ref().filter(|current| current.may_write(self.common.now()))?.seed;
         self.common.used(Direction::ToStorage, Some(&seed.key_id));
-        Some(seed.seal(&self.common.prefix, plain, cx, &self.common.options.random, out))
+        let fresh = self.common.options.random.array().map_err(Error::from);
+        Some(fresh.and_then(|fresh| seed.seal(&self.common.prefix, plain, cx, fresh, out)))
+    }
+
+    /// Like [`try_seal`](Self::try_seal), with the nonces of all `values` drawn at once.
+    pub(super) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
+        let current = self.poller.current();
+        let seed = &current.as_ref().filter(|current| current.may_write(self.common.now()))?.seed;
+        values.iter().for_each(|_| self.common.used(Direction::ToStorage, Some(&seed.key_id)));
+        Some(with_nonces(values, &self.common.options.random, |fresh, (plain, cx)| {
+            let mut out = Vec::new();
+            seed.seal(&self.common.prefix, plain, cx, fresh, &mut out).map(|()| out)
+        }))
     }
 
     pub(super) fn purge(&self) {

@@ -10,7 +10,6 @@ use crate::error::Result;
 use crate::format::envelope::{self, Source, SourceType};
 use crate::kms::common::bad_answer;
 use crate::secret::Secret;
-use crate::support::random::Random;
 use crate::support::wiped_box::WipedBox;
 use crate::value::{Context, Plaintext, Stored};
 
@@ -59,17 +58,16 @@ impl Seed {
         }
     }
 
-    /// Appends a whole value, from `prefix` on.
+    /// Appends a whole value, from `prefix` on. `fresh` must be random, and used for nothing else.
     #[inline]
     pub(super) fn seal(
         &self,
         prefix: &str,
         plain: &[u8],
         cx: &Context<'_>,
-        random: &Random,
+        fresh: [u8; INFO_LEN + NONCE_LEN],
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let fresh: [u8; INFO_LEN + NONCE_LEN] = random.array()?;
         let (info, nonce) = fresh.split_last_chunk().ok_or_else(refused)?;
         let data_len = INFO_LEN + plain.len() + aesgcm::OVERHEAD;
         out.reserve(prefix.len() + MAX_START_LEN + data_len + self.trailer.len());
