@@ -6,59 +6,73 @@ mod peer;
 
 use std::env;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
 
+use common::bare::Bare;
+use common::turns::{GO_TURN, fastest, has_flag, round, time};
 use common::{ETCD_KEY, KEY_COUNTS, PROVIDERS, SIZES, chain, config, keys, object, provider, read, write};
 use k8s_enc::config::{Loader, ProviderConfig};
 use peer::Peer;
 use serde_json::json;
 
-const ROUNDS: usize = 7;
-const TURN: Duration = Duration::from_millis(60);
+const ROUNDS: usize = 25;
 
 fn main() {
-    let has = |flag: &str| env::args().any(|arg| arg == flag);
     let program = env::var_os("K8S_ENC_PEER").expect("run this with benches/versus-go.sh");
     let mut go = Peer::start(program.as_ref());
-    if has("--keys") {
+    if has_flag("--keys") {
         return key_counts(&mut go);
     }
-    if has("--tsv") {
-        println!("provider\tdirection\tbytes\trust_ns\tgo_config_ns\tgo_bare_ns");
+    let cells = |name| ["read", "write"].map(|direction| SIZES.map(|size| (name, direction, size)));
+    let cells: Vec<_> = PROVIDERS.into_iter().flat_map(cells).flatten().collect();
+    let times =
+        fastest(ROUNDS, || PROVIDERS.into_iter().flat_map(|name| time_provider(&mut go, name)).collect());
+    if has_flag("--tsv") {
+        println!("provider\tdirection\tbytes\trust_ns\tgo_config_ns\tgo_bare_ns\tlibrary_ns");
     } else {
         println!(
-            "| Provider | Direction | Bytes | Ours, ns | Go config, ns | Go bare, ns | × Go config | Target | × Go bare |"
+            "| Provider | Direction | Bytes | Ours, ns | Library, ns | Ours ÷ library | Go config, ns | Go bare, ns \
+             | × Go config | Target | × Go bare |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
         );
-        println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
     }
-    for name in PROVIDERS {
-        let config = config(provider(name));
-        go.load(config.file(), true).unwrap();
-        let chain = chain(&config, loader());
-        for (direction, size) in
-            ["read", "write"].into_iter().flat_map(|direction| SIZES.map(|size| (direction, size)))
-        {
+    for ((name, direction, size), [ours, library, go_config, go_bare]) in cells.into_iter().zip(times) {
+        if has_flag("--tsv") {
+            println!("{name}\t{direction}\t{size}\t{ours:.1}\t{go_config:.1}\t{go_bare:.1}\t{library:.1}");
+            continue;
+        }
+        let (times, target) = (go_config / ours, target(name, direction, size));
+        let verdict = if times < target { ", short" } else { "" };
+        println!(
+            "| {name} | {direction} | {size} | {ours:.0} | {library:.0} | {:.2} | {go_config:.0} | {go_bare:.0} \
+             | {times:.2} | {target}{verdict} | {:.2} |",
+            ours / library,
+            go_bare / ours
+        );
+    }
+}
+
+/// One round of a provider's reads and then its writes: ours, its library, Go's config and Go bare.
+fn time_provider(go: &mut Peer, name: &str) -> Vec<[f64; 4]> {
+    let config = config(provider(name));
+    go.load(config.file(), true).unwrap();
+    let chain = chain(&config, loader());
+    let mut times = Vec::new();
+    for direction in ["read", "write"] {
+        for size in SIZES {
             let plain = object(size);
-            let stored = write(&chain, &plain);
-            let [ours, go_config, go_bare] = medians(|| {
-                let ours = match direction {
-                    "read" => time_ours(size, || read(&chain, black_box(&stored))),
-                    _ => time_ours(size, || drop(black_box(write(&chain, black_box(&plain))))),
-                };
-                [ours, time_go(&mut go, direction, "", &plain), time_go(&mut go, direction, name, &plain)]
-            });
-            if has("--tsv") {
-                println!("{name}\t{direction}\t{size}\t{ours:.1}\t{go_config:.1}\t{go_bare:.1}");
-                continue;
-            }
-            let (times, target) = (go_config / ours, target(name, direction, size));
-            let verdict = if times < target { ", short" } else { "" };
-            println!(
-                "| {name} | {direction} | {size} | {ours:.0} | {go_config:.0} | {go_bare:.0} | {times:.2} | {target}{verdict} | {:.2} |",
-                go_bare / ours
-            );
+            let (stored, mut bare) = (write(&chain, &plain), Bare::new(name, &plain));
+            let [ours, library] = match direction {
+                "read" => round(|| [time(|| read(&chain, black_box(&stored))), time(|| bare.open())]),
+                _ => round(|| [time(|| write(&chain, black_box(&plain))), time(|| bare.seal())]),
+            };
+            times.push([
+                ours,
+                library,
+                time_go(go, direction, "", &plain),
+                time_go(go, direction, name, &plain),
+            ]);
         }
     }
+    times
 }
 
 /// A whole read of 256 bytes that the last of many aesgcm keys wrote.
@@ -70,9 +84,11 @@ fn key_counts(go: &mut Peer) {
         let stored = write(&chain(&last, Loader::new()), &object(256));
         let chain = chain(&all, loader());
         go.load(all.file(), true).unwrap();
-        let [ours, theirs] = medians(|| {
-            [time_ours(256, || read(&chain, black_box(&stored))), time_go(go, "open", "", &stored)]
-        });
+        let turns = || {
+            let [ours] = round(|| [time(|| read(&chain, black_box(&stored)))]);
+            vec![[ours, time_go(go, "open", "", &stored)]]
+        };
+        let [ours, theirs] = fastest(ROUNDS, turns)[0];
         println!("| {count} | {ours:.0} | {theirs:.0} |");
     }
 }
@@ -91,7 +107,7 @@ fn loader() -> Loader {
         let handle = exporter.install_recorder().unwrap();
         std::thread::spawn(move || {
             loop {
-                std::thread::sleep(Duration::from_secs(1));
+                std::thread::sleep(std::time::Duration::from_millis(200));
                 handle.run_upkeep();
             }
         });
@@ -99,28 +115,11 @@ fn loader() -> Loader {
     Loader::new().observer(std::sync::Arc::new(k8s_enc::metrics::Metrics::new("bench")))
 }
 
-fn time_ours(size: usize, call: impl Fn()) -> f64 {
-    let (batch, mut calls, start) = (1 + 100_000 / (size + 1000), 0, Instant::now());
-    while start.elapsed() < TURN {
-        (0..batch).for_each(|_| call());
-        calls += batch;
-    }
-    start.elapsed().as_nanos() as f64 / calls as f64
-}
-
 fn time_go(go: &mut Peer, direction: &str, bare: &str, data: &[u8]) -> f64 {
     let request = json!({
-        "op": "time", "resource": "secrets", "key": ETCD_KEY, "direction": direction, "bare": bare, "millis": TURN.as_millis(),
+        "op": "time", "resource": "secrets", "key": ETCD_KEY, "direction": direction, "bare": bare, "millis": GO_TURN.as_millis(),
     });
     go.ask(request, data).unwrap()["nanos"].as_f64().unwrap()
-}
-
-fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let mut rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
-    std::array::from_fn(|side| {
-        rounds.sort_by(|a, b| a[side].total_cmp(&b[side]));
-        rounds[ROUNDS / 2][side]
-    })
 }
 
 fn target(provider: &str, direction: &str, size: usize) -> f64 {

@@ -2,7 +2,10 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
-use k8s_enc::config::{Config, KmsConfig, Loader, ProviderConfig, Rule};
+pub(crate) mod bare;
+pub(crate) mod turns;
+
+use k8s_enc::config::{Config, KmsConfig, Loader, ProviderConfig, Registry, Rule};
 use k8s_enc::kms::{Service, Status, V2Service, Version, Wrapped};
 use k8s_enc::{Chain, Context, Key, Result, Secret};
 
@@ -28,11 +31,15 @@ pub(crate) fn config(provider: ProviderConfig) -> Config {
     Config::new([Rule::new(["secrets"], [provider, ProviderConfig::Identity])]).unwrap()
 }
 
-/// A chain whose KMS, if it has one, is warm.
-pub(crate) fn chain(config: &Config, loader: Loader) -> Chain {
+/// A registry whose KMS, if it has one, is warm.
+pub(crate) fn registry(config: &Config, loader: Loader) -> Registry {
     let registry = loader.connector(|_| Ok(Service::v2(LocalKms))).build(config.clone()).unwrap();
     registry.refresh().wait().unwrap();
-    registry.chain("secrets")
+    registry
+}
+
+pub(crate) fn chain(config: &Config, loader: Loader) -> Chain {
+    registry(config, loader).chain("secrets")
 }
 
 pub(crate) fn object(len: usize) -> Vec<u8> {

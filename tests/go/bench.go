@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apiserver/pkg/storage/value"
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/secretbox"
 	kms "k8s.io/kms/pkg/service"
@@ -45,6 +46,81 @@ func measure(transformer value.Transformer, r request) (nanos float64, err error
 		calls += batch
 	}
 	return float64(time.Since(start).Nanoseconds()) / float64(calls), nil
+}
+
+// item is one value of a list, as etcd returns it.
+type item struct{ key, stored []byte }
+
+// sealList writes one value for each of r.Sizes, under r.Key and a number.
+func sealList(transformer value.Transformer, r request) ([]item, error) {
+	items := make([]item, len(r.Sizes))
+	for i, size := range r.Sizes {
+		key := fmt.Appendf(nil, "%s%05d", r.Key, i)
+		stored, err := transformer.TransformToStorage(context.Background(), make([]byte, size), value.DefaultContext(key))
+		if err != nil {
+			return nil, err
+		}
+		items[i] = item{key, stored}
+	}
+	return items, nil
+}
+
+// openList reads the values one after another and keeps them all, as the API server's list does.
+func openList(transformer value.Transformer, items []item) error {
+	opened := make([][]byte, len(items))
+	for i, item := range items {
+		data, _, err := transformer.TransformFromStorage(context.Background(), item.stored, value.DefaultContext(item.key))
+		if err != nil {
+			return err
+		}
+		opened[i] = data
+	}
+	runtime.KeepAlive(opened)
+	return nil
+}
+
+// measureList repeats a list for r.Millis. The garbage collector shares its one thread.
+func measureList(transformer value.Transformer, r request) (nanos float64, err error) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	items, err := sealList(transformer, r)
+	if err != nil {
+		return 0, err
+	}
+	runtime.GC()
+	defer runtime.GC()
+	lists, start := 0, time.Now()
+	for lists == 0 || time.Since(start) < time.Duration(r.Millis)*time.Millisecond {
+		if err := openList(transformer, items); err != nil {
+			return 0, err
+		}
+		lists++
+	}
+	return float64(time.Since(start).Nanoseconds()) / float64(lists), nil
+}
+
+// measureCold reads one list through a KMS v1 service whose Decrypt takes r.Millis.
+func measureCold(r request) (nanos float64, err error) {
+	service := slowKMS(time.Duration(r.Millis) * time.Millisecond)
+	cold := func() value.Transformer {
+		return envelope.NewEnvelopeTransformer(service, 1000, aestransformer.NewGCMTransformer)
+	}
+	items, err := sealList(cold(), r)
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err = openList(cold(), items)
+	return float64(time.Since(start).Nanoseconds()), err
+}
+
+// slowKMS "wraps" a key as itself, and takes this long to give it back.
+type slowKMS time.Duration
+
+func (slowKMS) Encrypt(key []byte) ([]byte, error) { return key, nil }
+
+func (delay slowKMS) Decrypt(wrapped []byte) ([]byte, error) {
+	time.Sleep(time.Duration(delay))
+	return wrapped, nil
 }
 
 // bare gives a provider's own transformer, with no prefix, chain or config around it.

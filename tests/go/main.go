@@ -2,10 +2,12 @@
 //
 //	peer [CONFIG]
 //
-// It has two more requests, for the differential test and the benchmarks:
+// It has more requests, for the differential test and the benchmarks:
 //
 //	{"op":"load","data":CONFIG,"offline":true}  replaces the config; offline calls no plugin
 //	{"op":"time","direction":"read",...}        gives the nanoseconds of one call
+//	{"op":"time-list","sizes":[256,...],...}    gives the nanoseconds of reading a list, on one thread
+//	{"op":"time-cold","sizes":[256,...],...}    the same under KMS v1, with an empty cache and a slow KMS
 package main
 
 import (
@@ -32,6 +34,7 @@ type request struct {
 	Offline           bool
 	Direction, Bare   string
 	Millis            int
+	Sizes             []int
 }
 
 type reply map[string]any
@@ -90,6 +93,12 @@ func (p *peer) answer(r request) (answer reply, err error) {
 		return reply{}, p.loadBytes(r.Data, r.Offline)
 	case "time":
 		nanos, err := measure(transformer, r)
+		return reply{"nanos": nanos}, err
+	case "time-list":
+		nanos, err := measureList(transformer, r)
+		return reply{"nanos": nanos}, err
+	case "time-cold":
+		nanos, err := measureCold(r)
 		return reply{"nanos": nanos}, err
 	}
 	return nil, errors.New("unknown op")

@@ -1,0 +1,144 @@
+//! Whole lists.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use k8s_enc::bytes::Bytes;
+use k8s_enc::config::Loader;
+use k8s_enc::kms::{Kms, Service, V1Service};
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::{Chain, Context, Provider, Result, Secret};
+use serde_json::json;
+
+use crate::common::turns::{fastest, has_flag, round, time, time_once};
+use crate::common::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
+use crate::peer::Peer;
+use crate::{Target, row};
+
+const KEY_PREFIX: &str = "/registry/secrets/default/secret-";
+const KMS_DELAY: Duration = Duration::from_millis(5);
+
+fn etcd_keys(count: usize) -> Vec<String> {
+    (0..count).map(|i| format!("{KEY_PREFIX}{i:05}")).collect()
+}
+
+/// From 200 B to 8 KiB with a median of 1 KiB, spread evenly by their logarithm on each side of it.
+fn secret_sizes(count: usize) -> Vec<usize> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let size = |i| 1024.0 * (if i % 2 == 0 { 200.0 / 1024.0 } else { 8_f64 }).powf(rng.f64());
+    let mut sizes: Vec<_> = (0..count).map(size).map(|size| size as usize).collect();
+    rng.shuffle(&mut sizes);
+    sizes
+}
+
+fn unwrapped<T>(results: Vec<Result<T>>) -> Vec<Result<T>> {
+    assert!(results.iter().all(Result::is_ok));
+    results
+}
+
+/// Both sides keep every result until the last is there.
+pub(crate) fn writes() {
+    let same = PROVIDERS.map(|name| (name, "1 KiB", vec![1024; 100]));
+    let cases: Vec<_> = same.into_iter().chain([("aescbc", "200 B to 8 KiB", secret_sizes(100))]).collect();
+    let time_case = |(name, _, sizes): &(&str, &str, Vec<usize>)| {
+        let chain = chain(&config(provider(name)), Loader::new());
+        let plain: Vec<_> = sizes.iter().map(|&size| object(size)).collect();
+        let values = || plain.iter().map(|plain| (plain, Context::new(ETCD_KEY)));
+        let list = || unwrapped(chain.transform_list_to_storage(values()).wait());
+        round(|| [time(list), time(|| Vec::from_iter(plain.iter().map(|plain| write(&chain, plain))))])
+    };
+    for ((name, size, _), [list, singly]) in
+        cases.iter().zip(fastest(40, || cases.iter().map(time_case).collect()))
+    {
+        let target = if (*name, *size) == ("aescbc", "1 KiB") { Target::AtLeast(3.0) } else { Target::None };
+        let measure = format!("100 {name} writes of {size}, as a list");
+        row(&measure, list, ("One by one", singly), (singly / list, "times as fast"), target);
+    }
+}
+
+/// Our time includes wiping and freeing the results, and Go's its garbage collection.
+pub(crate) fn reads(go: &mut Peer) {
+    let (keys, sizes) = (etcd_keys(10_000), secret_sizes(10_000));
+    let plain: Vec<_> = sizes.iter().map(|&size| object(size)).collect();
+    let contexts = || keys.iter().map(Context::new);
+    let mut time_provider = |name| {
+        let config = config(provider(name));
+        let by_key = registry(&config, Loader::new()).by_key(KubernetesLayout::new());
+        let sealed = by_key.transform_list_to_storage(plain.iter().zip(contexts())).wait();
+        let stored: Vec<_> = sealed.into_iter().map(Result::unwrap).collect();
+        let [owned] = round(|| {
+            let owned = stored.clone().into_iter().zip(contexts());
+            [time_once(|| unwrapped(by_key.transform_list_from_storage(owned).wait()))]
+        });
+        let shared: Vec<_> = stored.into_iter().map(Bytes::from).collect();
+        let [shared] = round(|| {
+            let shared = shared.clone().into_iter().zip(contexts());
+            [time_once(|| unwrapped(by_key.transform_list_from_storage(shared).wait()))]
+        });
+        go.load(config.file(), true).unwrap();
+        let request = json!({"op": "time-list", "resource": "secrets", "key": KEY_PREFIX, "sizes": sizes, "millis": 200});
+        [owned, shared, go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap()]
+    };
+    let times = fastest(12, || PROVIDERS.map(&mut time_provider).into());
+    for ((name, least), [owned, shared, theirs]) in PROVIDERS.into_iter().zip([9.0, 4.0, 3.0, 8.0]).zip(times)
+    {
+        for (buffers, ours) in [("owned", owned), ("shared", shared)] {
+            let measure = format!("10,000 {name} Secrets read by key, from {buffers} buffers");
+            row(&measure, ours, ("Go", theirs), (theirs / ours, "times as fast"), Target::AtLeast(least));
+        }
+    }
+}
+
+/// "Wraps" a key as itself, and takes [`KMS_DELAY`] to give it back.
+struct SlowKms;
+
+impl V1Service for SlowKms {
+    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+        Ok(key.expose().into())
+    }
+
+    async fn decrypt(&self, wrapped: &[u8]) -> Result<Secret> {
+        tokio::time::sleep(KMS_DELAY).await;
+        Ok(wrapped.into())
+    }
+}
+
+pub(crate) fn cold_kms(go: &mut Peer) {
+    let count = if has_flag("--quick") { 100 } else { 1000 };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let cold = || Chain::new([Provider::kms(Kms::new("kms", Service::v1(SlowKms)).unwrap())]).unwrap();
+    let (sizes, writer) = (secret_sizes(count), cold());
+    let stored: Vec<_> = sizes.iter().map(|&size| write(&writer, &object(size))).collect();
+    let [ours, theirs] = fastest(3, || {
+        let list =
+            cold().transform_list_from_storage(stored.iter().map(|stored| (stored, Context::new(ETCD_KEY))));
+        let request =
+            json!({"op": "time-cold", "key": KEY_PREFIX, "sizes": sizes, "millis": KMS_DELAY.as_millis()});
+        vec![[
+            time_once(|| unwrapped(runtime.block_on(list))),
+            go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap(),
+        ]]
+    })[0];
+    let measure = format!("{count} KMS v1 reads with an empty cache, at 5 ms a call");
+    row(&measure, ours, ("Go", theirs), (theirs / ours, "times as fast"), Target::AtLeast(15.0));
+}
+
+/// How long other tasks wait while 200,000 values are read. Making the list counts as a turn.
+pub(crate) fn turns() {
+    let chain = chain(&config(provider("aesgcm")), Loader::new());
+    let stored = write(&chain, &object(1024));
+    let values = || std::iter::repeat_n((&stored, Context::new(ETCD_KEY)), 200_000);
+    let [longest, whole] = fastest(5, || {
+        let (mut list, mut results) = (None, None);
+        let mut longest = time_once(|| list = Some(chain.transform_list_from_storage(values())));
+        while results.is_none() {
+            longest = longest.max(time_once(|| results = list.as_mut().unwrap().now_or_never()));
+        }
+        drop(results.map(unwrapped));
+        let mut opened = Vec::new();
+        let read = |(stored, cx)| chain.transform_from_storage(stored, &cx).now();
+        vec![[longest, time_once(|| opened.extend(values().map(read)))]]
+    })[0];
+    let measure = "The longest turn in a list of 200,000 reads";
+    row(measure, longest, ("A loop", whole), (whole / longest, "times as short"), Target::None);
+}
