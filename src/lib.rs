@@ -115,4 +115,5 @@ pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, St
     doc = include_str!("../docs/kms.md"),
     doc = include_str!("../docs/rotation.md")
 )]
+#[cfg_attr(feature = "testing", doc = include_str!("../docs/fuzzing.md"))]
 struct Manual;

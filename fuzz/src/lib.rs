@@ -85,3 +85,8 @@ pub fn read(chain: &Chain, stored: &[u8]) -> Result<Opened, ErrorKind> {
 pub fn assert_printable(text: &str) {
     assert!(!text.contains(char::is_control), "{text:?}");
 }
+
+/// The data and whether it is stale, or the kind of failure.
+pub fn outcome(result: &k8s_enc::Result<Opened>) -> Result<(&[u8], bool), ErrorKind> {
+    result.as_ref().map(|opened| (&*opened.data, opened.stale)).map_err(k8s_enc::Error::kind)
+}

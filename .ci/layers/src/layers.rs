@@ -16,7 +16,7 @@ const CRATE: Layers = &[
     &["rotation"],
     &["backup"],
     &["net"],
-    &["metrics", "testing"],
+    &["metrics", "testing", "tracing"],
 ];
 const CONFIG: Layers = &[&["file"], &["live"]];
 const ROTATION: Layers = &[&["store"], &["scan"], &["plan"]];

@@ -3,6 +3,7 @@
 //! `K8S_ENC_CASES` sets the number of cases in each test, and `K8S_ENC_SEED` the seed.
 
 mod configs;
+mod generated;
 mod values;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
