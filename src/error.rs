@@ -24,6 +24,9 @@ struct Inner {
     kind: ErrorKind,
     message: String,
     grpc_code: Option<&'static str>,
+    /// Why a rotation is incomplete, in the words of its JSON.
+    #[cfg(feature = "rotation")]
+    verdict: Option<&'static str>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -56,7 +59,14 @@ impl Error {
     /// Keep keys and plaintext out of `message`.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Arc::new(Inner { kind, message, grpc_code: None, source: None }))
+        Self(Arc::new(Inner {
+            kind,
+            message,
+            grpc_code: None,
+            #[cfg(feature = "rotation")]
+            verdict: None,
+            source: None,
+        }))
     }
 
     /// Attaches the cause that [`std::error::Error::source`] returns.
@@ -103,6 +113,17 @@ impl Error {
     pub(crate) fn with_grpc_code(mut self, code: &'static str) -> Self {
         Arc::make_mut(&mut self.0).grpc_code = Some(code);
         self
+    }
+
+    #[cfg(feature = "rotation")]
+    pub(crate) fn with_verdict(mut self, verdict: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).verdict = Some(verdict);
+        self
+    }
+
+    #[cfg(feature = "rotation")]
+    pub(crate) fn verdict(&self) -> Option<&'static str> {
+        self.0.verdict
     }
 
     /// The gRPC status behind this error, spelt as Go spells it.

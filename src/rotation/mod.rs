@@ -3,7 +3,7 @@
 //! A [`Scan`] goes through a [`Store`] to take a [census](Scan::census), to
 //! [rewrite](Scan::rewrite) stale values, or to [verify](Scan::verify) a config. Only a finished
 //! verification yields a [`Proof`]. A [`Plan`] puts these in the safe order, and drops the old key
-//! only for a proof.
+//! only for a proof. A [`FileOperator`] runs one on a cluster whose config is a file.
 //!
 //! ```
 //! use k8s_enc::config::{Config, ProviderConfig, Registry, Rule};
@@ -43,10 +43,13 @@ mod scan;
 
 mod plan;
 
-pub use self::plan::{Hazard, HazardKind, Operator, Plan, Stage, compare};
+mod operator;
+
+pub use self::operator::{FileOperator, Servers};
+pub use self::plan::{Hazard, HazardKind, Operator, Plan, Stage, compare, hazards_to_json};
 pub use self::scan::{
-    Cancel, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport, Scan,
-    Scope, Summary, VerifyReport,
+    Cancel, Cause, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport,
+    Scan, Scope, Summary, VerifyReport, error_to_json,
 };
 pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

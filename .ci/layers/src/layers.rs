@@ -19,7 +19,7 @@ const CRATE: Layers = &[
     &["metrics", "testing", "tracing"],
 ];
 const CONFIG: Layers = &[&["file"], &["live"]];
-const ROTATION: Layers = &[&["store"], &["scan"], &["plan"]];
+const ROTATION: Layers = &[&["store"], &["scan"], &["plan"], &["operator"]];
 const NET: Layers = &[&["transport"], &["grpc"], &["etcd"]];
 
 /// The layers within `parent`, if it is divided into any.

@@ -4,9 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use super::transition::{Transition, transitions};
 use crate::config::Config;
 use crate::error::Result;
+use crate::rotation::scan::json::with_verdict;
+use crate::rotation::scan::summary::incomplete;
+use crate::rotation::scan::verdict;
 use crate::support::escape::Escaped;
 
 /// A way in which a change of config can leave values unreadable. `Display` explains it.
@@ -58,6 +63,18 @@ impl fmt::Display for Hazard {
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if their distinct chains have over 2¹⁸ keys in all.
 pub fn compare(before: &Config, after: &Config) -> Result<Vec<Hazard>> {
     Ok(transitions(before, after)?.iter().flat_map(hazards).collect())
+}
+
+/// The result of [`compare`], with a [verdict](crate::rotation::error_to_json).
+pub fn hazards_to_json(hazards: &[Hazard]) -> String {
+    let list = hazards.iter().map(|hazard| {
+        json!({"kind": format!("{:?}", hazard.kind), "resources": hazard.resources(), "message": hazard.message})
+    });
+    let result = match hazards.first() {
+        Some(first) => Err(incomplete(first).with_verdict(verdict::UNSAFE)),
+        None => Ok(()),
+    };
+    with_verdict(json!({"hazards": list.collect::<Value>()}), &result)
 }
 
 fn hazards(Transition { resources, before, after }: &Transition<'_>) -> Vec<Hazard> {

@@ -4,6 +4,7 @@ use super::stage::Stage;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::rotation::scan::summary::incomplete;
+use crate::rotation::scan::verdict;
 
 #[derive(Clone, Debug)]
 pub(super) struct Files {
@@ -18,10 +19,10 @@ pub(super) struct Files {
 
 /// The hashes that the servers report, as `sha256:` and lower-case hex. `None` is a server that does
 /// not answer.
-pub(super) struct Hashes(Vec<Option<String>>);
+pub(in crate::rotation) struct Hashes(Vec<Option<String>>);
 
 impl Hashes {
-    pub(super) fn parse(hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+    pub(in crate::rotation) fn parse(hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let parse = |hash: &str| match hash.strip_prefix("sha256:").unwrap_or(hash) {
             "" => Ok(None),
             hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
@@ -94,6 +95,7 @@ fn expect(hashes: &Hashes, expected: &[Option<&str>]) -> Result<()> {
         Some(hash) => Err(incomplete(format_args!(
             "the plan is outdated: a server has loaded {hash}, which this stage does not expect; make a new \
              plan from the file that the servers have"
-        ))),
+        ))
+        .with_verdict(verdict::OUTDATED)),
     }
 }

@@ -1,5 +1,7 @@
 //! The order of a rotation, enforced.
 
+use serde_json::json;
+
 use super::binding::Binding;
 use super::compare::{HazardKind, compare};
 use super::files::{Files, Hashes};
@@ -8,6 +10,7 @@ use super::stage::Stage;
 use super::state::State;
 use crate::config::{Config, ProviderConfig, Rule};
 use crate::error::{Error, Result};
+use crate::rotation::scan::json::with_verdict;
 use crate::rotation::scan::summary::incomplete;
 use crate::rotation::scan::{Checkpoint, Proof, RewriteReport};
 use crate::rotation::store::StoreId;
@@ -40,6 +43,9 @@ impl Plan {
     /// `current` must be the file that the servers have, byte for byte, since the plan knows it by its
     /// hash. For servers that have no file yet, `current` is any config with only identity.
     ///
+    /// A plan from a file to itself rolls nothing out. It only rewrites what is stale, as after a new key
+    /// inside a KMS, and if nothing is, it does nothing.
+    ///
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `target` puts a new secret or endpoint
@@ -51,12 +57,12 @@ impl Plan {
         {
             return Err(Error::invalid_input(format_args!("{hazard}; give it a new name")));
         }
-        let files = Files {
-            current: Some(current.hash().into()),
-            added: merge(current, target, Writer::Current)?,
-            promoted: merge(current, target, Writer::Target)?,
-            target: target.clone(),
+        let (added, promoted) = if current.hash() == target.hash() {
+            (target.clone(), target.clone())
+        } else {
+            (merge(current, target, Writer::Current)?, merge(current, target, Writer::Target)?)
         };
+        let files = Files { current: Some(current.hash().into()), added, promoted, target: target.clone() };
         let binding = Binding::default();
         Ok(Self { state: State { stage: Stage::Add, files, binding, checkpoint: None, rewritten_at: 0 } })
     }
@@ -96,6 +102,14 @@ impl Plan {
     /// JSON with a format version, which every later release reads. **It holds the keys.**
     pub fn to_bytes(&self) -> Plaintext {
         self.state.encode()
+    }
+
+    /// The stage and the hashes of the plan's files, with a [verdict](crate::rotation::error_to_json) of `ok`.
+    /// It holds no key, and cannot be read back.
+    pub fn to_json(&self) -> String {
+        let Files { current, added, promoted, target } = &self.state.files;
+        let hashes = json!({"current": current, "added": added.hash(), "promoted": promoted.hash(), "target": target.hash()});
+        with_verdict(json!({"stage": self.stage().name(), "hashes": hashes}), &Ok(()))
     }
 
     /// What the plan is waiting for.
@@ -145,7 +159,7 @@ impl Plan {
         hashes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<()> {
         self.expect(&ROLL_OUTS)?;
-        self.state.files.check_safe_to_replace(self.stage(), &Hashes::parse(hashes)?)?;
+        self.check_safe_to_replace(&Hashes::parse(hashes)?)?;
         self.check_proof(proof, self.config(), false)
     }
 
@@ -222,6 +236,23 @@ impl Plan {
         self.state.binding = Binding::default();
     }
 
+    /// A plan from `config` to itself, with nothing left to do.
+    pub(in crate::rotation) fn finished(config: &Config) -> Result<Self> {
+        let mut plan = Self::new(config, config)?;
+        plan.state.stage = Stage::Done;
+        Ok(plan)
+    }
+
+    pub(in crate::rotation) fn changes_the_file(&self) -> bool {
+        let Files { current, added, target, .. } = &self.state.files;
+        current.as_deref() != Some(target.hash()) || added.hash() != target.hash()
+    }
+
+    /// Fails unless this stage's file can take the place of each of these.
+    pub(in crate::rotation) fn check_safe_to_replace(&self, hashes: &Hashes) -> Result<()> {
+        self.state.files.check_safe_to_replace(self.stage(), hashes)
+    }
+
     /// Fails unless every server has the file of this stage.
     pub(super) fn check_hashes(&self, hashes: &Hashes) -> Result<()> {
         self.state.files.check_not_outdated(self.stage(), hashes)?;
@@ -234,12 +265,7 @@ impl Plan {
             return Err(incomplete("the proof is older than the rewrite"));
         }
         self.check_proof(proof, self.target(), is_same_handle)?;
-        if proof.stale() > 0 {
-            let stale = proof.stale();
-            return Err(incomplete(format_args!(
-                "{stale} values are still stale, so something writes with an old key"
-            )));
-        }
+        proof.check_nothing_stale().map_err(|error| error.context("something writes with an old key"))?;
         self.state.binding.adopt(&proof.store);
         self.state.stage = if self.stage() == Stage::Verify { Stage::Snapshot } else { Stage::Remove };
         Ok(())

@@ -9,7 +9,7 @@ mod transition;
 mod compare;
 mod merge;
 
-mod files;
+pub(super) mod files;
 
 mod state;
 
@@ -19,7 +19,7 @@ mod operator;
 
 mod run;
 
-pub use self::compare::{Hazard, HazardKind, compare};
+pub use self::compare::{Hazard, HazardKind, compare, hazards_to_json};
 pub use self::machine::Plan;
 pub use self::operator::Operator;
 pub use self::stage::Stage;

@@ -1,10 +1,14 @@
 //! What a plan needs done to the cluster.
 
+use std::time::Duration;
+
 use super::machine::Plan;
 use crate::config::Config;
 use crate::error::Result;
 
 /// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
+///
+/// [`FileOperator`](crate::rotation::FileOperator) is a ready one.
 ///
 /// An error stops the run. After a crash, the last call may come again.
 pub trait Operator: Send {
@@ -22,6 +26,16 @@ pub trait Operator: Send {
 
     /// Takes a backup of the store.
     fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Is told, about once a second, that the servers still report `hashes` and not that of `config`.
+    ///
+    /// # Errors
+    ///
+    /// Return one to give up. The default waits for ever.
+    fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {
+        _ = (config, hashes, waited);
+        Ok(())
+    }
 }
 
 macro_rules! forward {
@@ -41,6 +55,10 @@ macro_rules! forward {
 
             fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send {
                 (**self).snapshot()
+            }
+
+            fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {
+                (**self).waiting(config, hashes, waited)
             }
         }
     )*};

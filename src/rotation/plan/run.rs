@@ -21,8 +21,8 @@ impl Plan {
     /// while no server reports a file that the stage does not expect. So a saved plan that the cluster
     /// has left behind changes nothing, and fails with a message that says it is outdated.
     ///
-    /// It asks for the servers' hashes every second, for as long as they differ or until `scan` is
-    /// cancelled. `loader` builds the chains. Of `options`, the plan sets the checkpoint itself.
+    /// It asks for the servers' hashes every second, until they agree, `scan` is cancelled, or
+    /// [`Operator::waiting`] gives up. `loader` builds the chains. Of `options`, the plan sets the checkpoint itself.
     ///
     /// # Errors
     ///
@@ -69,6 +69,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
         self.scan.settings.cancel.check()?;
         self.plan.state.binding.check("scan", &self.scan.settings.store.identify().await?)?;
         match self.plan.stage() {
+            Stage::Add if !self.plan.changes_the_file() && !options.force => self.finish_unless_stale().await,
             Stage::Rewrite => self.rewrite(options.clone()).await,
             Stage::Verify | Stage::Retire => self.prove().await,
             Stage::Snapshot => {
@@ -80,11 +81,20 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
         }
     }
 
+    /// For a plan that changes no file.
+    async fn finish_unless_stale(&mut self) -> Result<()> {
+        self.wait_for_servers().await?;
+        let proof = self.verify(self.plan.target().clone()).await??;
+        self.plan.check_proof(&proof, self.plan.target(), false)?;
+        self.plan.state.stage = if proof.stale() == 0 { Stage::Done } else { Stage::Rewrite };
+        Ok(())
+    }
+
     async fn roll_out(&mut self) -> Result<()> {
         let opens = if self.has_retired { Ok(()) } else { self.check_file_opens_store().await? };
         // The servers are asked last, since that takes a moment and a scan can take minutes.
         let hashes = Hashes::parse(self.operator.loaded_hashes().await?)?;
-        let fits = self.plan.state.files.check_safe_to_replace(self.plan.stage(), &hashes);
+        let fits = self.plan.check_safe_to_replace(&hashes);
         match (fits, opens) {
             (Ok(()), Ok(())) => {}
             (Err(outdated), Ok(())) => return Err(outdated),
@@ -96,7 +106,9 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
                 return Err(error.context("the plan is outdated, or the store has changed under it"));
             }
         }
-        self.operator.roll_out(self.plan.config()).await?;
+        if self.plan.changes_the_file() {
+            self.operator.roll_out(self.plan.config()).await?;
+        }
         let hashes = self.wait_for_servers().await?;
         self.plan.rolled_out(hashes)
     }
@@ -123,6 +135,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
 
     /// Also asked before each scan: a server may have come back with an older file.
     async fn wait_for_servers(&mut self) -> Result<Vec<String>> {
+        let start = Instant::now();
         loop {
             let reported = self.operator.loaded_hashes().await?;
             let hashes = Hashes::parse(&reported)?;
@@ -130,6 +143,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
             let Err(waiting) = hashes.check_all_have(self.plan.config()) else {
                 return Ok(reported);
             };
+            self.operator.waiting(self.plan.config(), &reported, start.elapsed())?;
             self.scan
                 .settings
                 .cancel

@@ -50,6 +50,20 @@ impl Stage {
         }
     }
 
+    /// What a run does at this stage, for the user.
+    pub(in crate::rotation) fn doing(self) -> &'static str {
+        match self {
+            Self::Add => "giving the servers a config that can also read with the new key",
+            Self::Promote => "giving the servers a config that writes with the new key",
+            Self::Rewrite => "rewriting every stale value",
+            Self::Verify => "checking that every value opens without the old keys",
+            Self::Snapshot => "taking a snapshot",
+            Self::Retire => "checking every value once more",
+            Self::Remove => "giving the servers the config without the old keys",
+            Self::Done => "nothing",
+        }
+    }
+
     pub(super) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|stage| stage.name() == name)
     }

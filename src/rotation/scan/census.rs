@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
+use super::json::with_verdict;
 use super::settings::Settings;
+use super::summary::incomplete;
+use crate::config::{Config, ProviderConfig};
 use crate::error::Result;
 use crate::format::header::Header;
+use crate::resource::Resource;
 use crate::resource::layout::Location;
 use crate::rotation::store::Store;
+use crate::support::escape::quoted;
 
 /// The result of [`Scan::census`](super::Scan::census).
 #[derive(Clone, Debug)]
@@ -14,6 +21,58 @@ use crate::rotation::store::Store;
 pub struct Census {
     /// Sorted by group.
     pub rows: Vec<CensusRow>,
+}
+
+impl Census {
+    /// Fails if the scan saw no key, as it does at a wrong endpoint.
+    ///
+    /// # Errors
+    ///
+    /// [`Incomplete`](crate::ErrorKind::Incomplete).
+    pub fn check(&self) -> Result<()> {
+        if self.rows.is_empty() {
+            Err(incomplete("the scan saw no keys; check the endpoint"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The write keys of `config` that no stored value of their resources uses yet, each in words.
+    ///
+    /// That is what a config looks like that the API servers have not loaded, and a rewrite under such a
+    /// config would leave them unable to read.
+    pub fn unused_write_keys(&self, config: &Config) -> Vec<String> {
+        let mut is_used = BTreeMap::<usize, bool>::new();
+        for row in self.rows.iter().filter(|row| !row.resource.starts_with('(')) {
+            if let Some(&rule) = config.positions(Resource::parse(&row.resource)).first() {
+                *is_used.entry(rule).or_default() |= row.is_written_by(&config.rules()[rule].providers[0]);
+            }
+        }
+        let unused = is_used.into_iter().filter(|(_, is_used)| !is_used);
+        let describe = |writer: &ProviderConfig| match write_name(writer) {
+            Some(name) => format!("{} {}", writer.kind(), quoted(name)),
+            None => writer.kind().into(),
+        };
+        unused.map(|(rule, _)| describe(&config.rules()[rule].providers[0])).collect()
+    }
+
+    /// The rows, with a [verdict](super::error_to_json).
+    pub fn to_json(&self) -> String {
+        let rows = self.rows.iter().map(|row| {
+            json!({
+                "resource": row.resource, "provider": row.provider, "version": row.version, "name": row.name,
+                "kms_key_id": row.kms_key_id, "values": row.values, "bytes": row.bytes,
+            })
+        });
+        with_verdict(json!({"rows": rows.collect::<Value>()}), &self.check())
+    }
+}
+
+fn write_name(writer: &ProviderConfig) -> Option<&str> {
+    match writer {
+        ProviderConfig::Kms(kms) => Some(&kms.name),
+        _ => Some(writer.local()?.1.first()?.name()),
+    }
 }
 
 /// The values of one resource under one key, by what their [`Header`]s say.
@@ -57,6 +116,17 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>) -> Result<Census> 
 }
 
 impl CensusRow {
+    fn is_written_by(&self, writer: &ProviderConfig) -> bool {
+        let is_named = match (write_name(writer), &self.name) {
+            // A header may end a name at any of its colons.
+            (Some(name), Some(start)) => {
+                name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+            }
+            (name, _) => name.is_none(),
+        };
+        is_named && self.provider == writer.kind()
+    }
+
     fn empty(location: Location<'_>, value: &[u8]) -> Self {
         let header = Header::parse(value).ok();
         Self {

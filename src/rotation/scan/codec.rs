@@ -13,7 +13,7 @@ use crate::value::Plaintext;
 pub(in crate::rotation) const FORMAT: u32 = 1;
 
 /// A plan holds three files of up to 4 MiB, in base64.
-const MAX_STATE_LEN: usize = 32 << 20;
+pub(in crate::rotation) const MAX_STATE_LEN: usize = 32 << 20;
 
 pub(in crate::rotation) fn encode(state: &impl Serialize) -> Plaintext {
     let mut buffer = Buffer::default();

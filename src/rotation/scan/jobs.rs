@@ -5,11 +5,11 @@ use std::num::NonZeroU32;
 
 use super::cancel::Cancel;
 use super::census::{self, Census};
+use super::problem::Problem;
 use super::report::{RewriteOptions, RewriteReport};
 use super::rewrite::Rewrite;
 use super::scope::Scope;
 use super::settings::{Progress, Settings};
-use super::summary::Problem;
 use super::verify::{self, VerifyReport};
 use crate::config::Registry;
 use crate::error::Result;

@@ -4,7 +4,10 @@
 
 pub(super) mod codec;
 mod order;
+mod problem;
 mod scope;
+pub(super) mod verdict;
+
 pub(super) mod summary;
 
 pub(super) mod cancel;
@@ -15,6 +18,8 @@ mod pager;
 mod patience;
 mod pressure;
 
+mod advice;
+pub(super) mod json;
 mod key_ids;
 mod open;
 mod settings;
@@ -40,8 +45,10 @@ pub use self::cancel::Cancel;
 pub use self::census::{Census, CensusRow};
 pub use self::checkpoint::Checkpoint;
 pub use self::jobs::Scan;
+pub use self::json::error_to_json;
+pub use self::problem::{Cause, Problem};
 pub use self::report::{RewriteOptions, RewriteReport};
 pub use self::scope::Scope;
 pub use self::settings::Progress;
-pub use self::summary::{Problem, Summary};
+pub use self::summary::Summary;
 pub use self::verify::{Proof, VerifyReport};

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::checkpoint::Checkpoint;
+use super::json;
 use super::sample::Sample;
 use super::summary::Summary;
 use crate::error::Result;
@@ -13,7 +14,7 @@ use crate::rotation::store::StoreId;
 #[must_use]
 pub struct RewriteOptions {
     pub(in crate::rotation) dry_run: bool,
-    pub(super) force: bool,
+    pub(in crate::rotation) force: bool,
     pub(super) rate: Option<NonZeroU32>,
     pub(super) resume: Option<Checkpoint>,
 }
@@ -83,5 +84,10 @@ impl RewriteReport {
     /// seen, a KMS key ID changed, the store is nearly full, or a dry run found work to do.
     pub fn check(&self) -> Result<()> {
         self.verdict.clone()
+    }
+
+    /// The summary, with a [verdict](super::error_to_json).
+    pub fn to_json(&self) -> String {
+        json::with_verdict(json::summary(&self.summary), &self.verdict)
     }
 }

@@ -1,5 +1,6 @@
 //! Rewriting every stale value, a page at a time.
 
+use super::advice::Advisor;
 use super::checkpoint::{Checkpoint, Job, Position};
 use super::codec::FORMAT;
 use super::force::Force;
@@ -14,6 +15,7 @@ use super::sample::Sampler;
 use super::scope::Scope;
 use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
+use super::verdict;
 use super::visitor::Visitor;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
@@ -36,6 +38,7 @@ pub(in crate::rotation) struct Rewrite<'s, S> {
     checkpoint: Option<Checkpoint>,
     summary: Summary,
     sampler: Sampler,
+    advisor: Advisor,
     /// The store has at least this revision.
     revision: i64,
     stopped: Option<Error>,
@@ -93,6 +96,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             resumed_after: None,
             summary: Summary::default(),
             sampler: Sampler::default(),
+            advisor: Advisor::default(),
             revision: 0,
             stopped: None,
         })
@@ -156,6 +160,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
 
     async fn rewrite_page(&mut self, records: Vec<Record>) -> Result<()> {
         self.replacer.judge.prepare(&records).await?;
+        self.advisor.note_page(&*self.settings.layout, &records);
         self.revision = self.pager.latest_revision();
         if let Some(force) = &mut self.force {
             force.note_page(&records, self.pager.first_revision());
@@ -164,11 +169,15 @@ impl<'s, S: Store> Rewrite<'s, S> {
         let (replacer, forced_up_to) = (&*replacer, force.as_ref().map(Force::up_to));
         let was_passed =
             |record: &Record| resumed_after.as_ref().is_some_and(|after| record.key[..] <= after[..]);
-        let visit = |record: Record| {
+        let is_forced = |record: &Record| {
             // To write an unencrypted value a second time would change nothing.
-            let could_change = is_encrypted(&record.value) || !was_passed(&record);
-            let is_forced = could_change && forced_up_to.is_some_and(|up_to| record.mod_revision <= up_to);
-            replacer.replace(record, is_forced)
+            let could_change = is_encrypted(&record.value) || !was_passed(record);
+            could_change && forced_up_to.is_some_and(|up_to| record.mod_revision <= up_to)
+        };
+        let prepared = replacer.prepare(&records, is_forced).await;
+        let visit = |record: Record| {
+            let (is_forced, prepared) = (is_forced(&record), prepared.get(&record.key).cloned());
+            replacer.replace(record, is_forced, prepared)
         };
         let count = |record: &Record, outcome: Outcome| {
             settings.report_problem(record, &outcome);
@@ -206,12 +215,16 @@ impl<'s, S: Store> Rewrite<'s, S> {
     }
 
     /// Call it once [`step`](Self::step) has given false.
-    pub(in crate::rotation) fn finish(self) -> RewriteReport {
+    pub(in crate::rotation) fn finish(mut self) -> RewriteReport {
+        if self.stopped.is_none() && self.settings.scope.is_whole() {
+            self.advisor.advise(self.replacer.judge.registry.config(), &mut self.summary);
+        }
         let verdict = match (self.stopped, self.summary.check(), self.summary.stale) {
             (Some(error), _, _) | (None, Err(error), _) => Err(error),
             (None, Ok(()), 0) => Ok(()),
             (None, Ok(()), stale) => {
-                Err(incomplete(format_args!("this was a dry run, and {stale} values are left to rewrite")))
+                Err(incomplete(format_args!("this was a dry run, and {stale} values are left to rewrite"))
+                    .with_verdict(verdict::STALE))
             }
         };
         RewriteReport {

@@ -4,7 +4,10 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::problem::{Cause, Problem};
+use super::verdict;
 use crate::error::{Error, ErrorKind, Result};
+use crate::support::escape::quoted;
 
 /// So that memory stays flat. The counts are always whole.
 const MAX_LISTED: usize = 1000;
@@ -35,27 +38,19 @@ pub struct Summary {
     pub failed: u64,
     /// The first 1,000 of those. [`Scan::on_problem`](super::Scan::on_problem) is told of all.
     pub problems: Vec<Problem>,
+    /// All of those by cause, in the order in which the causes were met.
+    pub causes: Vec<Cause>,
+    /// What is no failure but is probably a mistake, such as a resource in the config that matches nothing
+    /// in the store. Show these to the user.
+    pub warnings: Vec<String>,
+    /// The root under which the store has objects that the layout does not know, if it has no others.
+    pub(super) other_root: Option<String>,
     /// How many of the values that opened belong to a resource.
     pub(super) objects: u64,
 }
 
-/// A value that was left as it is, and why. `Display` names the key, escaped.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Problem {
-    /// The etcd key.
-    pub key: Bytes,
-    /// The cause.
-    pub error: Error,
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
-
 /// What became of one key.
+#[derive(Clone)]
 pub(super) enum Outcome {
     OutOfScope,
     Current,
@@ -89,7 +84,9 @@ impl Summary {
             }
             Outcome::Failed(error) => {
                 self.failed += 1;
-                list(&mut self.problems, Problem { key: key.clone(), error });
+                let problem = Problem { key: key.clone(), error };
+                Cause::count(&mut self.causes, &problem);
+                list(&mut self.problems, problem);
             }
         }
     }
@@ -110,14 +107,26 @@ impl Summary {
     /// Fails if there was a problem, or if nothing was seen: a wrong root or a shim that does not
     /// serve the range looks just like an empty store.
     pub(super) fn check(&self) -> Result<()> {
-        match self.problems.first() {
-            Some(first) if self.failed == 1 => Err(incomplete(format_args!("1 value failed: {first}"))),
-            Some(first) => Err(incomplete(format_args!("{} values failed; the first: {first}", self.failed))),
-            None if self.objects == 0 => {
-                Err(incomplete("the scan saw no object; check the endpoint, the layout's root and the scope"))
-            }
-            None => Ok(()),
+        let wrong_root = self.other_root.as_ref().map(|root| {
+            format!("the etcd prefix is wrong: the store has its objects under {}", quoted(root))
+        });
+        if let Some(first) = self.problems.first() {
+            let error = match self.failed {
+                1 => incomplete(format_args!("1 value failed: {first}")),
+                failed => incomplete(format_args!("{failed} values failed; the first: {first}")),
+            };
+            let kinds: Vec<_> = self.causes.iter().map(|cause| cause.kind).collect();
+            return Err(match wrong_root {
+                Some(wrong_root) => error.context(wrong_root),
+                None => error.with_verdict(verdict::of_problems(&kinds)),
+            });
         }
+        if self.objects == 0 {
+            let advice =
+                wrong_root.as_deref().unwrap_or("check the endpoint, the layout's root and the scope");
+            return Err(incomplete(format_args!("the scan saw no object; {advice}")));
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Proving that a config opens everything in a store.
 
+use super::advice::Advisor;
 use super::judge::{Judge, Verdict};
 use super::key_ids::KeyIds;
 use super::sample::{Sample, Sampler};
@@ -7,6 +8,7 @@ use super::scope::Scope;
 use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
 use super::visitor::Visitor;
+use super::{json, verdict};
 use crate::config::Registry;
 use crate::error::Result;
 use crate::kms::Version;
@@ -34,6 +36,27 @@ impl VerifyReport {
     /// if a KMS v2 provider is decrypt-only, so that its key ID is not known.
     pub fn proof(&self) -> Result<Proof> {
         self.proof.clone()
+    }
+
+    /// The proof, but only if no value is stale either. Ask for this one before a key goes, since a
+    /// KMS opens a stale value with a key that the config does not show.
+    ///
+    /// # Errors
+    ///
+    /// As for [`proof`](Self::proof), or [`Incomplete`](crate::ErrorKind::Incomplete) if a value is stale.
+    pub fn proof_with_nothing_stale(&self) -> Result<Proof> {
+        let proof = self.proof()?;
+        proof.check_nothing_stale().map(|()| proof)
+    }
+
+    /// The summary and the proof, with a [verdict](super::error_to_json).
+    pub fn to_json(&self) -> String {
+        let mut fields = json::summary(&self.summary);
+        if let Ok(Proof { config_hash, revision, prefixes, .. }) = &self.proof {
+            fields["proof"] =
+                serde_json::json!({"config_hash": config_hash, "revision": revision, "prefixes": prefixes});
+        }
+        json::with_verdict(fields, &self.proof_with_nothing_stale().map(drop))
     }
 }
 
@@ -78,6 +101,15 @@ impl Proof {
     pub fn stale(&self) -> u64 {
         self.stale
     }
+
+    pub(in crate::rotation) fn check_nothing_stale(&self) -> Result<()> {
+        let why = match self.stale {
+            0 => return Ok(()),
+            1 => "1 value is still stale, so it needs an old key".into(),
+            stale => format!("{stale} values are still stale, so they need an old key"),
+        };
+        Err(incomplete(why).with_verdict(verdict::STALE))
+    }
 }
 
 pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registry) -> Result<VerifyReport> {
@@ -89,9 +121,11 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
     let store = settings.store.identify().await?;
 
     let (mut pager, mut visitor) = (settings.pager(prefixes.clone()), Visitor::new(settings, registry));
-    let (mut summary, mut sampler) = (Summary::default(), Sampler::default());
+    let (mut summary, mut sampler, mut advisor) =
+        (Summary::default(), Sampler::default(), Advisor::default());
     while let Some(records) = pager.next_page().await? {
         judge.prepare(&records).await?;
+        advisor.note_page(&*settings.layout, &records);
         let count = |record: &Record, outcome| {
             settings.report_problem(record, &outcome);
             sampler.note(record, &outcome);
@@ -102,6 +136,9 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
         settings.report_progress(&pager, None);
     }
     key_ids.confirm(registry, cancel).await?;
+    if settings.scope.is_whole() {
+        advisor.advise(registry.config(), &mut summary);
+    }
 
     let proof = summary.check().and_then(|()| check_key_ids_are_known(registry)).map(|()| Proof {
         config_hash: registry.config().hash().into(),

@@ -3,10 +3,13 @@
 mod binding;
 mod layout;
 mod model;
+#[cfg(unix)]
+mod operator;
 mod outdated;
 mod ownership;
 mod plan;
 mod pressure;
+mod reports;
 mod rewrite;
 mod verify;
 

@@ -1,0 +1,161 @@
+//! The ready operator, with a file in place of each API server.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use k8s_enc::rotation::{FileOperator, Servers};
+
+use super::*;
+use crate::support::assert_says;
+
+struct Rig {
+    dir: tempfile::TempDir,
+    store: MemoryStore,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let rig = Self { dir: tempfile::tempdir().unwrap(), store: filled(&old(), 5) };
+        for name in ["live", "loaded"] {
+            fs::write(rig.path(name), old().config().file()).unwrap();
+        }
+        rig
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    fn command(&self, command: &str) -> String {
+        format!("cd '{}' && {command}", self.dir.path().display())
+    }
+
+    /// Its server never reloads.
+    fn stuck_operator(&self, snapshot: &str) -> Result<FileOperator> {
+        let servers = Servers::new([self.command("sha256sum loaded")])?;
+        let operator =
+            FileOperator::new(self.path("live"), self.path("state"), servers, self.command(snapshot))?;
+        Ok(operator.timeout(Duration::ZERO))
+    }
+
+    fn operator(&self, snapshot: &str) -> FileOperator {
+        // A command that another test is starting holds every open file for a moment, our last lock too.
+        let mut attempts = (0..1000).map(|_| {
+            self.stuck_operator(snapshot).inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
+        });
+        attempts.find_map(Result::ok).unwrap().roll_out_command(self.command("cp live loaded"))
+    }
+
+    fn run(&self, plan: &mut Plan, operator: &mut FileOperator) -> Result<()> {
+        block_on(plan.run(&Scan::new(&self.store), &Loader::new(), RewriteOptions::new(), operator))
+    }
+
+    fn intact_under(&self, path: &Path) -> usize {
+        intact(&self.store, &Registry::load(path).unwrap())
+    }
+}
+
+fn mode(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn a_rotation_keeps_its_keys_private_and_the_configs_permissions_and_link() {
+    let (rig, said) = (Rig::new(), Arc::new(Mutex::new(Vec::new())));
+    fs::rename(rig.path("live"), rig.path("real")).unwrap();
+    symlink("real", rig.path("live")).unwrap();
+    fs::set_permissions(rig.path("real"), fs::Permissions::from_mode(0o640)).unwrap();
+    fs::write(rig.path("state.draft"), "left by a crash").unwrap();
+    let lines = said.clone();
+    let mut operator = rig
+        .operator("echo >>snapshots")
+        .on_status(move |status| lines.lock().unwrap().push(status.to_owned()));
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    rig.run(&mut plan, &mut operator).unwrap();
+
+    let archive = operator.archive_path(&plan).unwrap();
+    assert_eq!(
+        [&rig.path("state"), &archive, &rig.path("real")].map(|path| mode(path)),
+        [0o600, 0o600, 0o640]
+    );
+    assert!(rig.path("live").is_symlink() && fs::read(rig.path("snapshots")).unwrap() == b"\n");
+    assert_eq!((rig.intact_under(&rig.path("live")), intact(&rig.store, &old())), (5, 0));
+    assert_eq!(intact(&filled(&old(), 1), &Registry::load(archive).unwrap()), 1);
+    let stages: Vec<_> =
+        said.lock().unwrap().iter().map(|line| line.split(':').next().unwrap().to_owned()).collect();
+    assert_eq!(stages, ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"]);
+}
+
+#[test]
+fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
+    let rig = Rig::new();
+    let mut operator = rig.operator("exit 3");
+    assert_says(rig.stuck_operator("true").unwrap_err(), "another rotation is running");
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    assert_says(
+        rig.run(&mut plan, &mut operator).unwrap_err(),
+        "the snapshot command ended with exit status: 3",
+    );
+    drop(operator);
+
+    let mut operator = rig.operator("true");
+    assert_says(operator.plan_new_key("key3").unwrap_err(), "holds another rotation, at its snapshot stage");
+    assert_says(operator.plan_target(new().config()).unwrap_err(), "holds another rotation");
+    let mut resumed = operator.plan_new_key("key2").unwrap();
+    assert_eq!((resumed.stage(), resumed.target().hash()), (Stage::Snapshot, plan.target().hash()));
+    rig.run(&mut resumed, &mut operator).unwrap();
+
+    // A finished plan is the answer only to the same question, about the same file.
+    assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Done);
+    assert_eq!(operator.plan_new_key("key3").unwrap().stage(), Stage::Add);
+    fs::write(rig.path("live"), old().config().file()).unwrap();
+    assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Add);
+}
+
+#[test]
+fn a_target_that_says_what_the_live_file_says_leaves_nothing_to_do() {
+    let rig = Rig::new();
+    let operator = rig.operator("false");
+    let plan = operator.plan_target(&Config::parse(old().config().to_json()).unwrap()).unwrap();
+    assert_eq!((plan.stage(), operator.archive_path(&plan)), (Stage::Done, None));
+}
+
+#[test]
+fn it_says_which_server_it_gave_up_on_and_why() {
+    let rig = Rig::new();
+    let commands =
+        ["sha256sum live", "sha256sum loaded", "echo refused >&2; exit 7 # secret-token", "echo up 1"];
+    let servers = Servers::new(commands.map(|command| rig.command(command))).unwrap();
+    let mut operator = FileOperator::new(rig.path("live"), rig.path("state"), servers.clone(), "true")
+        .unwrap()
+        .timeout(Duration::ZERO);
+    let error = rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
+    assert_says(&error, "gave up after 0 s");
+    assert_says(&error, &format!(": server 2 has {}; server 3 gives no hash", old().config().hash()));
+    assert_says(&error, "exit status: 7: refused); server 4 gives no hash (its metrics have no");
+    assert!(!format!("{error} {operator:?} {servers:?}").contains("secret-token"));
+
+    assert_says(block_on(servers.check_loaded(old().config())).unwrap_err(), "server 1 has");
+    block_on(Servers::new([rig.command(commands[1])]).unwrap().check_loaded(old().config())).unwrap();
+    assert_says(Servers::new([""; 0]).unwrap_err(), "needs a command");
+}
+
+#[test]
+fn a_file_that_someone_has_just_changed_is_not_replaced() {
+    let rig = Rig::new();
+    let mut operator = rig.operator("true");
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    fs::write(rig.path("live"), both().config().file()).unwrap();
+    assert_says(rig.run(&mut plan, &mut operator).unwrap_err(), "the plan is outdated");
+    assert_eq!(fs::read(rig.path("live")).unwrap(), both().config().file());
+}
+
+#[test]
+fn a_damaged_state_is_left_as_it_is() {
+    let rig = Rig::new();
+    fs::write(rig.path("state"), "{\"format\": 1, \"sta").unwrap();
+    assert_says(rig.stuck_operator("true").unwrap_err(), "state\": the rotation state is cut short");
+}

@@ -1,0 +1,184 @@
+//! What a job tells its user: causes, warnings and JSON.
+
+use k8s_enc::config::ProviderConfig::Identity;
+use k8s_enc::config::Rule;
+use k8s_enc::rotation::{KubernetesLayout, Scope, VerifyReport, compare, error_to_json, hazards_to_json};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::support::assert_says;
+use crate::support::configs::config;
+
+fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
+    block_on(Scan::new(store).verify(registry)).unwrap()
+}
+
+fn parse(json: String) -> Value {
+    assert!(json.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{json}");
+    serde_json::from_str(&json).unwrap()
+}
+
+#[test]
+fn problems_are_grouped_by_cause_with_a_count_and_a_few_keys() {
+    let store = filled(&old(), 3370);
+    put(&store, &registry("*.*", [gcm("new", 9)]), "/registry/secrets/z/\x1b");
+    let report = verify(&store, &new());
+    let [missing, damaged] = &report.summary().causes[..] else { panic!("{:?}", report.summary().causes) };
+    assert_says(missing, "3370 values: cannot read the value: it was written with aescbc v1 \"old\"");
+    assert_says(missing, "\n  \"/registry/secrets/ns0/s00004\"\n  and 3367 more");
+    assert_says(damaged, "1 value: cannot read the value with aesgcm key \"new\"");
+    assert!(damaged.to_string().ends_with("\n  \"/registry/secrets/z/\\u{1b}\""), "{damaged}");
+}
+
+#[test]
+fn endless_causes_are_not_all_kept() {
+    let store = MemoryStore::new();
+    (0..150).for_each(|i| put(&store, &registry("*.*", [gcm(&i.to_string(), 1)]), &etcd_key(i)));
+    let causes = verify(&store, &new()).summary().causes.clone();
+    assert_eq!((causes.len(), &*causes[100].message, causes[100].values), (101, "other causes", 50));
+}
+
+#[test]
+fn a_name_that_matches_nothing_in_the_store_is_pointed_out_with_the_one_that_was_meant() {
+    let store = MemoryStore::new();
+    for key in ["secrets/a/b", "deployments/a/b", "cert-manager.io/certificates/a/b"] {
+        store.put(format!("/registry/{key}"), "{}");
+    }
+    let warnings = |name: &str| {
+        let registry = Registry::new(
+            Config::new([Rule::new(["secrets"], [Identity]), Rule::new([name], [Identity])]).unwrap(),
+        );
+        verify(&store, &registry.unwrap()).summary().warnings.join("\n")
+    };
+    let nothing = "the config's resources[1].resources[0] matches nothing in the store";
+    for (name, meant) in [
+        ("deployments", "deployments.apps"),
+        ("deployment.apps", "deployments.apps"),
+        ("deployments.v1.apps", "deployments.apps"),
+        ("secerts", "secrets"),
+        ("certificates", "certificates.cert-manager.io"),
+        ("certificate.cert-manager", "certificates.cert-manager.io"),
+        ("*.certmanager.io", "certificates.cert-manager.io"),
+    ] {
+        assert_eq!(warnings(name), format!("{nothing}; did you mean \"{meant}\"?"));
+    }
+    assert_eq!([warnings("0123456789abcdef"), warnings("*.example.com")], [nothing; 2]);
+    assert_eq!(
+        warnings("pods"),
+        "the config's resources[1].resources[0], pods, matches nothing in the store"
+    );
+    assert_eq!(["*.*", "*.apps", "deployments.apps"].map(warnings), [""; 3]);
+
+    let (unused, narrowed) =
+        (registry("pods", [Identity]), Scan::new(&store).scope(Scope::whole().resources(["secrets"])));
+    assert_eq!(rewrite(&Scan::new(&store), &unused).unwrap().summary().warnings.len(), 1);
+    assert_eq!(rewrite(&narrowed, &unused).unwrap().summary().warnings.len(), 0);
+    assert_eq!(block_on(narrowed.verify(&unused)).unwrap().summary().warnings.len(), 0);
+}
+
+#[test]
+fn a_wrong_etcd_prefix_is_named() {
+    for (key, root) in [
+        ("/kubernetes.io/secrets/a/b", "/kubernetes.io"),
+        ("/a/b/services/specs/c/d", "/a/b"),
+        ("/minions/a", "/"),
+    ] {
+        for reader in [new(), old()] {
+            let store = MemoryStore::new();
+            put(&store, &old(), key);
+            let words = format!("the etcd prefix is wrong: the store has its objects under \"{root}\"");
+            assert_says(prove(&Scan::new(&store), &reader).unwrap_err(), &words);
+            assert_says(rewrite(&Scan::new(&store), &reader).unwrap().check().unwrap_err(), &words);
+            prove(&Scan::new(&store).layout(KubernetesLayout::new().root(root)), &old()).unwrap();
+        }
+    }
+}
+
+#[test]
+fn json_tells_stale_unreadable_and_unreachable_apart() {
+    let store = filled(&old(), 2);
+    store.put("/elsewhere/\u{9b}é", "");
+    let [ok, stale, unreadable] =
+        [old(), both(), new()].map(|registry| parse(verify(&store, &registry).to_json()));
+    assert_eq!((&ok["verdict"], &ok["message"], &ok["current"]), (&json!("ok"), &Value::Null, &json!(2)));
+    assert_eq!(ok["proof"], json!({"config_hash": old().config().hash(), "revision": 3, "prefixes": ["/"]}));
+    assert_eq!(ok["unmapped_keys"], json!(["/elsewhere/\u{9b}é"]));
+    assert_eq!((&stale["verdict"], &stale["stale"]), (&json!("stale"), &json!(2)));
+    assert_eq!((&unreadable["verdict"], &unreadable["proof"]), (&json!("unreadable"), &Value::Null));
+    assert_eq!(
+        (&unreadable["causes"][0]["kind"], &unreadable["causes"][0]["values"]),
+        (&json!("UnknownKey"), &json!(2))
+    );
+
+    let verdict = |json: String| parse(json)["verdict"].as_str().unwrap().to_owned();
+    let down = hooked(&store, |_| Err(Error::new(ErrorKind::Unavailable, "down")));
+    assert_eq!(verdict(error_to_json(&prove(&Scan::new(&down), &old()).unwrap_err())), "unreachable");
+    assert_eq!(verdict(error_to_json(&prove(&Scan::new(&store), &new()).unwrap_err())), "unreadable");
+    assert_eq!(verdict(error_to_json(&Config::load("/no/such/file").unwrap_err())), "invalid");
+    assert_eq!(verdict(verify(&MemoryStore::new(), &old()).to_json()), "incomplete");
+
+    let dry_run = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().dry_run(true))).unwrap();
+    let full = hooked(&store, |call| match call {
+        Call::BeforeSwap(_) => Err(Error::new(ErrorKind::InvalidInput, "too large")),
+        _ => Ok(()),
+    });
+    assert_eq!(
+        [dry_run.to_json(), rewrite(&Scan::new(&full), &both()).unwrap().to_json()].map(verdict),
+        ["stale"; 2]
+    );
+    assert_eq!(parse(rewrite(&Scan::new(&store), &both()).unwrap().to_json())["rewritten"], 2);
+
+    let census = parse(block_on(Scan::new(&store).census()).unwrap().to_json());
+    assert_eq!(
+        (&census["verdict"], &census["rows"][1]["name"], &census["rows"][1]["values"]),
+        (&json!("ok"), &json!("new"), &json!(2))
+    );
+    let hazards = |after: Registry| parse(hazards_to_json(&compare(old().config(), after.config()).unwrap()));
+    assert_eq!(hazards(old()), json!({"verdict": "ok", "hazards": []}));
+    assert_eq!(
+        (&hazards(new())["verdict"], &hazards(new())["hazards"][0]["kind"]),
+        (&json!("unsafe"), &json!("RemovedKey"))
+    );
+}
+
+#[test]
+fn a_proof_with_nothing_stale_is_what_lets_a_kms_key_go() {
+    let (fake, config) = (
+        k8s_enc::testing::FakeKms::new(),
+        config("*.*", [crate::support::configs::kms(k8s_enc::kms::Version::V2, "k")]),
+    );
+    let registry = crate::support::configs::loader(&fake).build(config).unwrap();
+    let store = filled(&registry, 3);
+    fake.set_key_id("kek-2");
+    let report = verify(&store, &registry);
+    assert!(report.proof().is_ok());
+    assert_says(report.proof_with_nothing_stale().unwrap_err(), "3 values are still stale");
+    rewrite(&Scan::new(&store), &registry).unwrap().check().unwrap();
+    verify(&store, &registry).proof_with_nothing_stale().unwrap();
+}
+
+#[test]
+fn a_census_shows_a_write_key_that_no_server_has_used() {
+    let store = filled(&old(), 2);
+    store.put("/registry/pods/a/b", "{}");
+    let unused = |config: &Config| block_on(Scan::new(&store).census()).unwrap().unused_write_keys(config);
+    assert_eq!(unused(both().config()), ["aesgcm \"new\""]);
+    assert_eq!(unused(&config("secrets", [cbc("older", 1)])), ["aescbc \"older\""]);
+    assert_eq!(unused(&config("secrets", [Identity, cbc("old", 1)])), ["identity"]);
+    for used in [old().config(), &config("pods", [Identity]), &config("events", [gcm("new", 2)])] {
+        assert_eq!(unused(used), [""; 0]);
+    }
+    let colons = registry("*.*", [gcm("a:b", 2)]);
+    put(&store, &colons, &etcd_key(9));
+    assert_eq!(unused(colons.config()), [""; 0]);
+}
+
+#[test]
+fn a_plan_from_a_file_to_itself_touches_only_what_is_stale() {
+    for (writer, snapshots) in [(new(), false), (old(), true)] {
+        let (store, mut server) = (filled(&writer, 3), Server::new(both().config()));
+        server.run(&mut Plan::new(both().config(), both().config()).unwrap(), &store).unwrap();
+        assert_eq!((server.rolled_out, server.saved.contains_key(&Stage::Snapshot)), (0, snapshots));
+        assert_eq!(intact(&store, &new()), 3);
+    }
+}
