@@ -42,6 +42,7 @@
 //! | `config` | yes | The modules `config` and `resource` |
 //! | `rotation` | yes | The module `rotation`, and `config` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
+//! | `kms-server` | no | `grpc::Server`, a KMS plugin for your own service (Unix only), and `grpc` |
 //! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
 //! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
 //! | `metrics` | no | The module `metrics`, with upstream's names |

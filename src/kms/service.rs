@@ -167,10 +167,10 @@ impl fmt::Display for Version {
 
 /// A [`V1Service`] or a [`V2Service`]. Clones share it.
 #[derive(Clone)]
-pub struct Service(pub(super) Erased);
+pub struct Service(pub(crate) Erased);
 
 #[derive(Clone)]
-pub(super) enum Erased {
+pub(crate) enum Erased {
     V1(Arc<dyn DynV1>),
     V2(Arc<dyn DynV2>),
 }
@@ -202,7 +202,7 @@ impl fmt::Debug for Service {
 }
 
 /// [`V1Service`] in a form that can stand behind `dyn`.
-pub(super) trait DynV1: Send + Sync {
+pub(crate) trait DynV1: Send + Sync {
     fn encrypt<'a>(&'a self, key: &'a Secret) -> BoxFuture<'a, Result<Vec<u8>>>;
     fn decrypt<'a>(&'a self, ciphertext: &'a [u8]) -> BoxFuture<'a, Result<Secret>>;
 }
@@ -218,7 +218,7 @@ impl<S: V1Service> DynV1 for S {
 }
 
 /// [`V2Service`] in a form that can stand behind `dyn`.
-pub(super) trait DynV2: Send + Sync {
+pub(crate) trait DynV2: Send + Sync {
     fn status(&self) -> BoxFuture<'_, Result<Status>>;
     fn encrypt<'a>(&'a self, seed: &'a Secret, uid: &'a str) -> BoxFuture<'a, Result<Wrapped>>;
     fn decrypt<'a>(&'a self, wrapped: &'a Wrapped, uid: &'a str) -> BoxFuture<'a, Result<Secret>>;

@@ -20,6 +20,8 @@ mod config;
 mod corpus;
 mod kms;
 mod kms_faults;
+#[cfg(all(feature = "kms-server", unix))]
+mod kms_server;
 #[cfg(all(feature = "config", feature = "metrics"))]
 mod metrics;
 #[cfg(feature = "config")]

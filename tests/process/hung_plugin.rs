@@ -22,10 +22,14 @@ pub(crate) fn client(socket: &Path, version: Version, timeout: Duration) -> Chai
     chain([Kms::new("k", k8s_enc::grpc::connect(&entry).unwrap()).map(Provider::kms)])
 }
 
+/// Polls `op` once.
+pub(crate) fn started<T>(mut op: Op<T>) -> Op<T> {
+    _ = Pin::new(&mut op).poll(&mut task::Context::from_waker(Waker::noop()));
+    op
+}
+
 pub(crate) fn started_write(chain: &Chain) -> Op<Vec<u8>> {
-    let mut write = chain.transform_to_storage(OBJECT, &cx());
-    _ = Pin::new(&mut write).poll(&mut task::Context::from_waker(Waker::noop()));
-    write
+    started(chain.transform_to_storage(OBJECT, &cx()))
 }
 
 fn open_sockets() -> usize {

@@ -10,5 +10,7 @@ mod support;
 mod child;
 mod nonces;
 
+#[cfg(feature = "kms-server")]
+mod fork;
 #[cfg(feature = "grpc")]
 mod hung_plugin;

@@ -18,4 +18,5 @@ mod cluster;
 mod differential;
 mod etcd;
 mod plugin;
+mod plugin_server;
 mod stores;

@@ -2,7 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use prost::Message;
+
+use crate::secret::Secret;
+use crate::value::{Plaintext, Stored};
+
+pub(super) const V1_VERSION_METHOD: &str = "/v1beta1.KeyManagementService/Version";
+pub(super) const V1_VERSION: &str = "v1beta1";
 
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
@@ -15,7 +22,7 @@ pub(super) struct V1Request {
     #[prost(string, tag = 1)]
     pub(super) version: String,
     #[prost(bytes = "bytes", tag = 2)]
-    pub(super) data: bytes::Bytes,
+    pub(super) data: Bytes,
 }
 
 /// The reply to v1's Encrypt and Decrypt, and to v2's Decrypt.
@@ -23,7 +30,7 @@ pub(super) struct V1Request {
 #[prost(skip_debug)]
 pub(super) struct Data {
     #[prost(bytes = "bytes", tag = 1)]
-    pub(super) data: bytes::Bytes,
+    pub(super) data: Bytes,
 }
 
 #[derive(Clone, Message)]
@@ -42,7 +49,7 @@ pub(super) struct StatusReply {
 #[prost(skip_debug)]
 pub(super) struct V2Request {
     #[prost(bytes = "bytes", tag = 1)]
-    pub(super) data: bytes::Bytes,
+    pub(super) data: Bytes,
     #[prost(string, tag = 2)]
     pub(super) uid: String,
     #[prost(string, tag = 3)]
@@ -60,4 +67,13 @@ pub(super) struct EncryptReply {
     pub(super) key_id: String,
     #[prost(btree_map = "string, bytes", tag = 3)]
     pub(super) annotations: BTreeMap<String, Vec<u8>>,
+}
+
+pub(super) fn wiped(secret: &Secret) -> Bytes {
+    Plaintext::from(secret.expose()).into_bytes()
+}
+
+/// Also wipes the decoded message, if nothing else holds it.
+pub(super) fn into_secret(data: Bytes) -> Secret {
+    Plaintext::from(Stored::from(data))[..].into()
 }

@@ -1,4 +1,5 @@
-//! The client for KMS plugins: both APIs, over path and abstract unix sockets.
+//! The client for KMS plugins: both APIs, over path and abstract unix sockets. The feature
+//! `kms-server` adds `Server`, which makes a plugin of your own service.
 //!
 //! ```no_run
 //! use k8s_enc::config::{KmsConfig, Loader};
@@ -17,6 +18,8 @@
 //! with [`Op::wait`](crate::Op::wait). A forked child starts a thread and connections of its own.
 
 mod messages;
+#[cfg(all(feature = "kms-server", unix))]
+mod server;
 
 use std::io;
 use std::sync::Arc;
@@ -28,7 +31,12 @@ use prost::Message;
 use tokio::time::{Instant, sleep};
 use tonic::transport::Uri;
 
-use self::messages::{Data, Empty, EncryptReply, StatusReply, V1Request, V2Request};
+use self::messages::{
+    Data, Empty, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret,
+    wiped,
+};
+#[cfg(all(feature = "kms-server", unix))]
+pub use self::server::Server;
 use super::transport::{self, Connection, Dial, Limits, MAX_TIMEOUT, Stream};
 use crate::config::KmsConfig;
 use crate::config::file::endpoint::Endpoint;
@@ -37,10 +45,7 @@ use crate::kms::service::method;
 use crate::kms::{Service, Status, V1Service, V2Service, Version, Wrapped};
 use crate::secret::Secret;
 use crate::support::escape::quoted;
-use crate::value::Plaintext;
 
-const V1_VERSION_METHOD: &str = "/v1beta1.KeyManagementService/Version";
-const V1_VERSION: &str = "v1beta1";
 const REDIAL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_REPLY_LEN: usize = 4 << 20;
 
@@ -148,13 +153,4 @@ impl V2Service for Plugin {
         let request = V2Request { data: ciphertext.into(), uid: uid.into(), key_id, annotations };
         self.call(method::V2_DECRYPT, request).await.map(|Data { data }| into_secret(data))
     }
-}
-
-fn wiped(secret: &Secret) -> Bytes {
-    Plaintext::from(secret.expose()).into_bytes()
-}
-
-/// Also wipes the decoded reply, if nothing else holds it.
-fn into_secret(data: Bytes) -> Secret {
-    Plaintext::from(crate::value::Stored::from(data))[..].into()
 }

@@ -1,0 +1,85 @@
+//! A KMS v2 plugin that wraps seeds under a key from a file.
+//!
+//!     head -c 32 /dev/urandom | base64 >kek
+//!     kms_plugin --socket /run/kms.sock --key-file kek
+//!
+//! It shows the shape of a plugin. A real one asks a vault or a hardware module, so that the key is
+//! never on the API server's machine. This one has a single key: if that is lost, so is every value.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use clap::Parser;
+use k8s_enc::grpc::Server;
+use k8s_enc::kms::{Service, Status, V2Service, Wrapped};
+use k8s_enc::{Chain, Context, Key, Provider, Secret};
+use sha2::{Digest, Sha256};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+#[command(name = "kms_plugin", about = "A KMS v2 plugin that wraps seeds under a key from a file")]
+struct Flags {
+    /// Where to listen: a path, or @NAME for an abstract socket
+    #[arg(long, value_name = "PATH")]
+    socket: PathBuf,
+    /// Holds 32 random bytes, in base64
+    #[arg(long, value_name = "FILE")]
+    key_file: PathBuf,
+}
+
+struct LocalKey {
+    id: String,
+    chain: Chain,
+}
+
+impl LocalKey {
+    fn load(path: &Path) -> Result<Self, Box<dyn Error>> {
+        let text = Secret::from(std::fs::read(path)?);
+        // The decoder's own error would quote a byte of the key.
+        let key = BASE64.decode(text.expose().trim_ascii()).ok().map(Secret::from);
+        let key = key.filter(|key| key.expose().len() == 32).ok_or("it does not hold 32 bytes in base64")?;
+        // A key ID is public, and has to change when the key does.
+        let id = hex::encode(&Sha256::new_with_prefix("key ID").chain_update(key.expose()).finalize()[..8]);
+        Ok(Self { chain: Chain::new([Provider::aesgcm([Key::new(&id, key)])?])?, id })
+    }
+}
+
+impl V2Service for LocalKey {
+    async fn status(&self) -> k8s_enc::Result<Status> {
+        Ok(Status::healthy(&self.id))
+    }
+
+    async fn encrypt(&self, seed: &Secret, _uid: &str) -> k8s_enc::Result<Wrapped> {
+        let ciphertext = self.chain.transform_to_storage(seed.expose(), &Context::new(&self.id)).await?;
+        Ok(Wrapped::new(&self.id, ciphertext))
+    }
+
+    async fn decrypt(&self, wrapped: &Wrapped, _uid: &str) -> k8s_enc::Result<Secret> {
+        let seed =
+            self.chain.transform_from_storage(&wrapped.ciphertext, &Context::new(&wrapped.key_id)).await?;
+        Ok(seed.data[..].into())
+    }
+}
+
+async fn serve(Flags { socket, key_file }: Flags) -> Result<(), Box<dyn Error>> {
+    let key = LocalKey::load(&key_file).map_err(|error| format!("key file {key_file:?}: {error}"))?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let server = Server::start(&socket, [Service::v2(key)])?;
+    println!("listening on {}", socket.display());
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    Ok(server.shutdown().await?)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    if let Err(error) = serve(Flags::parse()).await {
+        eprintln!("kms_plugin: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
