@@ -54,5 +54,34 @@ fn a_plan_and_a_checkpoint_of_format_1_resume() {
     let report =
         pollster::block_on(Scan::new(&store).rewrite(&registry, RewriteOptions::new().resume(checkpoint)))
             .unwrap();
-    assert_eq!((report.summary().rewritten, report.check().is_ok()), (1, true));
+    assert_eq!(
+        (report.summary().rewritten, report.summary().caught_up, report.check().is_ok()),
+        (1, 1, true)
+    );
+}
+
+#[test]
+fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
+    let fill = || {
+        let store = MemoryStore::new();
+        ["/registry/secrets/default/a", ETCD_KEY]
+            .iter()
+            .for_each(|key| store.put(*key, fixture("aescbc.value")));
+        store
+    };
+    let bytes = fixture("plan-1-bound.json");
+    let mut plan = Plan::from_bytes(&bytes).unwrap();
+    assert!(plan.stage() == Stage::Verify && plan.to_bytes() == bytes);
+    let (store, registry) = (fill(), Registry::new(plan.config().clone()).unwrap());
+    let (scan, target) = (Scan::new(&store), Registry::new(plan.target().clone()).unwrap());
+
+    let bytes = fixture("checkpoint-1-bound.json");
+    let checkpoint = Checkpoint::from_bytes(&bytes).unwrap();
+    assert_eq!(checkpoint.to_bytes(), bytes);
+    let report =
+        pollster::block_on(scan.rewrite(&registry, RewriteOptions::new().force(true).resume(checkpoint)))
+            .unwrap();
+    assert_eq!((report.summary().rewritten, report.check().is_ok()), (2, true));
+    let proof = pollster::block_on(scan.verify(&target)).unwrap().proof().unwrap();
+    assert_says(plan.verified(&proof).unwrap_err(), "another store");
 }
