@@ -8,8 +8,11 @@
 //! | `{"op":"write","resource":"secrets","key":"/registry/…","data":"…"}` | `{"data":"…"}` |
 //! | either, on failure | `{"error":"what went wrong"}` |
 //!
-//! `data` is standard base64. The exit status is 2 if the config is refused, and 0 at the end of
-//! input. KMS providers need the `grpc` feature. The JSON and base64 buffers here are not wiped.
+//! `data` is standard base64. Standard error gets the config's warnings, and one for each value that
+//! is read as plaintext but looks like an encrypted one as a tool printed it.
+//!
+//! The exit status is 2 if the config is refused, and 0 at the end of input.
+//! KMS providers need the `grpc` feature. The JSON and base64 buffers here are not wiped.
 
 use std::error::Error;
 use std::io::{self, BufRead, Read, Write};
@@ -19,7 +22,7 @@ use std::{env, thread};
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use k8s_enc::config::{Config, Loader, Registry};
-use k8s_enc::{Context, MAX_VALUE_LEN, Opened};
+use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -79,7 +82,7 @@ fn serve(registry: &Registry) -> io::Result<()> {
         } else {
             answer(registry, &line)
         };
-        writeln!(output, "{}", reply.unwrap_or_else(|error| json!({"error": error.to_string()})))?;
+        writeln!(output, "{}", reply.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))?;
         line.clear();
     }
     Ok(())
@@ -93,7 +96,12 @@ fn answer(registry: &Registry, line: &[u8]) -> Result<Value, Box<dyn Error>> {
     let (chain, cx) = (registry.chain(&resource), Context::new(&key));
     match op.as_str() {
         "read" => {
+            let printed_form = Header::printed_form(&data);
             let Opened { data, stale, .. } = chain.transform_from_storage(data, &cx).wait()?;
+            if let Some(form) = printed_form {
+                // A warning that cannot be written must not cost the reply.
+                _ = writeln!(io::stderr(), "pipe: warning: {key:?} was read as plaintext, but it {form}");
+            }
             Ok(json!({"data": BASE64.encode(&data), "stale": stale}))
         }
         "write" => Ok(json!({"data": BASE64.encode(chain.transform_to_storage(&data, &cx).wait()?)})),

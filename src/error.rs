@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A failure, with a [kind](Self::kind) to act on and a message to show.
 ///
 /// Messages hold no key and no plaintext, and stored names in them are escaped. Their wording is
-/// not stable; match on the kind.
+/// not stable; match on the kind. The alternate form, `{:#}`, adds the [hint](Self::hint).
 ///
 /// The message is complete: it includes the cause. The [source](std::error::Error::source) is there to be
 /// downcast, so a report that prints every source as well shows the cause twice.
@@ -23,6 +23,7 @@ pub struct Error(Arc<Inner>);
 struct Inner {
     kind: ErrorKind,
     message: String,
+    hint: Option<String>,
     grpc_code: Option<&'static str>,
     /// Why a rotation is incomplete, in the words of its JSON.
     #[cfg(feature = "rotation")]
@@ -62,6 +63,7 @@ impl Error {
         Self(Arc::new(Inner {
             kind,
             message,
+            hint: None,
             grpc_code: None,
             #[cfg(feature = "rotation")]
             verdict: None,
@@ -84,6 +86,24 @@ impl Error {
     /// Whether the same call may succeed later with nothing changed.
     pub fn is_retryable(&self) -> bool {
         self.kind() == ErrorKind::Unavailable
+    }
+
+    /// What else to check, for a person to read: a cause that is possible but not sure.
+    ///
+    /// For a value that does not open, it follows from the provider and the stored bytes alone.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl fmt::Display) -> Self {
+        Arc::make_mut(&mut self.0).hint = Some(hint.to_string());
+        self
+    }
+
+    /// Puts `cause` after the message.
+    pub(crate) fn followed_by(mut self, cause: &str) -> Self {
+        Arc::make_mut(&mut self.0).message.extend(["; ", cause]);
+        self
     }
 
     pub(crate) fn invalid_input(message: impl fmt::Display) -> Self {
@@ -141,7 +161,11 @@ impl From<NoRandom> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        match self.hint() {
+            Some(hint) if f.alternate() => write!(f, " (hint: {hint})"),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -151,7 +175,7 @@ impl fmt::Debug for Error {
         if let Some(code) = self.grpc_code() {
             write!(f, " (gRPC {code})")?;
         }
-        write!(f, ": {self}")
+        write!(f, ": {self:#}")
     }
 }
 

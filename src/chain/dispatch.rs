@@ -3,10 +3,12 @@
 use bytes::Bytes;
 
 use super::best_match::BestMatch;
+use super::explain;
 use super::selector::Matches;
 use super::view::Dispatch;
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::header::{ENCRYPTED, Header};
+use crate::error::{Error, Result};
+use crate::format::ending::Ending;
+use crate::format::header::ENCRYPTED;
 use crate::observe::Direction;
 use crate::op::{Op, State};
 use crate::value::{Context, MAX_VALUE_LEN, Opened, Stored, Unsealed};
@@ -22,14 +24,19 @@ impl Dispatch<'_> {
             (Matches::None, Some(identity)) if !stored.starts_with(ENCRYPTED.as_bytes()) => {
                 self.read_with(identity, stored, cx)
             }
-            (Matches::None, _) => self.refuse(Direction::FromStorage, unknown_key(&stored), cx),
+            (Matches::None, _) => self.refuse(Direction::FromStorage, self.unknown_key(&stored), cx),
         }
     }
 
     #[inline]
     fn read_with(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let attempt = self.attempt(Direction::FromStorage, position);
-        let op = self.table.entries[position].open(stored, cx);
+        let entry = &self.table.entries[position];
+        let ending = Ending::of(&stored, entry.prefix.len());
+        let mut op = entry.open(stored, cx);
+        if op.success_mut().is_none() {
+            op = explain::failure(op, entry, ending);
+        }
         self.conclude(attempt, op, cx, move |opened: &mut Opened| {
             opened.stale |= position != 0;
             Ok(())
@@ -131,16 +138,4 @@ fn too_long(len: usize) -> Error {
         "the value has {len} bytes, over the limit of {} MiB",
         MAX_VALUE_LEN >> 20
     ))
-}
-
-#[cold]
-fn unknown_key(stored: &[u8]) -> Error {
-    let message = match Header::parse(stored) {
-        Ok(header) if header.is_encrypted() => {
-            format!("it was written with {header}, which is not configured")
-        }
-        Ok(_) => "it is not encrypted, and the identity provider is not configured".into(),
-        Err(error) => error.to_string(),
-    };
-    Error::new(ErrorKind::UnknownKey, message)
 }

@@ -2,6 +2,7 @@
 
 mod best_match;
 mod dispatch;
+mod explain;
 pub(crate) mod list;
 mod provider;
 mod report;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::cipher::{self, Algorithm, Cipher};
 use crate::error::{Error, Result};
+use crate::format::ending::Body;
 use crate::format::header::{ENCRYPTED, Header};
-use crate::kms::Kms;
+use crate::kms::{Kms, Version};
 use crate::op::Op;
 use crate::secret::Key;
 use crate::support::escape::quoted;
@@ -192,6 +193,17 @@ impl Entry {
             Backend::Identity | Backend::Local { .. } => None,
             Backend::Kms(kms) => Some(kms.check_health()),
             Backend::Custom(custom) => Some(custom.check_health()),
+        }
+    }
+
+    /// What an intact body looks like, and whether it is bound to its etcd key. `None` if that is not known.
+    pub(super) fn format(&self) -> Option<(Body, bool)> {
+        match &self.backend {
+            Backend::Local { algorithm: Algorithm::AesCbc, .. } => Some((Body::Blocks, false)),
+            Backend::Local { algorithm, .. } => Some((Body::Random, *algorithm == Algorithm::AesGcm)),
+            Backend::Kms(kms) if kms.version() == Version::V1 => Some((Body::Random, true)),
+            Backend::Kms(_) => Some((Body::Envelope, true)),
+            Backend::Identity | Backend::Custom(_) => None,
         }
     }
 

@@ -32,6 +32,8 @@ mod reload_control;
 mod rotation;
 #[cfg(feature = "config")]
 mod saved_files;
+#[cfg(feature = "config")]
+mod slips;
 #[cfg(feature = "rotation")]
 mod stored_data;
 #[cfg(all(feature = "config", feature = "tracing"))]

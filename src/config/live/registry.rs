@@ -93,23 +93,22 @@ impl Registry {
         let rules = || &config.index().lists()[slot];
         let chain = chains[slot]
             .get_or_init(|| Chain::of(rules().iter().flat_map(|&rule| &providers[rule]).cloned()));
-        chain.dispatch_for(self.audience(resource, true))
+        chain.dispatch_for(self.audience(resource))
     }
 
     /// Identity. kube-apiserver keeps no metrics of such a resource, so only failures are reported.
+    ///
+    /// It has an audience even with no observer, so that a failure can name the resource.
     #[inline]
     pub(super) fn uncovered<'a>(&'a self, resource: Resource<'a>) -> Dispatch<'a> {
-        self.0.identity.dispatch_for(self.audience(resource, false))
+        let (hook, Resource { name, group }) = (&self.0.settings.hook, resource);
+        self.0.identity.dispatch_for(Some(Audience { hook, name, group, hears_success: false }))
     }
 
     #[inline]
-    fn audience<'a>(
-        &'a self,
-        Resource { name, group }: Resource<'a>,
-        hears_success: bool,
-    ) -> Option<Audience<'a>> {
+    fn audience<'a>(&'a self, Resource { name, group }: Resource<'a>) -> Option<Audience<'a>> {
         let hook = &self.0.settings.hook;
-        hook.is_set().then_some(Audience { hook, name, group, hears_success })
+        hook.is_set().then_some(Audience { hook, name, group, hears_success: true })
     }
 
     /// The config that this was built from.
