@@ -1,16 +1,15 @@
 //! A config that has passed validation, with the file that it came from.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, mem};
 
-use super::fields::{Field, Reader};
 use super::finding::{ConfigError, Finding};
 use super::index::Index;
 use super::model::Rule;
-use super::{decode, lint, syntax, validate, write};
+use super::{check, validate, write};
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::escape::quoted;
 use crate::support::hash::sha256;
@@ -139,21 +138,7 @@ impl Inner {
             let message = format_args!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
             return Err(Finding::at_path("", message).into());
         }
-        let mut reader = Reader::default();
-        let (rules, ignored) = syntax::parse(file, |root| decode::rules(&mut reader, &Field::root(root)))?;
-
-        let has_room = reader.has_room();
-        let mut faults = mem::take(&mut reader.faults);
-        if has_room {
-            let invalid = validate::faults(&rules).into_iter().filter(|fault| !reader.has_reported(fault));
-            faults.extend(invalid.map(|fault| reader.locate(fault)));
-        }
-        if !faults.is_empty() {
-            faults.sort_by_key(Finding::line);
-            return Err(ConfigError(faults));
-        }
-        let warnings =
-            lint::warnings(&rules).into_iter().map(|warning| reader.locate(warning)).chain(ignored).collect();
+        let (rules, warnings) = check::file(file)?;
         Ok(Self { file: file.into(), hash: sha256(file), index: Index::new(&rules), rules, warnings })
     }
 }

@@ -3,6 +3,7 @@
 use super::duration;
 use super::fields::{Field, Reader};
 use super::model::{API_VERSION, KIND, KmsConfig, ProviderConfig, Rule};
+use super::slips;
 use crate::cipher::Algorithm;
 use crate::kms::Version;
 use crate::secret::Key;
@@ -59,13 +60,17 @@ fn provider(reader: &mut Reader, field: &Field<'_>) -> ProviderConfig {
 
 fn local(reader: &mut Reader, field: &Field<'_>, algorithm: Algorithm) -> ProviderConfig {
     let [keys] = reader.map(field, ["keys"]);
-    ProviderConfig::with_keys(algorithm, reader.list(&keys, key))
+    ProviderConfig::with_keys(algorithm, reader.list(&keys, |reader, field| key(reader, field, algorithm)))
 }
 
-fn key(reader: &mut Reader, field: &Field<'_>) -> Key {
+fn key(reader: &mut Reader, field: &Field<'_>, algorithm: Algorithm) -> Key {
     let [name, secret] = reader.map(field, ["name", "secret"]);
     let name = text(reader, &name);
-    let Some(bytes) = base64::decode(reader.text(&secret).unwrap_or_default()) else {
+    let encoded = reader.text(&secret);
+    if let Some(text) = encoded.or(secret.is_blank().then_some("")) {
+        reader.note(&secret, slips::secret::slip(text, algorithm));
+    }
+    let Some(bytes) = base64::decode(encoded.unwrap_or_default()) else {
         reader.fault(&secret, "is not standard base64 with padding");
         return Key::new(name, Vec::new());
     };
@@ -94,5 +99,7 @@ fn kms(reader: &mut Reader, field: &Field<'_>) -> KmsConfig {
 }
 
 fn text(reader: &mut Reader, field: &Field<'_>) -> String {
-    reader.text(field).unwrap_or_default().into()
+    let text = reader.text(field).unwrap_or_default();
+    reader.note(field, slips::text::unseen(text));
+    text.into()
 }

@@ -1,9 +1,10 @@
 //! Taking typed values out of a tree, and noting each fault and each field's line on the way.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use super::finding::{Finding, MAX_FAULTS};
+use super::slips::text::{UNFILLED, oddity};
 use super::syntax::tree::{Node, Value};
 
 /// Shorter than any key in base64, so a name this long is safe to show.
@@ -24,6 +25,11 @@ impl<'a> Field<'a> {
         self.value().is_some()
     }
 
+    /// Whether the field is there, with nothing after its name.
+    pub(super) fn is_blank(&self) -> bool {
+        self.node.is_some() && !self.is_present()
+    }
+
     fn value(&self) -> Option<&'a Value<'a>> {
         self.node.map(|node| &node.value).filter(|value| !matches!(value, Value::Null))
     }
@@ -40,6 +46,8 @@ pub(super) struct Reader {
     lines: HashMap<String, usize>,
     /// The paths whose values are stand-ins.
     unread: HashSet<String>,
+    /// What is odd about the value at a path. Each reads on from "it".
+    notes: BTreeMap<String, &'static str>,
 }
 
 impl Reader {
@@ -50,14 +58,32 @@ impl Reader {
         }
     }
 
+    /// Keeps `note` to explain any finding about `field`, unless it has a note already.
+    pub(super) fn note(&mut self, field: &Field<'_>, note: Option<&'static str>) {
+        if let Some(note) = note.filter(|_| self.notes.len() < MAX_FAULTS) {
+            self.notes.entry(field.path.clone()).or_insert(note);
+        }
+    }
+
+    /// A warning for each odd value that none of `warnings` is about.
+    pub(super) fn odd_values(&self, warnings: &[Finding]) -> Vec<Finding> {
+        let warned: HashSet<_> = warnings.iter().map(Finding::path).collect();
+        let paths = self.notes.keys().filter(|path| !warned.contains(path.as_str()));
+        paths.map(|path| Finding::at_path(path, "is used just as it is written")).collect()
+    }
+
     /// Whether another fault would be kept.
     pub(super) fn has_room(&self) -> bool {
         self.faults.len() < MAX_FAULTS
     }
 
     /// Gives `finding` the line of its field or, if that is missing, of what should hold it.
+    /// Any note on the field is added to its message.
     pub(super) fn locate(&self, mut finding: Finding) -> Finding {
         finding.line = ancestors(&finding.path).find_map(|path| self.lines.get(path)).copied();
+        if let Some(note) = self.notes.get(&finding.path) {
+            finding.message.extend(["; it ", note]);
+        }
         finding
     }
 
@@ -109,7 +135,10 @@ impl Reader {
 
     pub(super) fn text<'a>(&mut self, field: &Field<'a>) -> Option<&'a str> {
         match field.value() {
-            Some(Value::Text(text)) => Some(text),
+            Some(Value::Text(text)) => {
+                self.note(field, oddity(text));
+                Some(text)
+            }
             Some(Value::Bool | Value::Number(_)) => self.mismatch(field, "a string in quotes"),
             _ => self.mismatch(field, "a string"),
         }
@@ -131,8 +160,20 @@ impl Reader {
             Some(Value::List(_)) => "a list",
             Some(Value::Map(_)) => "a mapping",
         };
+        self.note(field, field.value().and_then(template));
         self.fault(field, format_args!("expected {expected}, found {found}"));
         T::default()
+    }
+}
+
+/// YAML reads `{{ name }}` as a mapping whose one key is a mapping.
+fn template(value: &Value<'_>) -> Option<&'static str> {
+    match value {
+        Value::Text(text) => oddity(text),
+        Value::Map(pairs) => {
+            matches!(&pairs[..], [(key, _)] if matches!(key.value, Value::Map(_))).then_some(UNFILLED)
+        }
+        _ => None,
     }
 }
 

@@ -64,8 +64,8 @@ impl ConfigError {
     /// `Display` shows this many faults and counts the rest.
     const MAX_SHOWN: usize = 100;
 
-    /// The faults, in the order of the file. A syntax error hides all others, and the search may
-    /// stop after 10,000.
+    /// The faults, in the order of the file. A syntax error, or a slip in the layout from which
+    /// others follow, hides the rest. The search may stop after 10,000.
     pub fn faults(&self) -> &[Finding] {
         &self.0
     }

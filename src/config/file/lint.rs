@@ -5,8 +5,12 @@ use std::collections::HashSet;
 use super::endpoint::Endpoint;
 use super::finding::Finding;
 use super::model::{ProviderConfig, Rule, provider_path, resource_path};
+use crate::kms::Version;
 use crate::resource::Resource;
 use crate::resource::builtin::BUILT_IN;
+
+const KMS_V1: &str = "is v1, which is also the default; kube-apiserver 1.29 and later refuse KMS v1 unless they \
+                      run with --feature-gates=KMSv1=true";
 
 pub(super) fn warnings(rules: &[Rule]) -> Vec<Finding> {
     let mut warnings = Vec::new();
@@ -30,8 +34,11 @@ pub(super) fn warnings(rules: &[Rule]) -> Vec<Finding> {
                     }
                 }
             } else if let ProviderConfig::Kms(kms) = provider {
+                // A provider that can never connect has a more pressing problem than its version.
                 if let Some(why) = Endpoint::parse(&kms.endpoint).ok().and_then(|endpoint| endpoint.flaw()) {
                     warn(".endpoint", why);
+                } else if kms.version == Version::V1 {
+                    warn(".apiVersion", KMS_V1);
                 }
             } else if j == 0 && rule.providers.iter().any(|provider| *provider != ProviderConfig::Identity) {
                 warn("", "comes first, so new values are written unencrypted");
@@ -46,7 +53,7 @@ fn resource(text: &str) -> Option<String> {
     let built_in = || BUILT_IN.iter().map(|&(name, _)| (name, Resource::parse(name)));
     let is_name =
         |part: &str| part == "*" || part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-.".contains(&b));
-    if text.contains([',', ' ']) {
+    if text.trim().contains([',', ' ']) {
         return Some("matches nothing; give each resource its own list item".into());
     }
     if resource.name.is_empty() || !is_name(resource.name) || !is_name(resource.group) {

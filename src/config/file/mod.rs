@@ -10,12 +10,16 @@ mod model;
 mod index;
 mod syntax;
 
+mod slips;
+
 mod fields;
 mod lint;
 mod validate;
 mod write;
 
 mod decode;
+
+mod check;
 
 mod config;
 

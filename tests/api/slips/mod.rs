@@ -1,5 +1,6 @@
 //! Ordinary slips, and the message that each gets. `tests/slips/README.md` says how the files were made.
 
+mod configs;
 mod values;
 
 use std::collections::BTreeSet;

@@ -11,15 +11,14 @@ use crate::peer::Peer;
 use crate::support::{OBJECT, is_stale, path, try_write};
 
 /// The forms that docs/formats.md lists as refused here and accepted by Go.
-const REFUSED_ON_PURPOSE: [&str; 8] = [
+const REFUSED_ON_PURPOSE: [&str; 7] = [
     "only the start of the file can have a byte",
     "a Unicode line separator",
     "follows the document",
     "misplaced bracket",
     "control characters",
     "not UTF-8",
-    "while scanning a tag",
-    "while parsing a tag",
+    "starts a YAML tag",
 ];
 
 #[test]

@@ -16,6 +16,12 @@ pub(super) fn yaml_text(file: &[u8]) -> (Zeroizing<String>, Option<&'static str>
     if let Some(at) = text.find(is_forbidden) {
         flaw = Some(match text.as_bytes()[at] {
             0 => "a NUL character is not allowed; a UTF-16 file needs a byte order mark",
+            0x1b => {
+                "control characters are not allowed; a terminal's colour codes may have been saved with it"
+            }
+            3 if file.starts_with(b"PK") => {
+                "the file is a zip archive or a word processor's document, not text"
+            }
             _ => "control characters are not allowed",
         });
         text.truncate(at);

@@ -12,11 +12,11 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use super::tree::{MAX_DEPTH, Node, Size, Text, Value, too_deep};
+use super::wording;
 use crate::config::file::finding::Finding;
 
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {
     check_depth(text)?;
-    // With no type to expect, serde_json has no cause to quote the text in an error.
     let root = serde_json::from_str(text).map_err(invalid)?;
     Builder { text, offset: 0, line: 1, size: Size::default() }.node(root, 0)
 }
@@ -39,10 +39,8 @@ fn check_depth(text: &str) -> Result<(), Finding> {
 }
 
 fn invalid(error: serde_json::Error) -> Finding {
-    let message = error.to_string();
-    let (what, _) = message.split_once(" at line ").unwrap_or((&message, ""));
-    let message =
-        format_args!("a file that starts with {{ must be strict JSON: {what} at column {}", error.column());
+    let (column, what) = (error.column(), wording::json(&error));
+    let message = format_args!("a file that starts with {{ must be strict JSON; at column {column}, {what}");
     Finding::at_line(error.line(), message)
 }
 

@@ -6,7 +6,10 @@ mod encoding;
 mod json;
 pub(super) mod scalar;
 pub(super) mod tree;
+mod wording;
 mod yaml;
+
+use zeroize::Zeroizing;
 
 use self::dialect::Split;
 use self::encoding::last_line;
@@ -41,4 +44,15 @@ pub(super) fn parse<T>(
         )
     });
     Ok((read(&*yaml::parse(document)?), warning))
+}
+
+/// The whole lines of `file` that are text, numbered as the parser numbers them.
+pub(super) fn readable_lines(file: &[u8]) -> Zeroizing<String> {
+    let (mut text, flaw) = encoding::yaml_text(file);
+    let odd_break = text.find(|c| c == '\u{85}' || checker::SEPARATORS.contains(&c));
+    if let Some(end) = odd_break.or(flaw.map(|_| text.len())) {
+        let whole = text[..end].rfind(['\n', '\r']).unwrap_or(0);
+        text.truncate(whole);
+    }
+    text
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput};
 
-use super::scalar;
 use super::tree::{MAX_DEPTH, Node, Size, Text, Value, too_deep};
+use super::{scalar, wording};
 use crate::config::file::finding::Finding;
 
 pub(super) fn options() -> Options {
@@ -19,15 +19,12 @@ pub(super) fn options() -> Options {
     }
 }
 
-/// The parser's messages hold at most one punctuation or control character of the file.
 pub(super) fn invalid(error: &ScanError) -> Finding {
     let (line, column) = (error.marker().line(), error.marker().col() + 1);
-    let hint = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => return too_deep(line),
-        ErrorKind::UnknownAnchor => "; a wildcard such as '*.*' needs quotes",
-        _ => "",
-    };
-    Finding::at_line(line, format_args!("invalid YAML at column {column}: {}{hint}", error.info()))
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => too_deep(line),
+        kind => Finding::at_line(line, format_args!("at column {column}, {}", wording::yaml(kind))),
+    }
 }
 
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {

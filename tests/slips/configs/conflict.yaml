@@ -1,0 +1,16 @@
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+  - resources:
+      - secrets
+    providers:
+      - aescbc:
+          keys:
+<<<<<<< HEAD
+            - name: key1
+              secret: tsYSY7pgZpdU4S967JzVePq6QdkXIGn2Fl0beThBywk=
+=======
+            - name: key2
+              secret: tsYSY7pgZpdU4S967JzVePq6QdkXIGn2Fl0beThBywk=
+>>>>>>> other
+      - identity: {}

@@ -1,0 +1,1 @@
+apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n  - resources:\n      - secrets\n    providers:\n      - aescbc:\n          keys:\n            - name: key1\n              secret: tsYSY7pgZpdU4S967JzVePq6QdkXIGn2Fl0beThBywk=\n      - identity: {}\n

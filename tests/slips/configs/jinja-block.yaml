@@ -1,0 +1,13 @@
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+  - resources:
+      - secrets
+    providers:
+      - aescbc:
+          keys:
+{% for key in keys %}
+            - name: key1
+              secret: tsYSY7pgZpdU4S967JzVePq6QdkXIGn2Fl0beThBywk=
+{% endfor %}
+      - identity: {}
