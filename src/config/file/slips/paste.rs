@@ -81,7 +81,7 @@ fn punctuation(line: &Line<'_>) -> Option<String> {
         return Some("a list item starts with -, not with a bullet".into());
     }
     let name = schema::known(line.content.split(|c: char| !c.is_ascii_alphabetic()).next()?)?;
-    match line.content[name.len()..].as_bytes() {
+    match &line.content.as_bytes()[name.len()..] {
         [b':', ..] => Some(format!("the : after {name} needs a space after it")),
         rest if rest.trim_ascii_start().starts_with(b":") => None,
         [] if name == "identity" => Some("identity needs : {} after it".into()),
