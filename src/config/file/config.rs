@@ -20,7 +20,7 @@ pub const MAX_FILE_LEN: usize = 4 << 20;
 
 /// An `EncryptionConfiguration` that kube-apiserver would accept. Cheap to clone.
 ///
-/// It is only data. A [`Registry`](super::Registry) turns it into chains.
+/// It is only data. A [`Registry`](crate::config::Registry) turns it into chains.
 ///
 /// ```
 /// use k8s_enc::config::{Config, ProviderConfig, Rule};

@@ -189,6 +189,7 @@ impl Registry {
         self.0.settings.hook.emit(Event::ConfigLoaded { hash: self.config().hash() });
     }
 
+    #[cfg(feature = "rotation")]
     pub(crate) fn settings(&self) -> &Settings {
         &self.0.settings
     }
