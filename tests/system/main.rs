@@ -17,6 +17,7 @@ mod support;
 mod cluster;
 mod differential;
 mod etcd;
+mod pipe;
 mod plugin;
 mod plugin_server;
 mod stores;
