@@ -1,22 +1,12 @@
-//! The two requests that we send to etcd, with only the fields that kine also accepts.
+//! The requests that we send to etcd, and the parts of its replies that we read.
 
 use bytes::Bytes;
 use prost::Message;
 
 use crate::rotation::Record;
 
-pub(super) const RANGE: &str = "/etcdserverpb.KV/Range";
-pub(super) const TXN: &str = "/etcdserverpb.KV/Txn";
-
 /// `Compare.CompareTarget.MOD`. The comparison, `EQUAL`, is protobuf's default.
 const TARGET_MOD_REVISION: i32 = 2;
-
-/// The keys under `prefix`, which ends in `/`, that come after `after`.
-pub(super) fn page(prefix: &str, after: Option<&[u8]>, limit: usize) -> RangeRequest {
-    let key = after.map_or_else(|| prefix.into(), |after| [after, b"\0"].concat());
-    let range_end = format!("{}0", prefix.strip_suffix('/').unwrap_or(prefix));
-    RangeRequest { key: key.into(), range_end: range_end.into(), limit: limit as i64 }
-}
 
 /// One key.
 pub(super) fn get(key: Bytes) -> RangeRequest {
@@ -42,11 +32,17 @@ pub(super) fn swap(old: &Record, value: Bytes) -> TxnRequest {
 #[prost(skip_debug)]
 pub(super) struct RangeRequest {
     #[prost(bytes = "bytes", tag = 1)]
-    key: Bytes,
+    pub(super) key: Bytes,
     #[prost(bytes = "bytes", tag = 2)]
-    range_end: Bytes,
+    pub(super) range_end: Bytes,
     #[prost(int64, tag = 3)]
-    limit: i64,
+    pub(super) limit: i64,
+    /// 0 means the latest.
+    #[prost(int64, tag = 4)]
+    pub(super) revision: i64,
+    /// Lets a member answer without asking the others. kine refuses it.
+    #[prost(bool, tag = 7)]
+    pub(super) serializable: bool,
 }
 
 /// etcd takes lists here. One item of each has the same bytes, and is all that kine takes.
@@ -54,7 +50,7 @@ pub(super) struct RangeRequest {
 #[prost(skip_debug)]
 pub(super) struct TxnRequest {
     #[prost(message, tag = 1)]
-    compare: Option<Compare>,
+    pub(super) compare: Option<Compare>,
     #[prost(message, tag = 2)]
     success: Option<RequestOp>,
     #[prost(message, tag = 3)]
@@ -63,11 +59,11 @@ pub(super) struct TxnRequest {
 
 #[derive(Clone, Message)]
 #[prost(skip_debug)]
-struct Compare {
+pub(super) struct Compare {
     #[prost(int32, tag = 2)]
     target: i32,
     #[prost(bytes = "bytes", tag = 3)]
-    key: Bytes,
+    pub(super) key: Bytes,
     #[prost(int64, optional, tag = 6)]
     mod_revision: Option<i64>,
 }
@@ -108,6 +104,8 @@ pub(super) struct RangeReply {
 #[derive(Message)]
 #[prost(skip_debug)]
 pub(super) struct TxnReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
     #[prost(bool, tag = 2)]
     pub(super) succeeded: bool,
     #[prost(message, tag = 3)]
@@ -121,8 +119,43 @@ pub(super) struct ReplyOp {
     pub(super) range: Option<RangeReply>,
 }
 
+#[derive(Clone, Message)]
+pub(super) struct StatusRequest {}
+
+#[derive(Message)]
+pub(super) struct StatusReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+    #[prost(int64, tag = 3)]
+    pub(super) db_size: i64,
+    #[prost(string, repeated, tag = 8)]
+    pub(super) errors: Vec<String>,
+    /// 0 before etcd 3.6, and negative if there is no quota.
+    #[prost(int64, tag = 12)]
+    pub(super) db_size_quota: i64,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(super) struct AuthenticateRequest {
+    #[prost(bytes = "bytes", tag = 1)]
+    pub(super) name: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub(super) password: Bytes,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct AuthenticateReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+    #[prost(string, tag = 2)]
+    pub(super) token: String,
+}
+
 #[derive(Message)]
 pub(super) struct Header {
+    /// kine sends 0.
     #[prost(uint64, tag = 1)]
     pub(super) cluster_id: u64,
     #[prost(int64, tag = 3)]
@@ -133,13 +166,13 @@ pub(super) struct Header {
 #[prost(skip_debug)]
 pub(super) struct KeyValue {
     #[prost(bytes = "bytes", tag = 1)]
-    key: Bytes,
+    pub(super) key: Bytes,
     #[prost(int64, tag = 3)]
-    mod_revision: i64,
+    pub(super) mod_revision: i64,
     #[prost(bytes = "bytes", tag = 5)]
-    value: Bytes,
+    pub(super) value: Bytes,
     #[prost(int64, tag = 6)]
-    lease: i64,
+    pub(super) lease: i64,
 }
 
 impl From<KeyValue> for Record {
@@ -153,12 +186,6 @@ impl From<KeyValue> for Record {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_page_has_no_revision_sort_or_filter_and_a_range_end_that_matches_its_prefix() {
-        assert_eq!(page("/r/", None, 9).encode_to_vec(), b"\x0a\x03/r/\x12\x03/r0\x18\x09");
-        assert_eq!(page("/", Some(b"/r/k"), 9).encode_to_vec(), b"\x0a\x05/r/k\0\x12\x010\x18\x09");
-    }
 
     #[test]
     fn a_get_is_only_a_key() {

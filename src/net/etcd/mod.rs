@@ -1,7 +1,8 @@
-//! A [`Store`] on etcd's v3 API.
+//! A [`Store`] on etcd's v3 API, for etcd 3.4 to 3.7 and for kine.
 //!
-//! It sends two kinds of request, both of which kine's source also accepts: a plain Range, and a
-//! transaction that compares one revision. Like the KMS client, it works under any executor.
+//! It reads with plain ranges, and writes with a transaction that compares one revision. A scan's cost
+//! to the store grows in step with the number of keys, and writes stop short of etcd's quota. Like the
+//! KMS client, it works under any executor.
 //!
 //! ```no_run
 //! use k8s_enc::etcd::{EtcdStore, Options};
@@ -15,201 +16,76 @@
 //! # Ok(()) }
 //! ```
 
-mod dial;
+mod call;
+mod cluster;
+mod endpoint;
+mod member;
 mod messages;
 mod options;
+mod paging;
+mod quota;
+mod refusal;
+mod tls;
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use prost::Message;
-use tonic::{Code, Status};
 
-use self::dial::Dialer;
-use self::messages::{Header, RangeReply, TxnReply};
+use self::cluster::Cluster;
+use self::messages::{RangeReply, RangeRequest};
 pub use self::options::Options;
-use super::transport::{self, Connection, Limits, MAX_TIMEOUT};
+use self::paging::{Pager, Ranges};
+use self::quota::Quota;
+use super::transport;
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::{Page, Record, Store, Swap};
-use crate::support::escape::quoted;
-use crate::value::MAX_VALUE_LEN;
-
-/// etcd bounds a page only in keys. We ask for about this many bytes, by the size of the last page.
-const USUAL_PAGE_LEN: usize = 2 << 20;
-/// A longer page is dropped unread, and asked for again with fewer keys.
-const MAX_PAGE_LEN: usize = 8 << 20;
-const MAX_SINGLE_LEN: usize = MAX_VALUE_LEN + (1 << 20);
-
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+use crate::rotation::{Page, Record, Store, StoreId, Swap};
 
 /// An etcd cluster. Clones share its connections.
+///
+/// It refuses a shim that marks itself as encrypting, since a scan through one says nothing of what
+/// is stored. A write fails as [`Incomplete`](ErrorKind::Incomplete) near the [quota](Options::quota).
 #[derive(Clone)]
 pub struct EtcdStore(Arc<Inner>);
 
 struct Inner {
-    endpoints: Vec<Member>,
-    /// The endpoint to try first.
-    preferred: AtomicUsize,
-    page_keys: AtomicUsize,
-    cluster_id: OnceLock<u64>,
-    timeout: Duration,
-    retries: u32,
-}
-
-struct Member {
-    name: String,
-    connection: Connection<Dialer>,
-    is_checked: AtomicBool,
-}
-
-impl Inner {
-    /// Asks an endpoint for its cluster before anything else. Failing over to another one, such as a
-    /// restored copy, would write to it and splice two stores into one scan.
-    async fn attempt<In, Out>(
-        &self,
-        member: &Member,
-        method: &'static str,
-        request: In,
-        limits: Limits,
-    ) -> Result<Out>
-    where
-        In: Message + 'static,
-        Out: Message + Default + 'static,
-    {
-        if !member.is_checked.load(Relaxed) {
-            let reply = member.connection.call(messages::RANGE, messages::get("/".into()), limits).await;
-            let RangeReply { header, .. } = reply.map_err(|status| to_error(&status))?;
-            self.check_cluster(&header)?;
-            member.is_checked.store(true, Relaxed);
-        }
-        let reply = member.connection.call(method, request, limits).await.map_err(|status| to_error(&status));
-        // Whatever answers there next may be another server.
-        reply.inspect_err(|_| member.is_checked.store(false, Relaxed))
-    }
-
-    fn check_cluster(&self, header: &Header) -> Result<()> {
-        if *self.cluster_id.get_or_init(|| header.cluster_id) != header.cluster_id {
-            return Err(Error::new(ErrorKind::Rejected, "the endpoints belong to different clusters"));
-        }
-        Ok(())
-    }
+    cluster: Cluster,
+    pager: Pager,
+    quota: Quota,
 }
 
 impl EtcdStore {
     /// A client for the members of one cluster. It connects when it is first used, and moves to the
-    /// next endpoint when one fails.
+    /// next endpoint when one fails. **Never list a copy of the cluster among them:** it may have the
+    /// same cluster ID, and cannot then be told from a member.
     ///
     /// An endpoint is `http://host:port`, `https://host:port`, `host:port`, `unix://path` or
     /// `unixs://path`.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) for a bad endpoint, certificate or key.
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for a bad endpoint, certificate or key, or for an
+    /// endpoint that is a file's path or holds a password.
     pub fn new(endpoints: impl IntoIterator<Item = impl AsRef<str>>, options: &Options) -> Result<Self> {
-        let identity = options.identity.as_ref().map(|(certificate, key)| (&certificate[..], &key[..]));
-        let tls = match &options.ca {
-            Some(ca) => Some(dial::tls(ca, identity)?),
-            None if identity.is_some() => {
-                return Err(Error::invalid_input("a client certificate needs a CA certificate"));
-            }
-            None => None,
-        };
-        let connect = |endpoint: &str| {
-            let name = format!("etcd {}", quoted(endpoint));
-            let connection =
-                dial::connection(endpoint, tls.as_ref()).map_err(|error| error.context(&name))?;
-            Ok(Member { name, connection, is_checked: AtomicBool::new(false) })
-        };
-        let endpoints: Vec<_> =
-            endpoints.into_iter().map(|endpoint| connect(endpoint.as_ref())).collect::<Result<_>>()?;
-        if endpoints.is_empty() {
-            return Err(Error::invalid_input("etcd needs at least one endpoint"));
-        }
-        Ok(Self(Arc::new(Inner {
-            endpoints,
-            preferred: AtomicUsize::new(0),
-            page_keys: AtomicUsize::new(32),
-            cluster_id: OnceLock::new(),
-            timeout: options.timeout.min(MAX_TIMEOUT),
-            retries: options.retries,
-        })))
-    }
-
-    /// Both requests are safe to repeat: a swap that did land finds its own value as a conflict.
-    async fn call<In, Out>(&self, method: &'static str, request: In, reply_len: usize) -> Result<Out>
-    where
-        In: Message + Clone + 'static,
-        Out: Message + Default + 'static,
-    {
-        let this = Arc::clone(&self.0);
-        transport::run(async move {
-            let limits = Limits { timeout: this.timeout, reply_len };
-            let (first, count) = (this.preferred.load(Relaxed), this.endpoints.len());
-            let (mut attempts, mut pause) = (0, FIRST_PAUSE);
-            loop {
-                let position = (first + attempts) % count;
-                let member = &this.endpoints[position];
-                let error = match this.attempt(member, method, request.clone(), limits).await {
-                    Ok(reply) => {
-                        this.preferred.store(position, Relaxed);
-                        return Ok(reply);
-                    }
-                    Err(error) => error.context(&member.name),
-                };
-                attempts += 1;
-                if !error.is_retryable() || attempts >= count.saturating_add(this.retries as usize) {
-                    return Err(error);
-                }
-                if attempts >= count {
-                    tokio::time::sleep(pause).await;
-                    pause = MAX_PAUSE.min(2 * pause);
-                }
-            }
-        })
-        .await
-    }
-}
-
-/// A message that is too large, in either direction, is [`InvalidInput`](ErrorKind::InvalidInput).
-fn to_error(status: &Status) -> Error {
-    let error = transport::to_error(status);
-    let is_size = matches!(status.code(), Code::OutOfRange | Code::InvalidArgument | Code::ResourceExhausted);
-    if is_size && status.message().contains("large") {
-        error.with_kind(ErrorKind::InvalidInput)
-    } else {
-        error
+        let cluster = Cluster::new(endpoints, options)?;
+        Ok(Self(Arc::new(Inner { cluster, pager: Pager::default(), quota: Quota::new(options.quota) })))
     }
 }
 
 impl Store for EtcdStore {
     async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
-        let mut keys = self.0.page_keys.load(Relaxed).min(limit).max(1);
-        let reply: RangeReply = loop {
-            let reply_len = if keys == 1 { MAX_SINGLE_LEN } else { MAX_PAGE_LEN };
-            match self.call(messages::RANGE, messages::page(prefix, after, keys), reply_len).await {
-                Err(error) if error.kind() == ErrorKind::InvalidInput && keys > 1 => keys = keys.div_ceil(8),
-                reply => break reply?,
-            }
-        };
-        // A connection is made again unseen if its server went away between two calls.
-        self.0.check_cluster(&reply.header)?;
-        let fitting = USUAL_PAGE_LEN.saturating_mul(reply.kvs.len()) / reply.encoded_len().max(1);
-        self.0.page_keys.store(fitting.min(keys.saturating_mul(4)), Relaxed);
-        let records = reply.kvs.into_iter().map(Record::from).collect();
-        Ok(Page {
-            records,
-            more: reply.more,
-            revision: reply.header.revision,
-            remaining: reply.count.try_into().ok(),
-        })
+        let (this, prefix, after) = (Arc::clone(&self.0), prefix.into(), after.map(Bytes::copy_from_slice));
+        transport::run(async move { this.pager.page(&this.cluster, prefix, after, limit).await }).await
     }
 
     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
-        let reply: TxnReply = self.call(messages::TXN, messages::swap(old, value), MAX_SINGLE_LEN).await?;
+        let (this, len) = (Arc::clone(&self.0), old.key.len() + value.len());
+        let request = messages::swap(old, value);
+        let reply = transport::run(async move {
+            let _permit = this.quota.admit(&this.cluster, len).await?;
+            this.cluster.call(request).await
+        })
+        .await?;
         match reply.reply.and_then(|reply| reply.range) {
             _ if reply.succeeded => Ok(Swap::Done),
             Some(mut found) => Ok(found.kvs.pop().map_or(Swap::Deleted, |kv| Swap::Conflict(kv.into()))),
@@ -218,10 +94,25 @@ impl Store for EtcdStore {
             }
         }
     }
+
+    /// One name for each endpoint, made of the cluster's ID and the address.
+    async fn identify(&self) -> Result<StoreId> {
+        let this = Arc::clone(&self.0);
+        let id = transport::run(async move { this.cluster.id().await }).await?;
+        let names =
+            self.0.cluster.endpoints().map(|endpoint| format!("etcd {id:x} at {}", endpoint.normalized()));
+        Ok(StoreId::new(names))
+    }
+}
+
+impl Ranges for Cluster {
+    async fn range(&self, request: RangeRequest) -> Result<RangeReply> {
+        self.call(request).await
+    }
 }
 
 impl fmt::Debug for EtcdStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.endpoints.iter().map(|member| &member.name)).finish()
+        f.debug_list().entries(self.0.cluster.endpoints().map(ToString::to_string)).finish()
     }
 }

@@ -4,25 +4,53 @@ use std::time::Duration;
 
 use crate::value::Plaintext;
 
-/// Certificates, deadlines and retries for an [`EtcdStore`](super::EtcdStore).
+/// Certificates, a user, deadlines, retries and the quota for an [`EtcdStore`](super::EtcdStore).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
     pub(super) ca: Option<Plaintext>,
+    pub(super) system_roots: bool,
+    pub(super) server_name: Option<String>,
     pub(super) identity: Option<(Plaintext, Plaintext)>,
+    /// The name and the password. People put both in the name, so it is kept out of `Debug` too.
+    pub(super) user: Option<(Plaintext, Plaintext)>,
+    pub(super) quota: Option<u64>,
     pub(super) timeout: Duration,
     pub(super) retries: u32,
 }
 
 impl Options {
-    /// No TLS, a deadline of 10 s, and 5 retries.
+    /// No TLS, no user, a deadline of 10 s, and 5 retries.
     pub fn new() -> Self {
-        Self { ca: None, identity: None, timeout: Duration::from_secs(10), retries: 5 }
+        Self {
+            ca: None,
+            system_roots: false,
+            server_name: None,
+            identity: None,
+            user: None,
+            quota: None,
+            timeout: Duration::from_secs(10),
+            retries: 5,
+        }
     }
 
-    /// Turns TLS on, trusting only the certificates in `pem`.
+    /// Turns TLS on, trusting the certificates in `pem`.
     pub fn ca_certificate(mut self, pem: impl Into<Plaintext>) -> Self {
         self.ca = Some(pem.into());
+        self
+    }
+
+    /// Turns TLS on, trusting the system's CA certificates besides any that were given.
+    ///
+    /// The variables `SSL_CERT_FILE` and `SSL_CERT_DIR`, if set, say where those are.
+    pub fn system_roots(mut self) -> Self {
+        self.system_roots = true;
+        self
+    }
+
+    /// The name that etcd's certificate must have, where that is not the host in the endpoint.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
         self
     }
 
@@ -33,6 +61,24 @@ impl Options {
         key_pem: impl Into<Plaintext>,
     ) -> Self {
         self.identity = Some((certificate_pem.into(), key_pem.into()));
+        self
+    }
+
+    /// Signs in as this user of etcd, and again whenever etcd's token has expired.
+    ///
+    /// Without TLS, the password crosses the network as it is.
+    pub fn user(mut self, name: impl Into<String>, password: impl Into<Plaintext>) -> Self {
+        self.user = Some((name.into().into_bytes().into(), password.into()));
+        self
+    }
+
+    /// etcd's `--quota-backend-bytes`, which it does not tell before version 3.6.
+    ///
+    /// A write that could take the database past nine tenths of its quota fails as
+    /// [`Incomplete`](crate::ErrorKind::Incomplete). If etcd tells a smaller quota, that one counts.
+    /// 0 turns the check off.
+    pub fn quota(mut self, bytes: u64) -> Self {
+        self.quota = Some(bytes);
         self
     }
 

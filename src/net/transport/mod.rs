@@ -64,6 +64,7 @@ impl<D: Dial> Connection<D> {
     }
 
     /// Makes one attempt.
+    #[cfg(feature = "grpc")]
     pub(crate) async fn call<In, Out>(
         &self,
         method: &'static str,

@@ -1,0 +1,156 @@
+//! Stopping before etcd's quota, at which it would refuse every client's writes.
+//!
+//! Each write takes its cost out of the room that the members last reported. They are asked again
+//! when that is used up, and once a second because others write too.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::lock::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::cluster::Cluster;
+use super::messages::StatusReply;
+use super::refusal;
+use crate::error::{Error, ErrorKind, Result};
+
+/// etcd commits to its file every 0.1 s by default. Only then does its size show a write.
+const COMMIT_DELAY: Duration = Duration::from_millis(400);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How many times a poll that nobody answered is repeated at the next write.
+const QUICK_RETRIES: u64 = 2;
+/// How many times a write that finds no room waits for earlier ones to show in the size.
+const MAX_WAITS: u32 = 4;
+
+pub(super) struct Quota {
+    /// What the caller said that it is.
+    stated: Option<u64>,
+    ledger: Mutex<Ledger>,
+    /// The cost of all writes that have ended.
+    ended: AtomicU64,
+}
+
+/// Costs are in bytes, and summed since the store was made.
+#[derive(Default)]
+struct Ledger {
+    admitted: u64,
+    /// The cost of the writes that the members' sizes are sure to show.
+    shown: u64,
+    /// The cost of the writes that had ended, and when they are sure to show.
+    showing: Option<(u64, Instant)>,
+    /// The fullest member at the last poll that had an answer.
+    fullest: Option<Usage>,
+    next_poll: Option<Instant>,
+    unanswered_polls: u64,
+}
+
+struct Usage {
+    size: u64,
+    quota: u64,
+    has_alarm: bool,
+    /// What [`Ledger::shown`] was.
+    shown: u64,
+}
+
+/// Leave to make one write. Keep it until the write has ended.
+pub(super) struct Permit<'a> {
+    quota: &'a Quota,
+    cost: u64,
+}
+
+impl Quota {
+    pub(super) fn new(stated: Option<u64>) -> Self {
+        Self { stated, ledger: Mutex::default(), ended: 0.into() }
+    }
+
+    pub(super) async fn admit(&self, cluster: &Cluster, key_and_value_len: usize) -> Result<Permit<'_>> {
+        if self.stated == Some(0) {
+            return Ok(Permit { quota: self, cost: 0 });
+        }
+        // etcd adds fields of its own, and the pages of its file may be half empty.
+        let cost = 2 * (key_and_value_len as u64 + 256);
+        let mut ledger = self.ledger.lock().await;
+        if ledger.next_poll.is_none_or(|due| due <= Instant::now()) || ledger.refusal(cost).is_some() {
+            self.poll(cluster, &mut ledger).await;
+        }
+        let mut waits = 0;
+        while let Some(refusal) = ledger.refusal(cost) {
+            if ledger.shown == ledger.admitted || waits == MAX_WAITS {
+                return Err(refusal);
+            }
+            if let Some((_, due)) = ledger.showing {
+                sleep_until(due).await;
+            }
+            self.poll(cluster, &mut ledger).await;
+            waits += 1;
+        }
+        ledger.admitted += cost;
+        Ok(Permit { quota: self, cost })
+    }
+
+    async fn poll(&self, cluster: &Cluster, ledger: &mut Ledger) {
+        let start = Instant::now();
+        if let Some((cost, _)) = ledger.showing.take_if(|(_, due)| *due <= start) {
+            ledger.shown = cost;
+        }
+        ledger.showing.get_or_insert((self.ended.load(Relaxed), start + COMMIT_DELAY));
+        let statuses = cluster.statuses().await;
+        if statuses.is_empty() {
+            ledger.unanswered_polls += 1;
+        } else {
+            ledger.unanswered_polls = 0;
+            let usages = statuses.iter().filter_map(|status| self.usage(status, ledger.shown));
+            ledger.fullest = usages.min_by_key(Usage::room);
+        }
+        // A member that is slow to answer may take only a tenth of the time, once we have tried enough.
+        let pause = match ledger.unanswered_polls {
+            1..=QUICK_RETRIES => Duration::ZERO,
+            _ => POLL_INTERVAL.max(10 * start.elapsed()),
+        };
+        ledger.next_poll = Some(Instant::now() + pause);
+    }
+
+    fn usage(&self, status: &StatusReply, shown: u64) -> Option<Usage> {
+        let told = u64::try_from(status.db_size_quota).ok().filter(|quota| *quota > 0);
+        Some(Usage {
+            size: status.db_size.try_into().ok()?,
+            quota: told.into_iter().chain(self.stated).min()?,
+            has_alarm: status.errors.iter().any(|error| error.contains("NOSPACE")),
+            shown,
+        })
+    }
+}
+
+impl Ledger {
+    fn refusal(&self, cost: u64) -> Option<Error> {
+        let usage = self.fullest.as_ref()?;
+        (self.admitted - usage.shown + cost > usage.room()).then(|| usage.refusal())
+    }
+}
+
+impl Usage {
+    /// A tenth of the quota is left to other writers.
+    fn room(&self) -> u64 {
+        (self.quota - self.quota / 10).saturating_sub(self.size)
+    }
+
+    fn refusal(&self) -> Error {
+        if self.has_alarm {
+            return refusal::out_of_space();
+        }
+        let [size, quota] = [self.size, self.quota].map(|bytes| bytes as f64 / f64::from(1 << 20));
+        Error::new(
+            ErrorKind::Incomplete,
+            format_args!(
+                "etcd's database takes {size:.1} MiB of its quota of {quota:.1} MiB, and the rest is left \
+                 to other writers; compact its history, defragment each member, and then resume"
+            ),
+        )
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.quota.ended.fetch_add(self.cost, Relaxed);
+    }
+}
