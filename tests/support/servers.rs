@@ -8,6 +8,8 @@ mod apiserver;
 mod database;
 #[path = "servers/etcd.rs"]
 mod etcd;
+#[path = "servers/grpc.rs"]
+pub(crate) mod grpc;
 #[path = "servers/process.rs"]
 mod process;
 #[path = "servers/records.rs"]
@@ -16,4 +18,4 @@ mod records;
 pub(crate) use self::apiserver::ApiServer;
 pub(crate) use self::etcd::{Backend, Etcd};
 pub(crate) use self::process::{Process, eventually, example, free_port, output, run, tool};
-pub(crate) use self::records::{all_records, create_all};
+pub(crate) use self::records::{all_records, create_all, keys_under, load};

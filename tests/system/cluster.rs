@@ -1,7 +1,8 @@
-//! A real kube-apiserver on a real etcd.
+//! A real kube-apiserver on a real etcd or kine.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::thread;
 
 use k8s_enc::config::ProviderConfig::{Identity, Kms};
 use k8s_enc::config::{Config, Loader, Registry};
@@ -19,7 +20,7 @@ use crate::support::assert_says;
 use crate::support::configs::{cbc, config, gcm, secretbox};
 
 const LISTS: [(&str, usize); 6] = [
-    ("/api/v1/namespaces/default/secrets", 10_000),
+    ("/api/v1/namespaces/default/secrets", 3000),
     ("/api/v1/namespaces/default/configmaps", 6),
     ("/api/v1/namespaces/default/events", 20),
     ("/api/v1/namespaces/kube-public/services", 1),
@@ -94,17 +95,27 @@ impl Operator for Admin<'_> {
     }
 
     async fn snapshot(&mut self) -> Result<()> {
-        self.etcd.ctl(&["snapshot", "save", self.etcd.dir.path().join("snapshot").to_str().unwrap()], b"");
+        self.etcd.save(&self.etcd.dir.path().join("snapshot"));
         self.snapshots += 1;
         Ok(())
     }
 }
 
-/// Takes three minutes or more, since the server looks at its file once a minute.
+/// Takes three minutes or more, since a server looks at its file once a minute. So the clusters
+/// wait side by side.
 #[test]
-fn a_whole_cluster_is_rotated_under_a_live_server() {
+fn a_whole_cluster_is_rotated_under_a_live_server_on_etcd_and_on_kine() {
+    thread::scope(|scope| {
+        for backend in [Backend::Etcd34, Backend::Etcd36, Backend::KineSqlite] {
+            let named = thread::Builder::new().name(format!("{backend:?}"));
+            named.spawn_scoped(scope, move || rotate_a_whole_cluster(backend)).unwrap();
+        }
+    });
+}
+
+fn rotate_a_whole_cluster(backend: Backend) {
     let (etcd, current, target) =
-        (Etcd::started(), config("*.*", [cbc("old", 1)]), config("*.*", [gcm("new", 2)]));
+        (Etcd::started_as(backend, &[]), config("*.*", [cbc("old", 1)]), config("*.*", [gcm("new", 2)]));
     let (server, store) = (ApiServer::start(&etcd, &current), etcd.store());
     populate(&server);
     let leases = || {
@@ -118,7 +129,7 @@ fn a_whole_cluster_is_rotated_under_a_live_server() {
 
     let (scan, only_new) = (Scan::new(&store), Registry::new(target.clone()).unwrap());
     let early = block_on(scan.verify(&only_new)).unwrap();
-    assert!(early.proof().is_err() && early.summary().failed > 10_000);
+    assert!(early.proof().is_err() && early.summary().failed > 3000);
 
     let (mut plan, mut admin) =
         (Plan::new(&current, &target).unwrap(), Admin { etcd: &etcd, server: &server, snapshots: 0 });

@@ -63,21 +63,22 @@ fn compaction_between_pages_and_large_values_do_not_end_a_scan() {
 }
 
 #[test]
-fn only_ranges_and_transactions_reach_etcd_and_one_that_is_too_large_is_one_problem() {
-    let mut etcd = Etcd::member(&[free_port()], 0);
-    etcd.start_with("", &["--max-request-bytes=10000"]);
-    let store = EtcdStore::new([&etcd.url], &Options::new().retries(30)).unwrap();
+fn only_three_kinds_of_request_reach_etcd_and_one_that_is_too_large_is_one_problem() {
+    let etcd = Etcd::started_as(Backend::Etcd34, &["--max-request-bytes=10000"]);
+    let store = etcd.store();
     let objects = fill(&store, [10, 9000, 10]);
     let long_name = registry("*.*", [gcm(&"n".repeat(2000), 2), cbc("old", 1)]);
     let report = block_on(Scan::new(&store).rewrite(&long_name, RewriteOptions::new())).unwrap();
     assert_says(report.check().unwrap_err(), "1 value failed: cannot rewrite \"/registry/secrets/a/s00001\"");
     assert!(read_all(&store, &long_name) == objects);
 
-    let metrics =
-        run(Command::new("curl").args(["-fsS", "--noproxy", "*", &format!("{}/metrics", etcd.url)]), b"");
+    let metrics = etcd.metrics();
     let started =
         metrics.lines().filter(|line| line.starts_with("grpc_server_started_total") && !line.ends_with(" 0"));
-    assert_eq!(started.map(|line| line.split('"').nth(1).unwrap()).collect::<Vec<_>>(), ["Range", "Txn"]);
+    assert_eq!(
+        started.map(|line| line.split('"').nth(1).unwrap()).collect::<Vec<_>>(),
+        ["Range", "Status", "Txn"]
+    );
 }
 
 #[test]
@@ -225,7 +226,7 @@ fn mutual_tls_and_unix_sockets_work_and_strangers_are_refused() {
     let dir = etcd.dir.path().to_owned();
     let openssl = |args: &str| run(Command::new("openssl").current_dir(&dir).args(args.split(' ')), b"");
     let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-    fs::write(dir.join("names"), "subjectAltName=IP:127.0.0.1").unwrap();
+    fs::write(dir.join("names"), "subjectAltName=IP:127.0.0.1,DNS:etcd.test").unwrap();
     for ca in ["ca", "stranger"] {
         openssl(&format!("req -x509 {new_key} -subj /CN={ca} -keyout {ca}.key -out {ca}.crt"));
     }
@@ -248,17 +249,22 @@ fn mutual_tls_and_unix_sockets_work_and_strangers_are_refused() {
 
     let census = |flags: &str| {
         let mut rotate = Command::new(example("rotate"));
+        rotate.env("SSL_CERT_FILE", "ca.crt").env_remove("SSL_CERT_DIR");
         let result = output(
             rotate.current_dir(&dir).args(["census", "--etcd", &secure]).args(flags.split_whitespace()),
             b"",
         );
         (result.status.success(), String::from_utf8([result.stdout, result.stderr].concat()).unwrap())
     };
-    let (is_complete, table) = census("--cacert ca.crt --cert client.crt --key client.key");
-    assert!(is_complete && table.contains("secrets   aescbc v1  old"), "{table}");
+    for trust in ["--cacert ca.crt", "--system-roots", "--cacert ca.crt --tls-server-name etcd.test"] {
+        let (is_complete, table) = census(&format!("{trust} --cert client.crt --key client.key"));
+        assert!(is_complete && table.contains("secrets   aescbc v1  old"), "{trust}: {table}");
+    }
     for (flags, why) in [
         ("", "TLS needs a CA certificate"),
-        ("--cacert ca.crt", "etcd \"https://"),
+        ("--cacert ca.crt", "etcd wants a client certificate"),
+        ("--system-roots --tls-server-name other.test", "not valid for name"),
+        ("--tls-server-name etcd.test", "needs a CA certificate"),
         ("--cacert stranger.crt --cert client.crt --key client.key", "UnknownIssuer"),
         ("--cacert ca.crt --cert server.crt --key client.key", "does not belong"),
         ("--cacert ca.crt --cert client.crt --key client.crt", "not an RSA, ECDSA or Ed25519 key"),

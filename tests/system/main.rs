@@ -14,10 +14,13 @@ mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod cluster;
 mod differential;
 mod etcd;
+mod paging;
 mod pipe;
 mod plugin;
 mod plugin_server;
+mod quota;
 mod stores;

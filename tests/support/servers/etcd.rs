@@ -1,6 +1,7 @@
 //! etcd, or kine in its place.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use k8s_enc::etcd::{EtcdStore, Options};
@@ -139,6 +140,46 @@ impl Etcd {
         let mut command = Command::new(tool("etcdctl"));
         command.args(["--endpoints", &self.url]);
         command
+    }
+
+    /// Saves a backup of etcd, or of kine on SQLite.
+    pub(crate) fn save(&self, file: &Path) {
+        if self.backend.is_kine() {
+            self.sqlite(&format!("VACUUM INTO '{}'", file.display()));
+        } else {
+            self.ctl(&["snapshot", "save", file.to_str().unwrap()], b"");
+        }
+    }
+
+    /// Runs statements on the database of kine on SQLite.
+    pub(crate) fn sqlite(&self, statements: &str) {
+        let script = "import sqlite3, sys; sqlite3.connect('state.db', 60).executescript(sys.stdin.read())";
+        run(
+            Command::new(tool("python")).current_dir(self.dir.path()).args(["-c", script]),
+            statements.as_bytes(),
+        );
+    }
+
+    /// A second server, restored from a backup of this etcd 3.4 or kine on SQLite.
+    pub(crate) fn restored_copy(&self) -> Self {
+        let mut copy = Self::with_flags(self.backend, self.flags.clone(), None);
+        self.save(&copy.dir.path().join("state.db"));
+        if !self.backend.is_kine() {
+            // The cluster's ID comes from the address that a member advertises, not the one it listens on.
+            copy.flags.retain(|flag| !flag.starts_with("--listen-peer-urls"));
+            let mut restore = copy.etcdctl();
+            run(
+                restore
+                    .current_dir(copy.dir.path())
+                    .args(["snapshot", "restore", "state.db"])
+                    .args(&copy.flags),
+                b"",
+            );
+            copy.flags.push(format!("--listen-peer-urls=http://127.0.0.1:{}", free_port()));
+        }
+        copy.start();
+        copy.wait();
+        copy
     }
 
     /// etcd's page of metrics.
