@@ -13,6 +13,7 @@ use super::refusal;
 use super::tls::Tls;
 use crate::error::{ErrorKind, Result};
 use crate::net::transport::{Connection, Limits};
+use crate::support::fork::PerProcess;
 
 /// The header with which a proxy that encrypts and decrypts marks its replies.
 const SHIM_HEADER: &str = "k8s-enc-shim";
@@ -24,7 +25,7 @@ pub(super) struct Member {
     connection: Connection<Endpoint>,
     user: Option<AuthenticateRequest>,
     /// Locked while signing in, so that calls wait for one token: each costs etcd a bcrypt hash.
-    session: Mutex<Session>,
+    session: PerProcess<Mutex<Session>>,
 }
 
 #[derive(Clone, Default)]
@@ -37,7 +38,7 @@ struct Session {
 impl Member {
     pub(super) fn new(endpoint: Endpoint, user: Option<AuthenticateRequest>) -> Self {
         let connection = Connection::new(endpoint.origin.clone(), endpoint.clone());
-        Self { endpoint, connection, user, session: Mutex::default() }
+        Self { endpoint, connection, user, session: PerProcess::new() }
     }
 
     pub(super) async fn call<C: Call>(&self, request: &C, timeout: Duration) -> Result<C::Reply> {
@@ -79,7 +80,8 @@ impl Member {
         timeout: Duration,
     ) -> Result<Session, Status> {
         let sign_in = async {
-            let mut session = self.session.lock().await;
+            let shared = self.session.get();
+            let mut session = shared.lock().await;
             if session.number == number {
                 *session = Session { number: number + 1, token: self.token(user, timeout).await? };
             }

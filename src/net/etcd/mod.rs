@@ -68,7 +68,7 @@ impl EtcdStore {
     /// endpoint that is a file's path or holds a password.
     pub fn new(endpoints: impl IntoIterator<Item = impl AsRef<str>>, options: &Options) -> Result<Self> {
         let cluster = Cluster::new(endpoints, options)?;
-        Ok(Self(Arc::new(Inner { cluster, pager: Pager::default(), quota: Quota::new(options.quota) })))
+        Ok(Self(Arc::new(Inner { cluster, pager: Pager::new(), quota: Quota::new(options.quota) })))
     }
 }
 

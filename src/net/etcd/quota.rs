@@ -13,6 +13,7 @@ use super::cluster::Cluster;
 use super::messages::StatusReply;
 use super::refusal;
 use crate::error::{Error, ErrorKind, Result};
+use crate::support::fork::PerProcess;
 
 /// etcd commits to its file every 0.1 s by default. Only then does its size show a write.
 const COMMIT_DELAY: Duration = Duration::from_millis(400);
@@ -25,9 +26,9 @@ const MAX_WAITS: u32 = 4;
 pub(super) struct Quota {
     /// What the caller said that it is.
     stated: Option<u64>,
-    ledger: Mutex<Ledger>,
+    ledger: PerProcess<Mutex<Ledger>>,
     /// The cost of all writes that have ended.
-    ended: AtomicU64,
+    ended: PerProcess<AtomicU64>,
 }
 
 /// Costs are in bytes, and summed since the store was made.
@@ -60,7 +61,7 @@ pub(super) struct Permit<'a> {
 
 impl Quota {
     pub(super) fn new(stated: Option<u64>) -> Self {
-        Self { stated, ledger: Mutex::default(), ended: 0.into() }
+        Self { stated, ledger: PerProcess::new(), ended: PerProcess::new() }
     }
 
     pub(super) async fn admit(&self, cluster: &Cluster, key_and_value_len: usize) -> Result<Permit<'_>> {
@@ -69,7 +70,8 @@ impl Quota {
         }
         // etcd adds fields of its own, and the pages of its file may be half empty.
         let cost = 2 * (key_and_value_len as u64 + 256);
-        let mut ledger = self.ledger.lock().await;
+        let shared = self.ledger.get();
+        let mut ledger = shared.lock().await;
         if ledger.next_poll.is_none_or(|due| due <= Instant::now()) || ledger.refusal(cost).is_some() {
             self.poll(cluster, &mut ledger).await;
         }
@@ -93,7 +95,7 @@ impl Quota {
         if let Some((cost, _)) = ledger.showing.take_if(|(_, due)| *due <= start) {
             ledger.shown = cost;
         }
-        ledger.showing.get_or_insert((self.ended.load(Relaxed), start + COMMIT_DELAY));
+        ledger.showing.get_or_insert((self.ended.get().load(Relaxed), start + COMMIT_DELAY));
         let statuses = cluster.statuses().await;
         if statuses.is_empty() {
             ledger.unanswered_polls += 1;
@@ -151,6 +153,6 @@ impl Usage {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.quota.ended.fetch_add(self.cost, Relaxed);
+        self.quota.ended.get().fetch_add(self.cost, Relaxed);
     }
 }

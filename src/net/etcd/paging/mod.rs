@@ -20,6 +20,7 @@ use self::cursor::Cursor;
 use super::messages::{RangeReply, RangeRequest};
 use crate::error::Result;
 use crate::rotation::Page;
+use crate::support::fork::PerProcess;
 use crate::support::sync::locked;
 
 /// A scan whose cursor has been pushed out by others only has to find its range again.
@@ -31,10 +32,13 @@ pub(super) trait Ranges: Sync {
 }
 
 /// Remembers where unfinished scans stand, since `Store::range` is told only their last key.
-#[derive(Default)]
-pub(super) struct Pager(Mutex<VecDeque<Cursor>>);
+pub(super) struct Pager(PerProcess<Mutex<VecDeque<Cursor>>>);
 
 impl Pager {
+    pub(super) fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
     pub(super) async fn page(
         &self,
         store: &impl Ranges,
@@ -45,7 +49,8 @@ impl Pager {
         let mut cursor = self.take(&prefix, after.as_ref()).unwrap_or_else(|| Cursor::new(prefix, after));
         let page = cursor.next_page(store, limit.max(1)).await?;
         if page.more {
-            let mut cursors = locked(self.0.lock());
+            let shared = self.0.get();
+            let mut cursors = locked(shared.lock());
             cursors.truncate(MAX_CURSORS - 1);
             cursors.push_front(cursor);
         }
@@ -53,7 +58,8 @@ impl Pager {
     }
 
     fn take(&self, prefix: &str, after: Option<&Bytes>) -> Option<Cursor> {
-        let mut cursors = locked(self.0.lock());
+        let shared = self.0.get();
+        let mut cursors = locked(shared.lock());
         let position = cursors.iter().position(|cursor| cursor.is_at(prefix, after))?;
         cursors.remove(position)
     }

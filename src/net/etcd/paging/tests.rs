@@ -57,7 +57,7 @@ impl Scan {
 }
 
 fn scan_all(model: &Model) {
-    let (pager, mut scan) = (Pager::default(), Scan::new(None, model.keys()));
+    let (pager, mut scan) = (Pager::new(), Scan::new(None, model.keys()));
     while scan.step(&pager, model, 1000) {}
 }
 
@@ -84,7 +84,7 @@ fn no_key_is_missed_on_any_store_by_scans_that_start_anywhere() {
             expected.retain(|key| key.starts_with(b"/r/") && Some(dialect.place(key)) > start);
             Scan::new(after.map(Bytes::from), expected)
         };
-        let (pager, mut scans) = (Pager::default(), Vec::from_iter(starts.into_iter().map(scan_from)));
+        let (pager, mut scans) = (Pager::new(), Vec::from_iter(starts.into_iter().map(scan_from)));
         model.state().trouble = Some(rng.fork());
         while !scans.is_empty() {
             scans.retain_mut(|scan| {
@@ -134,7 +134,7 @@ fn a_store_that_cannot_narrow_is_asked_once_for_each_page() {
 #[test]
 fn each_page_knows_how_many_keys_remain_and_whether_there_are_more() {
     let model = Model::new(Dialect::Etcd, (0..3000).map(|i| (format!("/r/{i:04}").into(), 1)));
-    let (pager, mut after) = (Pager::default(), None);
+    let (pager, mut after) = (Pager::new(), None);
     for remaining in (1..=30).rev().map(|pages| 100 * pages) {
         let page = block_on(pager.page(&model, "/r/".into(), after, 100)).unwrap();
         assert_eq!((page.records.len(), page.remaining, page.more), (100, Some(remaining), remaining > 100));
@@ -155,6 +155,6 @@ fn a_store_that_repeats_one_key_for_ever_ends_the_page() {
         }
     }
 
-    let page = block_on(Pager::default().page(&Stuck, "/r/".into(), Some("/r/a".into()), 10)).unwrap();
+    let page = block_on(Pager::new().page(&Stuck, "/r/".into(), Some("/r/a".into()), 10)).unwrap();
     assert!(page.more && page.records.is_empty());
 }
