@@ -53,8 +53,9 @@ impl ApiServer {
         fs::rename(self.dir.path().join("draft"), self.dir.path().join("encryption")).unwrap();
     }
 
+    /// A server answers 429 until it has filled its cache of a resource, so that is retried.
     pub(crate) fn get(&self, path: &str) -> String {
-        run(curl(&self.dir).arg(format!("{}{path}", self.url)), b"")
+        run(curl(&self.dir).args(["--retry", "30"]).arg(format!("{}{path}", self.url)), b"")
     }
 
     pub(crate) fn get_json(&self, path: &str) -> serde_json::Value {
