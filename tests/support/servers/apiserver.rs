@@ -19,23 +19,31 @@ const TOKEN: &str = "test-admin-token";
 
 impl ApiServer {
     pub(crate) fn start(etcd: &Etcd, config: &Config) -> Self {
+        Self::start_at(&etcd.url, Some(config))
+    }
+
+    /// A server that stores at `etcd_url`. Without a config, it encrypts nothing.
+    pub(crate) fn start_at(etcd_url: &str, config: Option<&Config>) -> Self {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
-        fs::write(dir.path().join("encryption"), config.file()).unwrap();
         fs::write(dir.path().join("tokens"), format!("{TOKEN},admin,1,system:masters\n")).unwrap();
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(dir.path()), b"");
         let mut command = Command::new(tool("kube-apiserver"));
         command
             .current_dir(dir.path())
-            .args([format!("--etcd-servers={}", etcd.url), format!("--secure-port={port}")]);
+            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")]);
         command.args(
             "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
              --token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1 \
              --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
              --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount \
-             --feature-gates=KMSv1=true --encryption-provider-config=encryption \
-             --encryption-provider-config-automatic-reload"
+             --feature-gates=KMSv1=true"
                 .split_whitespace(),
         );
+        if let Some(config) = config {
+            fs::write(dir.path().join("encryption"), config.file()).unwrap();
+            command.arg("--encryption-provider-config=encryption");
+            command.arg("--encryption-provider-config-automatic-reload");
+        }
         let log = dir.path().join("log");
         let mut process = Process::logged(&mut command, &log);
         let url = format!("https://127.0.0.1:{port}");

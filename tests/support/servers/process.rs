@@ -66,10 +66,13 @@ impl Drop for Process {
     }
 }
 
-/// Builds an example with all features, and gives its path.
+/// Builds an example with all features, optimised if this program is, and gives its path.
 pub(crate) fn example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(path("")).args(["build", "--all-features", "--message-format=json", "--example", name]);
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
+    }
     // Cargo's variables for this test would look like a changed environment to build scripts.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_PKG_"))
     {
