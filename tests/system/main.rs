@@ -11,6 +11,8 @@ mod peer;
 mod plugins;
 #[path = "../support/servers.rs"]
 mod servers;
+#[path = "../support/shim/mod.rs"]
+mod shims;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -23,4 +25,5 @@ mod pipe;
 mod plugin;
 mod plugin_server;
 mod quota;
+mod shim;
 mod stores;

@@ -1,0 +1,117 @@
+//! One list of Secrets through `etcd_shim`, against `etcd grpc-proxy`, which decrypts nothing. Linux only.
+//!
+//!     tests/tools/install.sh cluster stores python
+//!     cargo bench --all-features --bench shim [-- SECRETS ROUNDS]
+
+#[path = "../tests/support/plugin.rs"]
+mod plugins;
+#[path = "../tests/support/servers.rs"]
+mod servers;
+#[path = "../tests/support/shim/mod.rs"]
+mod shims;
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::Instant;
+
+use k8s_enc::config::ProviderConfig;
+use k8s_enc::kms::Version;
+use plugins::Plugin;
+use servers::{Backend, Etcd, Process, eventually, free_port, tool};
+use shims::Shim;
+use shims::client::{Client, field};
+use support::configs::{cbc, config, gcm, secretbox};
+
+fn main() {
+    let mut numbers = std::env::args().filter_map(|arg| arg.parse().ok());
+    let (secrets, rounds) = (numbers.next().unwrap_or(10_000), numbers.next().unwrap_or(41));
+    let plugin = Plugin::started();
+
+    println!("{secrets} Secrets in one Range from etcd 3.6. Times are medians of {rounds} rounds, in ms.\n");
+    println!(
+        "| Provider | etcd alone | grpc-proxy | etcd_shim | Ratio | grpc-proxy's CPU | etcd_shim's CPU |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    row("aesgcm", gcm("key1", 1), secrets, rounds);
+    row("aescbc", cbc("key1", 1), secrets, rounds);
+    row("secretbox", secretbox("key1", 1), secrets, rounds);
+    row("KMS v2", ProviderConfig::Kms(plugin.entry(Version::V2, "kms")), secrets, rounds);
+    println!("\nThe ratio is the shim's time over the proxy's. CPU time is the mean for one list.");
+}
+
+fn row(name: &str, provider: ProviderConfig, secrets: usize, rounds: usize) {
+    let etcd = Etcd::started_as(Backend::Etcd36, &[]);
+    let (shim, (proxy, proxy_url)) =
+        (Shim::start(&etcd.url, &config("secrets", [provider])), grpc_proxy(&etcd));
+    let clients = [&etcd.url, &proxy_url, &shim.url].map(|url| Client::new(url));
+    let plain_len = fill(&clients[2], secrets);
+
+    let request = [field(1, "/registry/secrets/"), field(2, "/registry/secrets0")].concat();
+    let list = |client: &Client| client.kv("Range", &request).message();
+    let is_encrypted = |reply: &[u8]| reply.windows(8).any(|window| window == b"k8s:enc:");
+    assert_eq!(clients.each_ref().map(|client| is_encrypted(&list(client))), [true, true, false]);
+
+    let cpu = || [&proxy, &shim.process].map(cpu_milliseconds);
+    let (cpu_before, mut times) = (cpu(), [const { Vec::new() }; 3]);
+    for round in 0..rounds {
+        // They take turns, and a different one goes first each time.
+        for turn in (0..3).map(|turn| (turn + round) % 3) {
+            let start = Instant::now();
+            assert!(list(&clients[turn]).len() > plain_len);
+            times[turn].push(start.elapsed().as_secs_f64() * 1e3);
+        }
+    }
+    let [proxy_cpu, shim_cpu] = [0, 1].map(|i| (cpu()[i] - cpu_before[i]) / rounds as f64);
+    let [alone, proxy, shim] = times.map(median);
+    let ratio = shim / proxy;
+    println!(
+        "| {name} | {alone:.1} | {proxy:.1} | {shim:.1} | {ratio:.2} | {proxy_cpu:.1} | {shim_cpu:.1} |"
+    );
+}
+
+fn grpc_proxy(etcd: &Etcd) -> (Process, String) {
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut command = Command::new(tool("etcd-3.6"));
+    command.current_dir(etcd.dir.path()).args(["grpc-proxy", "start", "--endpoints", &etcd.url]);
+    command.args(["--listen-addr", &address, "--advertise-client-url", &address]);
+    let process = Process::logged(&mut command, &etcd.dir.path().join("proxy-log"));
+    eventually("grpc-proxy listens", || TcpStream::connect(&address).is_ok());
+    (process, format!("http://{address}"))
+}
+
+/// Writes the Secrets, and gives their total length.
+fn fill(client: &Client, secrets: usize) -> usize {
+    let sizes = secret_sizes(secrets);
+    let put = |(i, &size)| {
+        let key = format!("/registry/secrets/default/secret-{i:05}");
+        field(2, field(2, [field(1, key), field(2, vec![b'x'; size])].concat()))
+    };
+    let puts: Vec<_> = sizes.iter().enumerate().map(put).collect();
+    for txn in puts.chunks(100) {
+        client.kv("Txn", &txn.concat()).message();
+    }
+    sizes.iter().sum()
+}
+
+/// The sizes of the `lists` benchmark: from 200 B to 8 KiB, with a median of 1 KiB.
+fn secret_sizes(count: usize) -> Vec<usize> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let size = |i| 1024.0 * (if i % 2 == 0 { 200.0 / 1024.0 } else { 8_f64 }).powf(rng.f64());
+    let mut sizes: Vec<_> = (0..count).map(size).map(|size| size as usize).collect();
+    rng.shuffle(&mut sizes);
+    sizes
+}
+
+fn cpu_milliseconds(process: &Process) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", process.0.id())).unwrap();
+    let user_and_system = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * 10.0).sum()
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}

@@ -1,0 +1,98 @@
+//! gRPC's messages in an HTTP/2 body. Each follows a byte that says whether it is compressed, and
+//! four that give its length.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http_body_util::BodyExt;
+use hyper::HeaderMap;
+use hyper::body::Incoming;
+use tonic::Status;
+
+use crate::protobuf::Message;
+
+const PREFIX_LEN: usize = 5;
+
+pub(crate) enum Part {
+    Message(Message),
+    Trailers(HeaderMap),
+}
+
+/// Gathers whole messages from a body, which HTTP/2 may have cut anywhere.
+pub(crate) struct Reader {
+    body: Incoming,
+    max_len: usize,
+    /// Bytes that have been received, and not yet taken.
+    chunk: Bytes,
+    trailers: Option<HeaderMap>,
+}
+
+impl Reader {
+    pub(crate) fn new(body: Incoming, max_len: usize) -> Self {
+        Self { body, max_len, chunk: Bytes::new(), trailers: None }
+    }
+
+    /// The message of a body that must have exactly one.
+    pub(crate) async fn only_message(mut self) -> Result<Message, Status> {
+        match (self.next().await?, self.next().await?) {
+            (Some(Part::Message(message)), None) => Ok(message),
+            _ => Err(Status::invalid_argument("this method takes exactly one message")),
+        }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Part>, Status> {
+        if !self.has_more().await? {
+            return Ok(self.trailers.take().map(Part::Trailers));
+        }
+        let mut prefix = self.take(PREFIX_LEN).await?;
+        let (is_compressed, len) = (prefix.get_u8() != 0, prefix.get_u32() as usize);
+        if is_compressed {
+            return Err(Status::unimplemented("a compressed message hides its values; turn compression off"));
+        }
+        if len > self.max_len {
+            let message = format!("the message has {len} bytes, and the limit is {}", self.max_len);
+            return Err(Status::resource_exhausted(message));
+        }
+        Ok(Some(Part::Message(Message::parse(self.take(len).await?)?)))
+    }
+
+    async fn take(&mut self, len: usize) -> Result<Bytes, Status> {
+        if len <= self.chunk.len() {
+            return Ok(self.chunk.split_to(len));
+        }
+        let mut taken = BytesMut::with_capacity(len);
+        while taken.len() < len {
+            if !self.has_more().await? {
+                return Err(Status::internal("a message was cut short"));
+            }
+            taken.put((&mut self.chunk).take(len - taken.len()));
+        }
+        Ok(taken.freeze())
+    }
+
+    /// Waits until there are bytes to take, or the body has ended.
+    async fn has_more(&mut self) -> Result<bool, Status> {
+        while self.chunk.is_empty() {
+            let Some(frame) = self.body.frame().await else { return Ok(false) };
+            match frame.map_err(broken)?.into_data() {
+                Ok(chunk) => self.chunk = chunk,
+                Err(frame) => self.trailers = frame.into_trailers().ok(),
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A message with its prefix.
+pub(crate) fn frame(message: &Message) -> Result<Bytes, Status> {
+    let len = message.encoded_len();
+    let prefix_len = u32::try_from(len).map_err(|_| Status::resource_exhausted("the message is too long"))?;
+    let mut framed = Vec::with_capacity(PREFIX_LEN + len);
+    framed.put_u8(0);
+    framed.put_u32(prefix_len);
+    message.encode(&mut framed);
+    Ok(framed.into())
+}
+
+/// gRPC clients take `Unavailable` as the sign to reconnect, and to resume their watches.
+pub(crate) fn broken(error: hyper::Error) -> Status {
+    Status::unavailable(format!("the call was broken off: {error}"))
+}

@@ -1,0 +1,141 @@
+//! A proxy in front of etcd that encrypts for an API server that has no encryption config.
+//!
+//!     cargo run --release --features grpc,tokio --example etcd_shim -- \
+//!         --listen 127.0.0.1:23790 --etcd http://127.0.0.1:2379 --config encryption-config.yaml
+//!
+//! `docs/servers.md` says what it does with each call. Start reading at `values.rs`, which holds every
+//! read and write of a value. The files that follow here each build on the ones before.
+
+mod framing;
+mod protobuf;
+mod schema;
+
+mod values;
+
+mod call;
+mod connection;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Parser;
+use hyper::Uri;
+use k8s_enc::Event;
+use k8s_enc::config::{Loader, Reloader};
+use k8s_enc::resource::KubernetesLayout;
+use tokio::net::TcpListener;
+
+/// Serves etcd's API, and encrypts and decrypts the values that pass. It has no TLS and no
+/// authentication. The exit status is 2 if a flag or the config is refused, and 1 if it cannot listen.
+#[derive(Parser)]
+#[command(name = "etcd_shim")]
+struct Cli {
+    /// Where to serve. Whoever can connect reads every value in plaintext, so keep to loopback
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: String,
+    /// The etcd or kine that stores the values, as http://HOST:PORT
+    #[arg(long, value_name = "URL", value_parser = host_and_port)]
+    etcd: String,
+    /// An EncryptionConfiguration, which is reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The API server's --etcd-prefix
+    #[arg(long, value_name = "PREFIX", default_value = "/registry")]
+    etcd_prefix: String,
+    /// How often to look at the config file
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    reload_interval: u64,
+}
+
+fn host_and_port(url: &str) -> Result<String, &'static str> {
+    const EXPECTED: &str = "expected http://HOST:PORT, since the shim has no TLS";
+    let url: Uri = url.parse().map_err(|_| EXPECTED)?;
+    match (url.scheme_str(), url.host(), url.port_u16(), url.path()) {
+        (Some("http"), Some(host), Some(port), "/") => Ok(format!("{host}:{port}")),
+        _ => Err(EXPECTED),
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let reloader = match load(&cli) {
+        Ok(reloader) => reloader,
+        Err(error) => {
+            eprintln!("etcd_shim: {error}");
+            return ExitCode::from(2);
+        }
+    };
+    let listener = match listen(&cli.listen).await {
+        Ok(listener) => listener,
+        Err(error) => {
+            eprintln!("etcd_shim: cannot listen on {}: {error}", cli.listen);
+            return ExitCode::FAILURE;
+        }
+    };
+
+    // Polls the KMS plugins, and follows the file.
+    tokio::spawn(reloader.run());
+    let by_key = reloader.by_key(KubernetesLayout::new().root(&cli.etcd_prefix));
+    loop {
+        match listener.accept().await {
+            Ok((client, _)) => _ = tokio::spawn(connection::serve(client, cli.etcd.clone(), by_key.clone())),
+            Err(error) => {
+                // The usual cause is a lack of file descriptors, which passes as clients leave.
+                eprintln!("etcd_shim: cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+}
+
+fn load(cli: &Cli) -> k8s_enc::Result<Reloader> {
+    let reloader = Loader::new()
+        .connector(k8s_enc::grpc::connect)
+        .observer(Arc::new(log_reloads))
+        .reload_interval(Duration::from_secs(cli.reload_interval))
+        .watch(&cli.config)?;
+    for warning in reloader.current().config().warnings() {
+        eprintln!("etcd_shim: warning: {warning}");
+    }
+    Ok(reloader)
+}
+
+fn log_reloads(event: &Event<'_>) {
+    match event {
+        Event::ConfigLoaded { hash, .. } => eprintln!("etcd_shim: loaded the config {hash}"),
+        Event::Reloaded { error: Some(error), .. } => eprintln!("etcd_shim: kept the old config: {error}"),
+        _ => {}
+    }
+}
+
+async fn listen(address: &str) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await?;
+    let address = listener.local_addr()?;
+    if is_exposed(address) {
+        eprintln!(
+            "etcd_shim: warning: {address} is not a loopback address. The shim has no TLS and no \
+             authentication, so whoever can reach it can read and change every value."
+        );
+    }
+    eprintln!("etcd_shim: listening on {address}");
+    Ok(listener)
+}
+
+fn is_exposed(address: SocketAddr) -> bool {
+    !address.ip().to_canonical().is_loopback()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_address_but_loopback_is_exposed() {
+        let is_exposed = |address: &str| super::is_exposed(address.parse().unwrap());
+        assert_eq!(["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].map(is_exposed), [false; 3]);
+        assert_eq!(["0.0.0.0:1", "[::]:1", "192.0.2.1:1"].map(is_exposed), [true; 3]);
+    }
+}

@@ -1,0 +1,158 @@
+//! A protobuf message as a list of numbered fields.
+//!
+//! prost's generated types drop the fields that they do not know, which a proxy must not do. So this
+//! uses only prost's wire format, and parses a nested message only when it is asked for.
+
+use bytes::{Buf, Bytes};
+use prost::encoding::{
+    WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint, key_len,
+};
+use tonic::Status;
+
+pub(crate) struct Message {
+    pub(crate) fields: Vec<Field>,
+}
+
+pub(crate) struct Field {
+    pub(crate) number: u32,
+    content: Content,
+}
+
+enum Content {
+    Varint(u64),
+    /// A number of 32 or 64 bits.
+    Fixed(WireType, Bytes),
+    /// Bytes, a string, or a message that has not been parsed.
+    Bytes(Bytes),
+    Message(Message),
+    /// The field is left out when the message is encoded.
+    Removed,
+}
+
+impl Message {
+    pub(crate) fn parse(mut input: Bytes) -> Result<Self, Status> {
+        let mut fields = Vec::new();
+        while input.has_remaining() {
+            fields.push(Field::parse(&mut input).ok_or_else(malformed)?);
+        }
+        Ok(Self { fields })
+    }
+
+    /// The value of a field of bytes. As in any protobuf parser, the last one counts, and the default is empty.
+    pub(crate) fn bytes(&self, number: u32) -> Result<Bytes, Status> {
+        match self.last(number) {
+            Some(Content::Bytes(bytes)) => Ok(bytes.clone()),
+            Some(_) => Err(malformed()),
+            None => Ok(Bytes::new()),
+        }
+    }
+
+    /// The value of an enum or a bool. Go keeps only the low 32 bits of an enum, and so does this.
+    pub(crate) fn enumeration(&self, number: u32) -> Result<u32, Status> {
+        match self.last(number) {
+            Some(Content::Varint(value)) => Ok(*value as u32),
+            Some(_) => Err(malformed()),
+            None => Ok(0),
+        }
+    }
+
+    /// Sets a field of bytes, and removes every earlier value of it.
+    pub(crate) fn set_bytes(&mut self, number: u32, bytes: Bytes) {
+        let place = self.fields.iter().position(|field| field.number == number).unwrap_or(self.fields.len());
+        self.fields.retain(|field| field.number != number);
+        if !bytes.is_empty() {
+            self.fields.insert(place, Field { number, content: Content::Bytes(bytes) });
+        }
+    }
+
+    pub(crate) fn encoded_len(&self) -> usize {
+        self.fields.iter().map(Field::encoded_len).sum()
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        for field in &self.fields {
+            field.encode(out);
+        }
+    }
+
+    fn last(&self, number: u32) -> Option<&Content> {
+        self.fields.iter().rfind(|field| field.number == number).map(|field| &field.content)
+    }
+}
+
+impl Field {
+    /// The message that this field holds. Changes to it are encoded with its parent.
+    pub(crate) fn message(&mut self) -> Result<&mut Message, Status> {
+        if let Content::Bytes(bytes) = &self.content {
+            self.content = Content::Message(Message::parse(bytes.clone())?);
+        }
+        match &mut self.content {
+            Content::Message(message) => Ok(message),
+            _ => Err(malformed()),
+        }
+    }
+
+    pub(crate) fn remove(&mut self) {
+        self.content = Content::Removed;
+    }
+
+    fn parse(input: &mut Bytes) -> Option<Self> {
+        let (number, wire_type) = decode_key(input).ok()?;
+        let content = match wire_type {
+            WireType::Varint => Content::Varint(decode_varint(input).ok()?),
+            WireType::ThirtyTwoBit => Content::Fixed(wire_type, take(input, 4)?),
+            WireType::SixtyFourBit => Content::Fixed(wire_type, take(input, 8)?),
+            WireType::LengthDelimited => {
+                let len = decode_varint(input).ok()?.try_into().ok()?;
+                Content::Bytes(take(input, len)?)
+            }
+            // etcd's API is in proto3, which has no groups.
+            WireType::StartGroup | WireType::EndGroup => return None,
+        };
+        Some(Self { number, content })
+    }
+
+    fn encoded_len(&self) -> usize {
+        let with_length = |len: usize| encoded_len_varint(len as u64) + len;
+        let content_len = match &self.content {
+            Content::Varint(value) => encoded_len_varint(*value),
+            Content::Fixed(_, bytes) => bytes.len(),
+            Content::Bytes(bytes) => with_length(bytes.len()),
+            Content::Message(message) => with_length(message.encoded_len()),
+            Content::Removed => return 0,
+        };
+        key_len(self.number) + content_len
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        match &self.content {
+            Content::Varint(value) => {
+                encode_key(self.number, WireType::Varint, out);
+                encode_varint(*value, out);
+            }
+            Content::Fixed(wire_type, bytes) => {
+                encode_key(self.number, *wire_type, out);
+                out.extend_from_slice(bytes);
+            }
+            Content::Bytes(bytes) => {
+                encode_key(self.number, WireType::LengthDelimited, out);
+                encode_varint(bytes.len() as u64, out);
+                out.extend_from_slice(bytes);
+            }
+            Content::Message(message) => {
+                encode_key(self.number, WireType::LengthDelimited, out);
+                encode_varint(message.encoded_len() as u64, out);
+                message.encode(out);
+            }
+            Content::Removed => {}
+        }
+    }
+}
+
+fn take(input: &mut Bytes, len: usize) -> Option<Bytes> {
+    (len <= input.len()).then(|| input.split_to(len))
+}
+
+fn malformed() -> Status {
+    Status::invalid_argument("the message is not valid protobuf for this method")
+}
