@@ -114,7 +114,8 @@ pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, St
 #[cfg_attr(
     all(feature = "grpc", feature = "etcd", feature = "tokio"),
     doc = include_str!("../docs/kms.md"),
-    doc = include_str!("../docs/rotation.md")
+    doc = include_str!("../docs/rotation.md"),
+    doc = include_str!("../docs/servers.md")
 )]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/fuzzing.md"))]
 struct Manual;
