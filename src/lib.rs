@@ -28,6 +28,7 @@
 //! | Use a KMS | [`kms`], and `grpc::connect` for plugins |
 //! | Add a cipher, or wrap a chain | [`Transformer`] |
 //! | Rotate keys | `rotation` |
+//! | Open, audit or re-encrypt a backup | `backup` |
 //!
 //! # Features
 //!
@@ -44,6 +45,8 @@
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
 //! | `kms-server` | no | `grpc::Server`, a KMS plugin for your own service (Unix only), and `grpc` |
 //! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
+//! | `backup` | no | On Unix, the module `backup` for etcd's files, and `rotation` |
+//! | `backup-kine` | no | kine's SQLite files too. Needs a C compiler |
 //! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
 //! | `metrics` | no | The module `metrics`, with upstream's names |
 //! | `tracing` | no | The module `tracing`, which logs what the library does |
@@ -80,6 +83,9 @@ pub mod config;
 
 #[cfg(feature = "rotation")]
 pub mod rotation;
+
+#[cfg(all(feature = "backup", unix))]
+pub mod backup;
 
 #[cfg(any(feature = "grpc", feature = "etcd"))]
 mod net;

@@ -51,5 +51,7 @@ pub use self::scan::{
     Cancel, Cause, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport,
     Scan, Scope, Summary, VerifyReport, error_to_json,
 };
+#[cfg(all(feature = "backup", unix))]
+pub(crate) use self::scan::{CensusCounter, with_verdict};
 pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

@@ -58,13 +58,17 @@ impl Census {
 
     /// The rows, with a [verdict](super::error_to_json).
     pub fn to_json(&self) -> String {
+        with_verdict(json!({"rows": self.rows_to_json()}), &self.check())
+    }
+
+    pub(crate) fn rows_to_json(&self) -> Value {
         let rows = self.rows.iter().map(|row| {
             json!({
                 "resource": row.resource, "provider": row.provider, "version": row.version, "name": row.name,
                 "kms_key_id": row.kms_key_id, "values": row.values, "bytes": row.bytes,
             })
         });
-        with_verdict(json!({"rows": rows.collect::<Value>()}), &self.check())
+        rows.collect()
     }
 }
 
@@ -98,21 +102,35 @@ pub struct CensusRow {
 }
 
 pub(super) async fn run<S: Store>(settings: &Settings<'_, S>) -> Result<Census> {
-    let mut counts = BTreeMap::<CensusRow, (u64, u64)>::new();
+    let mut counts = CensusCounter::default();
     let mut pager = settings.pager(settings.prefixes()?);
     while let Some(records) = pager.next_page().await? {
         for record in records {
             let location = settings.layout.locate(&record.key);
             if settings.scope.contains(&location) {
-                let (values, bytes) = counts.entry(CensusRow::empty(location, &record.value)).or_default();
-                *values += 1;
-                *bytes += record.value.len() as u64;
+                counts.add(location, &record.value, record.value.len() as u64);
             }
         }
         settings.report_progress(&pager, None);
     }
-    let rows = counts.into_iter().map(|(row, (values, bytes))| CensusRow { values, bytes, ..row });
-    Ok(Census { rows: rows.collect() })
+    Ok(counts.finish())
+}
+
+/// The values and the bytes of each row so far.
+#[derive(Default)]
+pub(crate) struct CensusCounter(BTreeMap<CensusRow, (u64, u64)>);
+
+impl CensusCounter {
+    pub(crate) fn add(&mut self, location: Location<'_>, value: &[u8], len: u64) {
+        let (values, bytes) = self.0.entry(CensusRow::empty(location, value)).or_default();
+        *values += 1;
+        *bytes += len;
+    }
+
+    pub(crate) fn finish(self) -> Census {
+        let rows = self.0.into_iter().map(|(row, (values, bytes))| CensusRow { values, bytes, ..row });
+        Census { rows: rows.collect() }
+    }
 }
 
 impl CensusRow {

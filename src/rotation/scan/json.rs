@@ -27,7 +27,7 @@ pub fn error_to_json(error: &Error) -> String {
 }
 
 /// Adds the verdict for `result` to the object `fields`.
-pub(in crate::rotation) fn with_verdict(mut fields: Value, result: &Result<()>) -> String {
+pub(crate) fn with_verdict(mut fields: Value, result: &Result<()>) -> String {
     fields["verdict"] = result.as_ref().err().map_or(verdict::OK, verdict::of_error).into();
     if let Err(error) = result {
         fields["message"] = error.to_string().into();

@@ -41,6 +41,9 @@ pub(super) mod rewrite;
 
 mod jobs;
 
+#[cfg(all(feature = "backup", unix))]
+mod for_backups;
+
 pub use self::cancel::Cancel;
 pub use self::census::{Census, CensusRow};
 pub use self::checkpoint::Checkpoint;
@@ -52,3 +55,5 @@ pub use self::scope::Scope;
 pub use self::settings::Progress;
 pub use self::summary::Summary;
 pub use self::verify::{Proof, VerifyReport};
+#[cfg(all(feature = "backup", unix))]
+pub(crate) use self::{census::CensusCounter, json::with_verdict};

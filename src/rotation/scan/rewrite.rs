@@ -21,7 +21,7 @@ use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::store::{Record, Store, StoreId};
 
-pub(in crate::rotation) struct Rewrite<'s, S> {
+pub(crate) struct Rewrite<'s, S> {
     settings: &'s Settings<'s, S>,
     job: Job,
     store: StoreId,
@@ -237,5 +237,26 @@ impl<'s, S: Store> Rewrite<'s, S> {
             store: self.store,
             sample: self.sampler.finish(self.revision),
         }
+    }
+}
+
+/// In place of [`step`](Self::step), for a caller that reads the records itself.
+#[cfg(all(feature = "backup", unix))]
+impl<S: Store> Rewrite<'_, S> {
+    /// Rewrites `records`, and gives the counts so far.
+    pub(crate) async fn page(&mut self, records: Vec<Record>) -> Result<&Summary> {
+        self.settings.cancel.check()?;
+        self.page = Some(records);
+        self.try_step().await?;
+        Ok(&self.summary)
+    }
+
+    /// Fails unless the rewrite is complete.
+    pub(crate) async fn end(self) -> Result<Summary> {
+        if let Some(key_ids) = &self.key_ids {
+            key_ids.confirm(&self.replacer.judge.registry, &self.settings.cancel).await?;
+        }
+        let report = self.finish();
+        report.check().map(|()| report.summary)
     }
 }

@@ -9,9 +9,9 @@ use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
 use super::visitor::Visitor;
 use super::{json, verdict};
-use crate::config::Registry;
+use crate::config::{ProviderConfig, Registry, Rule};
 use crate::error::Result;
-use crate::kms::Version;
+use crate::kms::{Kms, Version};
 use crate::rotation::store::{Record, Store, StoreId};
 
 /// The result of [`Scan::verify`](super::Scan::verify): a scan that ran to its end.
@@ -26,6 +26,16 @@ impl VerifyReport {
     /// What the scan found.
     pub fn summary(&self) -> &Summary {
         &self.summary
+    }
+
+    /// Whether every value in scope opens. Unlike a proof, it says nothing of what is stale, so a
+    /// decrypt-only KMS is enough for it. Use it to test a backup, and never to retire a key.
+    ///
+    /// # Errors
+    ///
+    /// [`Incomplete`](crate::ErrorKind::Incomplete) if a value does not open, or if no object was seen.
+    pub fn check_opens(&self) -> Result<()> {
+        self.summary.check()
     }
 
     /// The proof that every value in scope opens.
@@ -140,7 +150,7 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
         advisor.advise(registry.config(), &mut summary);
     }
 
-    let proof = summary.check().and_then(|()| check_key_ids_are_known(registry)).map(|()| Proof {
+    let proof = summary.check().and_then(|()| check_key_ids_are_known(registry, &store)).map(|()| Proof {
         config_hash: registry.config().hash().into(),
         scope: settings.scope.clone(),
         prefixes,
@@ -160,8 +170,14 @@ async fn visit<S: Store>(judge: &Judge<'_, S>, record: Record) -> Result<Outcome
     })
 }
 
-fn check_key_ids_are_known(registry: &Registry) -> Result<()> {
-    if registry.kms_providers().iter().any(|kms| kms.version() == Version::V2 && kms.key_id().is_none()) {
+/// Nothing writes to a backup. So there a KMS matters only if it is first in a rule: the values of any
+/// other are stale whatever their key ID.
+fn check_key_ids_are_known(registry: &Registry, store: &StoreId) -> Result<()> {
+    let is_first = |kms: &Kms, rule: &Rule| matches!(rule.providers.first(), Some(ProviderConfig::Kms(first)) if first.name == kms.name());
+    let matters =
+        |kms: &Kms| !store.is_backup || registry.config().rules().iter().any(|rule| is_first(kms, rule));
+    let is_unknown = |kms: &Kms| kms.version() == Version::V2 && kms.key_id().is_none();
+    if registry.kms_providers().iter().any(|kms| is_unknown(kms) && matters(kms)) {
         return Err(incomplete(
             "every value opens, but a decrypt-only KMS cannot say whether its key ID changed",
         ));

@@ -1,0 +1,111 @@
+//! Counting all that a file holds, live or not.
+
+use serde_json::json;
+
+use super::carve;
+use super::database::{Content, Place};
+use super::store::Backup;
+use crate::error::{Error, ErrorKind, Result};
+use crate::rotation::{Census, CensusCounter, Scan, with_verdict};
+
+/// How many values go by between two reports of progress.
+const PROGRESS_STEP: u64 = 1000;
+
+/// The result of [`Scan::audit`]: every value in a backup's file, by where it lies.
+///
+/// Whoever has the file, and the key that a row names, can read that row's values.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Audit {
+    /// The values that a restored server would serve.
+    pub live: Census,
+    /// Values that were replaced or deleted, and that have not been compacted away.
+    pub history: Census,
+    /// kine's column `old_value`, in which each row keeps the value that it replaced.
+    pub old_values: Census,
+    /// Values whose starts were found in free space: free pages, gaps in SQLite's pages, and outdated
+    /// copies of pages in and under its log.
+    ///
+    /// One value may be there several times. The resource is `(unmapped)` if no key is left beside the
+    /// value, except for unencrypted Secrets and ConfigMaps. The scope does not narrow these rows, and
+    /// their `bytes` are 0.
+    pub free_space: Census,
+    /// How many bytes of free space are not zero. Only if this is 0 is free space known to hold
+    /// nothing, since the rest of a value whose start was overwritten cannot be recognised.
+    pub unerased_bytes: u64,
+}
+
+impl Audit {
+    /// Fails if the file has no live value in the scan's scope, as when that is given wrongly.
+    ///
+    /// # Errors
+    ///
+    /// [`Incomplete`](ErrorKind::Incomplete).
+    pub fn check(&self) -> Result<()> {
+        if self.live.rows.is_empty() {
+            return Err(Error::new(
+                ErrorKind::Incomplete,
+                "the backup has no live keys where the audit looked",
+            ));
+        }
+        Ok(())
+    }
+
+    /// A list of rows for each place, as in [`Census::to_json`], with `unerased_bytes` and a verdict.
+    /// The verdict says that the audit is complete, whatever it found.
+    pub fn to_json(&self) -> String {
+        let fields = json!({
+            "live": self.live.rows_to_json(),
+            "history": self.history.rows_to_json(),
+            "old_values": self.old_values.rows_to_json(),
+            "free_space": self.free_space.rows_to_json(),
+            "unerased_bytes": self.unerased_bytes,
+        });
+        with_verdict(fields, &self.check())
+    }
+}
+
+impl Scan<'_, Backup> {
+    /// Counts what stays behind in the file, beside the live values. It needs no keys.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or has changed, or [`Incomplete`](ErrorKind::Incomplete) if
+    /// cancelled.
+    pub async fn audit(&self) -> Result<Audit> {
+        let (database, coverage) = (&self.store().database, self.coverage()?);
+        let [mut live, mut history, mut old_values, mut free_space] = <[CensusCounter; 4]>::default();
+        let (total, mut live_keys, mut unerased_bytes) = (database.index().live().count() as u64, 0, 0);
+        let visited = database.contents(&mut |content| {
+            match content {
+                Content::Value { place, key, value } => {
+                    let counter = match place {
+                        Place::Live => &mut live,
+                        Place::History => &mut history,
+                        Place::OldValue => &mut old_values,
+                    };
+                    if let Some(location) = coverage.locate(key) {
+                        counter.add(location, value, value.len() as u64);
+                    }
+                    if matches!(place, Place::Live) {
+                        live_keys += 1;
+                        if live_keys % PROGRESS_STEP == 0 || live_keys == total {
+                            self.report_progress(live_keys, total);
+                        }
+                    }
+                }
+                Content::FreeSpace(input, part) => {
+                    unerased_bytes += carve::search(input, part, coverage.layout, |location, start| {
+                        free_space.add(location, start, 0);
+                    })?;
+                }
+            }
+            self.check_not_cancelled()
+        });
+        database.check_unchanged()?;
+        visited?;
+        let [live, history, old_values, free_space] =
+            [live, history, old_values, free_space].map(CensusCounter::finish);
+        Ok(Audit { live, history, old_values, free_space, unerased_bytes })
+    }
+}

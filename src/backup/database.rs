@@ -1,0 +1,81 @@
+//! What etcd's file and kine's have in common.
+
+use std::fmt;
+use std::ops::Range;
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+use super::index::{Entry, Index};
+use super::input::Input;
+use crate::error::Result;
+use crate::rotation::Record;
+
+/// The kind of database that a [`Backup`](super::Backup) is, once it is unpacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// What `etcdctl snapshot save` writes. Its hash has been checked.
+    EtcdSnapshot,
+    /// A member's `member/snap/db`. It has no hash, and may lack the member's latest writes.
+    EtcdDatabase,
+    /// kine's SQLite file.
+    Kine,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EtcdSnapshot => "etcd snapshot",
+            Self::EtcdDatabase => "etcd database",
+            Self::Kine => "kine database",
+        })
+    }
+}
+
+/// A database whose structure has been checked from end to end.
+pub(super) trait Database: Send + Sync {
+    fn format(&self) -> Format;
+
+    fn revision(&self) -> i64;
+
+    fn index(&self) -> &Index;
+
+    /// The value that the index has for `key`.
+    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record>;
+
+    fn check_unchanged(&self) -> Result<()>;
+
+    /// Shows `visit` all that the file holds.
+    fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()>;
+
+    /// Writes a database of the same kind that has `values` and no history.
+    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()>;
+}
+
+/// The value of each live key, in the order of their revisions.
+pub(super) type NewValues = dyn Iterator<Item = Result<(Entry, Bytes)>>;
+
+pub(super) enum Content<'a> {
+    Value {
+        place: Place,
+        key: &'a [u8],
+        value: &'a [u8],
+    },
+    /// Bytes that the database does not use.
+    FreeSpace(&'a Input, Range<u64>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Live,
+    History,
+    #[cfg_attr(not(feature = "backup-kine"), expect(dead_code, reason = "only kine has the column"))]
+    OldValue,
+}
+
+impl Place {
+    pub(super) fn of(key: &[u8], entry: &Entry, index: &Index) -> Self {
+        if index.is_live(key, entry) { Self::Live } else { Self::History }
+    }
+}

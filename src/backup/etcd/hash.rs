@@ -1,0 +1,45 @@
+//! The SHA-256 that ends a snapshot.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use sha2::{Digest, Sha256};
+
+use crate::backup::input::{Input, cut_off, damaged, read_failed, write_failed};
+use crate::error::Result;
+
+const HASH_LEN: u64 = 32;
+
+/// A database's length is a multiple of this. That is how etcd tells whether a hash follows it.
+const SECTOR_LEN: u64 = 512;
+
+/// The length of the file without its hash, if it has one.
+pub(super) fn database_len(input: &Input) -> u64 {
+    if input.len % SECTOR_LEN == HASH_LEN { input.len - HASH_LEN } else { input.len }
+}
+
+/// Checks what follows the database.
+pub(super) fn check(input: &Input) -> Result<()> {
+    let len = database_len(input);
+    if !len.is_multiple_of(SECTOR_LEN) {
+        return Err(cut_off("it ends neither with a whole page nor with a whole hash"));
+    }
+    if len < input.len && input.read(len, HASH_LEN as usize)? != of(&input.file, len)? {
+        return Err(damaged("the hash at its end does not match"));
+    }
+    Ok(())
+}
+
+pub(super) fn append(file: &File, len: u64) -> Result<()> {
+    file.write_all_at(&of(file, len)?, len).map_err(write_failed)
+}
+
+fn of(file: &File, len: u64) -> Result<[u8; HASH_LEN as usize]> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 128 << 10]);
+    for at in (0..len).step_by(buffer.len()) {
+        let chunk_len = (len - at).min(buffer.len() as u64) as usize;
+        file.read_exact_at(&mut buffer[..chunk_len], at).map_err(read_failed)?;
+        hasher.update(&buffer[..chunk_len]);
+    }
+    Ok(hasher.finalize().into())
+}

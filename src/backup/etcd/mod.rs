@@ -1,0 +1,133 @@
+//! etcd's file: a snapshot, or a member's database.
+
+mod copy;
+mod hash;
+mod schema;
+
+use std::{panic, thread};
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, Revision};
+use super::bolt::{Meta, Reader};
+use super::database::{Content, Database, Format, NewValues, Place};
+use super::index::{Entry, Index, IndexBuilder};
+use super::input::{Input, changed, damaged, read_failed};
+use crate::error::{Error, Result};
+use crate::rotation::Record;
+
+pub(super) struct EtcdFile {
+    input: Input,
+    meta: Meta,
+    index: Index,
+    revision: i64,
+}
+
+impl EtcdFile {
+    pub(super) fn open(input: Input) -> Result<Self> {
+        let meta = Meta::read(&input, hash::database_len(&input))?;
+        let read = thread::scope(|scope| {
+            let hashing = thread::Builder::new().spawn_scoped(scope, || hash::check(&input));
+            let read = read_index(&input, meta);
+            // A wrong hash explains whatever else is wrong.
+            hashing.map_err(read_failed)?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+            read
+        });
+        input.check_unchanged()?;
+        let (index, revision) = read?;
+        Ok(Self { input, meta, index, revision })
+    }
+}
+
+/// Walks every bucket. Gives the index, and the revision at which etcd would start.
+fn read_index(input: &Input, meta: Meta) -> Result<(Index, i64)> {
+    let (mut reader, mut index, mut latest) = (Reader::new(input, meta), IndexBuilder::default(), 1);
+    let buckets = reader.buckets()?;
+    if ![KEY_BUCKET, META_BUCKET].iter().all(|name| buckets.iter().any(|bucket| bucket.name == *name)) {
+        return Err(Error::invalid_input("it is a bbolt database without etcd's buckets"));
+    }
+    for bucket in &buckets {
+        reader.for_each(bucket, |item| {
+            if bucket.name == KEY_BUCKET {
+                let (revision, KeyValue { key, .. }) = parse(item.key, item.value)?;
+                latest = latest.max(revision.main);
+                if revision.is_deletion {
+                    index.delete(key);
+                } else if !key.is_empty() {
+                    index.put(key, revision.entry(item.at, item.value));
+                }
+            } else if bucket.name == META_BUCKET && COMPACTION_MARKS.contains(&item.key) {
+                latest = latest.max(Revision::parse(item.value)?.main);
+            }
+            Ok(())
+        })?;
+    }
+    Ok((index.finish(), latest))
+}
+
+/// Reads an item of the key bucket.
+fn parse<'a>(key: &[u8], message: &'a [u8]) -> Result<(Revision, KeyValue<'a>)> {
+    let revision = Revision::parse(key)?;
+    let agrees = |parsed: &KeyValue<'_>| {
+        message.is_empty()
+            || (!parsed.key.is_empty() && (revision.is_deletion || parsed.mod_revision == revision.main))
+    };
+    match KeyValue::parse(message).filter(agrees) {
+        Some(parsed) => Ok((revision, parsed)),
+        None => Err(damaged(format_args!("the record of revision {} is malformed", revision.main))),
+    }
+}
+
+impl Database for EtcdFile {
+    fn format(&self) -> Format {
+        let has_hash = hash::database_len(&self.input) < self.input.len;
+        if has_hash { Format::EtcdSnapshot } else { Format::EtcdDatabase }
+    }
+
+    fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    fn index(&self) -> &Index {
+        &self.index
+    }
+
+    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
+        let message = Bytes::from(self.input.read(entry.at, entry.len as usize)?);
+        let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (key, entry.revision);
+        let KeyValue { value, lease, .. } = KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
+        // The key is copied, so that a report that lists it does not keep the value in memory.
+        let record = Record::new(Bytes::copy_from_slice(key), message.slice_ref(value), entry.revision);
+        Ok(Record { lease, ..record })
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        self.input.check_unchanged()
+    }
+
+    fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()> {
+        let mut reader = Reader::new(&self.input, self.meta);
+        for bucket in reader.buckets()? {
+            reader.for_each(&bucket, |item| {
+                if bucket.name != KEY_BUCKET {
+                    return Ok(());
+                }
+                let (revision, KeyValue { key, value, .. }) = parse(item.key, item.value)?;
+                if revision.is_deletion || key.is_empty() {
+                    return Ok(());
+                }
+                let place = Place::of(key, &revision.entry(item.at, item.value), &self.index);
+                visit(Content::Value { place, key, value })
+            })?;
+        }
+        for part in reader.unreached(hash::database_len(&self.input)) {
+            visit(Content::FreeSpace(&self.input, part))?;
+        }
+        Ok(())
+    }
+
+    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()> {
+        copy::write(self, values, out.as_file())
+    }
+}

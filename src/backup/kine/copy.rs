@@ -1,0 +1,80 @@
+//! Writing a database that has only kine's live rows, without their previous values.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags, Statement, params_from_iter};
+
+use super::sqlite::SqlResult;
+use crate::backup::database::NewValues;
+use crate::error::Error;
+use crate::support::escape::quoted;
+use crate::support::sync::locked;
+
+const KEPT_COLUMNS: &str = "id, name, created, deleted, create_revision, prev_revision, lease";
+
+pub(super) fn write(
+    source: &Mutex<Connection>,
+    latest: i64,
+    values: &mut NewValues,
+    path: &Path,
+) -> SqlResult<()> {
+    // The lock is not held for long, because the values come from a thread that reads the source too.
+    let source = || locked(source.lock());
+    let out = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // The caller syncs the file, and removes it if anything fails.
+    out.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
+    copy_schema(&source(), &out)?;
+
+    let sql = format!("INSERT INTO kine ({KEPT_COLUMNS}, value) VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
+    let (mut insert, mut last_copied) = (out.prepare(&sql)?, 0);
+    for next in values {
+        let (entry, value) = next?;
+        copy_row(&source(), entry.revision, &value, &mut insert)?;
+        last_copied = entry.revision;
+    }
+    // kine takes its revision from the last row, so that one stays even if it is a deletion.
+    if last_copied < latest {
+        copy_row(&source(), latest, b"", &mut insert)?;
+    }
+    if out.execute("UPDATE kine SET prev_revision = ? WHERE name = 'compact_rev_key'", [latest])? == 0 {
+        let why = "it has no row compact_rev_key, so kine could not be told that history is gone";
+        return Err(Error::invalid_input(why).into());
+    }
+    out.execute_batch("COMMIT")?;
+    drop(insert);
+    Ok(out.close().map_err(|(_, error)| error)?)
+}
+
+/// Copies the table and its indexes as this kine made them. SQLite's and Litestream's own tables are
+/// made again by their owners.
+fn copy_schema(source: &Connection, out: &Connection) -> SqlResult<()> {
+    let mut statement = source.prepare(
+        "SELECT name, tbl_name = 'kine' AND type IN ('table', 'index'), sql FROM sqlite_schema
+         WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_litestream_*'
+         ORDER BY type = 'table' DESC",
+    )?;
+    let mut objects = statement.query([])?;
+    while let Some(object) = objects.next()? {
+        if !object.get::<_, bool>(1)? {
+            let name: String = object.get(0)?;
+            let why = format_args!("it holds {}, which is not kine's and would be lost", quoted(&name));
+            return Err(Error::invalid_input(why).into());
+        }
+        out.execute(&object.get::<_, String>(2)?, [])?;
+    }
+    Ok(())
+}
+
+fn copy_row(source: &Connection, id: i64, value: &[u8], insert: &mut Statement<'_>) -> SqlResult<()> {
+    source.prepare_cached(&format!("SELECT {KEPT_COLUMNS} FROM kine WHERE id = ?"))?.query_row(
+        [id],
+        |row| {
+            let kept = (0..row.as_ref().column_count()).map(|column| row.get_ref(column));
+            let columns: Vec<_> = kept.chain([Ok(ValueRef::Blob(value))]).collect::<Result<_, _>>()?;
+            insert.execute(params_from_iter(columns))
+        },
+    )?;
+    Ok(())
+}

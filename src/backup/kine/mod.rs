@@ -1,0 +1,179 @@
+//! kine's SQLite file. It has a row for each write, whose `id` is the revision.
+
+mod copy;
+mod free_space;
+mod sqlite;
+mod wal;
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use rusqlite::{Connection, Row};
+use tempfile::NamedTempFile;
+
+use self::sqlite::SqlResult;
+use self::wal::Wal;
+use super::database::{Content, Database, Format, NewValues, Place};
+use super::index::{Entry, Index, IndexBuilder};
+use super::input::{Input, beside, cut_off, damaged, read_failed};
+use super::sniff::{self, Kind};
+use crate::error::{Error, Result};
+use crate::rotation::Record;
+use crate::support::sync::locked;
+use crate::value::MAX_VALUE_LEN;
+
+const FILE_HEADER_LEN: usize = 100;
+
+pub(super) struct KineFile {
+    connection: Mutex<Connection>,
+    /// The file that the connection reads.
+    input: Input,
+    /// If that is a copy with a log laid over it: the database's own file, and the log.
+    originals: Option<(Input, Wal)>,
+    index: Index,
+    revision: i64,
+}
+
+impl KineFile {
+    pub(super) fn open(input: Input, path: &Path) -> Result<Self> {
+        let path = fs::canonicalize(path).map_err(read_failed)?;
+        let has_content = |suffix| fs::metadata(beside(&path, suffix)).is_ok_and(|file| file.len() > 0);
+        if has_content("-journal") {
+            return Err(Error::invalid_input(
+                "the -journal file beside it shows an unfinished write; open a copy of both with sqlite3 first",
+            ));
+        }
+        if !has_content("-wal") {
+            return Self::new(sqlite::connect(&path)?, input, None);
+        }
+        let page_size = sniff::sqlite_page_size(&input.read(0, FILE_HEADER_LEN)?);
+        let wal = Input::open(&beside(&path, "-wal")).and_then(|log| Wal::read(log, page_size));
+        let wal = wal.map_err(|error| error.context("its -wal file"))?;
+        let (connection, copy) = sqlite::connect_to_copy(|copy| wal.apply(&input, copy))?;
+        Self::new(connection, copy, Some((input, wal)))
+    }
+
+    /// Opens what `fill` writes to a temporary file.
+    pub(super) fn unpacked(fill: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
+        let (connection, copy) = sqlite::connect_to_copy(fill)?;
+        Self::new(connection, copy, None)
+    }
+
+    fn new(connection: Connection, input: Input, originals: Option<(Input, Wal)>) -> Result<Self> {
+        let needed = sniff::stated_len(Kind::Sqlite, &input.read(0, FILE_HEADER_LEN)?);
+        if input.len < needed {
+            return Err(cut_off(format_args!("it has {} bytes, and its pages take {needed}", input.len)));
+        }
+        let read = sqlite::check(&connection).and_then(|()| Ok(read_index(&connection)?));
+        input.check_unchanged()?;
+        let (index, revision) = read?;
+        Ok(Self { connection: Mutex::new(connection), input, originals, index, revision })
+    }
+
+    fn read_row(&self, key: &[u8], id: i64) -> SqlResult<Record> {
+        let connection = locked(self.connection.lock());
+        // The row of a deletion has the last value in one column or the other.
+        let mut statement = connection.prepare_cached(
+            "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0)
+             FROM kine WHERE id = ?",
+        )?;
+        Ok(statement.query_row([id], |row| {
+            let record = Record::new(Bytes::copy_from_slice(key), Bytes::copy_from_slice(bytes(row, 0)?), id);
+            Ok(Record { lease: row.get(1)?, ..record })
+        })?)
+    }
+
+    fn visit_rows(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> SqlResult<()> {
+        let connection = locked(self.connection.lock());
+        let mut statement = connection.prepare("SELECT id, name, value, old_value FROM kine")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let key = bytes(row, 1)?;
+            let place = Place::of(key, &entry(row.get(0)?), &self.index);
+            for (place, value) in [(place, bytes(row, 2)?), (Place::OldValue, bytes(row, 3)?)] {
+                if !value.is_empty() || matches!(place, Place::Live) {
+                    visit(Content::Value { place, key, value })?;
+                }
+            }
+        }
+        free_space::for_each(&connection, &self.input, |part| visit(Content::FreeSpace(&self.input, part)))
+    }
+}
+
+fn read_index(connection: &Connection) -> SqlResult<(Index, i64)> {
+    let mut statement = connection.prepare(
+        "SELECT id, name, ifnull(deleted, 0), max(ifnull(length(value), 0), ifnull(length(old_value), 0))
+         FROM kine ORDER BY id",
+    )?;
+    let (mut rows, mut index, mut latest) = (statement.query([])?, IndexBuilder::default(), 0);
+    while let Some(row) = rows.next()? {
+        let (id, key, is_deleted, len): (i64, _, bool, u32) =
+            (row.get(0)?, bytes(row, 1)?, row.get(2)?, row.get(3)?);
+        if id <= latest {
+            return Err(damaged(format_args!("its row {id} is out of order")).into());
+        }
+        if len as usize > MAX_VALUE_LEN {
+            let limit = MAX_VALUE_LEN >> 20;
+            return Err(Error::invalid_input(format_args!("a value is over the limit of {limit} MiB")).into());
+        }
+        latest = id;
+        if !is_deleted {
+            index.put(key, entry(id));
+            continue;
+        }
+        let was_live = index.delete(key);
+        // The write was compacted away, but its value is still in the row of its deletion.
+        if !was_live && len > 0 {
+            index.put(key, entry(id));
+            index.delete(key);
+        }
+    }
+    Ok((index.finish(), latest))
+}
+
+fn entry(id: i64) -> Entry {
+    Entry { revision: id, ..Entry::default() }
+}
+
+fn bytes<'r>(row: &'r Row<'_>, column: usize) -> rusqlite::Result<&'r [u8]> {
+    Ok(row.get_ref(column)?.as_bytes_or_null()?.unwrap_or_default())
+}
+
+impl Database for KineFile {
+    fn format(&self) -> Format {
+        Format::Kine
+    }
+
+    fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    fn index(&self) -> &Index {
+        &self.index
+    }
+
+    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
+        Ok(self.read_row(key, entry.revision)?)
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        self.input.check_unchanged()
+    }
+
+    fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()> {
+        self.visit_rows(visit)?;
+        let Some((database, wal)) = &self.originals else {
+            return Ok(());
+        };
+        wal.outdated_pages(database).try_for_each(|part| visit(Content::FreeSpace(database, part)))?;
+        wal.outdated_frames().try_for_each(|part| visit(Content::FreeSpace(&wal.input, part)))?;
+        database.check_unchanged()?;
+        wal.input.check_unchanged()
+    }
+
+    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()> {
+        Ok(copy::write(&self.connection, self.revision, values, out.path())?)
+    }
+}

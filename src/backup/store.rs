@@ -1,0 +1,169 @@
+//! A backup as a store.
+
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::database::{Database, Format};
+use super::index::Slot;
+use super::open::{self, Options};
+use crate::config::Registry;
+use crate::error::{Error, ErrorKind, Result};
+use crate::rotation::{Page, Record, Scan, Store, StoreId, Swap};
+use crate::support::escape::quoted;
+use crate::value::Plaintext;
+
+/// A page ends once it has this many bytes of values.
+pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
+
+/// A backup as a read-only [`Store`] of the keys that were live in it.
+///
+/// Only the keys are kept in memory. No [`Plan`](crate::rotation::Plan) accepts a proof that was made
+/// on it. If the file changes while it is open, reads fail as [`Incomplete`](ErrorKind::Incomplete).
+pub struct Backup {
+    pub(super) database: Arc<dyn Database>,
+}
+
+impl Backup {
+    /// Opens etcd's snapshot or database, or kine's database with the `-wal` file beside it. It may
+    /// be gzipped, or be the one database in a zip. The kind is told from the content.
+    ///
+    /// The whole structure is checked, and a snapshot's hash too. Nothing is written to the file or
+    /// beside it. An archive, or kine's file if it has a log, is copied to a file in
+    /// [`temp_dir`](std::env::temp_dir) that has mode 0600 and no name.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for a file that is missing, damaged, cut off, of another
+    /// kind or past a limit. [`Unavailable`](ErrorKind::Unavailable) if a disk fails or fills.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &Options::new())
+    }
+
+    /// Like [`open`](Self::open), with other limits.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn open_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let path = path.as_ref();
+        match open::database(path, options) {
+            Ok(database) => Ok(Self { database }),
+            Err(error) => {
+                Err(error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes()))))
+            }
+        }
+    }
+
+    /// The kind of database.
+    pub fn format(&self) -> Format {
+        self.database.format()
+    }
+
+    /// The revision that a server would have after restoring it.
+    pub fn revision(&self) -> i64 {
+        self.database.revision()
+    }
+
+    /// The live keys that start with `prefix`, in order. Escape them before you print them.
+    pub fn keys(&self, prefix: &[u8]) -> impl Iterator<Item = &[u8]> + use<'_> {
+        self.keys_that(prefix, false)
+    }
+
+    /// The deleted keys that start with `prefix` and whose last value is still in history, in order.
+    pub fn deleted_keys(&self, prefix: &[u8]) -> impl Iterator<Item = &[u8]> + use<'_> {
+        self.keys_that(prefix, true)
+    }
+
+    /// The record of a live key. [`Scan::decrypt`] opens it.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or has changed.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Record>> {
+        self.get_if(key.as_ref(), false)
+    }
+
+    /// The last record of one of the [`deleted_keys`](Self::deleted_keys).
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or has changed.
+    pub fn get_deleted(&self, key: impl AsRef<[u8]>) -> Result<Option<Record>> {
+        self.get_if(key.as_ref(), true)
+    }
+
+    /// Reads from the front of `slots` until it has `limit` records, or enough bytes.
+    pub(super) fn read_page<'a>(
+        &self,
+        slots: impl Iterator<Item = &'a Slot>,
+        limit: usize,
+    ) -> Result<Vec<Record>> {
+        let (index, mut records, mut len) = (self.database.index(), Vec::new(), 0);
+        for slot in slots.take(limit) {
+            let record = self.database.read(index.key(slot), &slot.entry)?;
+            len += record.key.len() + record.value.len();
+            records.push(record);
+            if len >= MAX_PAGE_LEN {
+                break;
+            }
+        }
+        self.database.check_unchanged()?;
+        Ok(records)
+    }
+
+    fn keys_that(&self, prefix: &[u8], are_deleted: bool) -> impl Iterator<Item = &[u8]> + use<'_> {
+        let index = self.database.index();
+        let slots = index.under(prefix, None).iter();
+        slots.filter(move |slot| slot.is_deleted == are_deleted).map(|slot| index.key(slot))
+    }
+
+    fn get_if(&self, key: &[u8], is_deleted: bool) -> Result<Option<Record>> {
+        let slot = self.database.index().get(key).filter(|slot| slot.is_deleted == is_deleted);
+        Ok(self.read_page(slot.into_iter(), 1)?.pop())
+    }
+}
+
+impl Store for Backup {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        let slots = self.database.index().under(prefix.as_bytes(), after);
+        let mut live = slots.iter().filter(|slot| !slot.is_deleted);
+        let remaining = after.is_none().then(|| live.clone().count() as u64);
+        let records = self.read_page(&mut live, limit)?;
+        Ok(Page { remaining, ..Page::new(records, live.next().is_some(), self.revision()) })
+    }
+
+    async fn swap(&self, _: &Record, _: Bytes) -> Result<Swap> {
+        Err(Error::new(ErrorKind::Rejected, "a backup is read-only; re-encrypt it into a new file"))
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::backup())
+    }
+}
+
+impl Scan<'_, Backup> {
+    /// The plaintext of one of the backup's records. An unencrypted value is given as it is.
+    ///
+    /// As in a verification, what a cipher without authentication gives must look like an object.
+    ///
+    /// # Errors
+    ///
+    /// The chain's error, or [`UnknownKey`](ErrorKind::UnknownKey) if the value is encrypted and is not
+    /// an object of a resource in the scan's layout and scope.
+    pub async fn decrypt(&self, registry: &Registry, record: &Record) -> Result<Plaintext> {
+        self.open_record(registry, record).await
+    }
+}
+
+impl fmt::Debug for Backup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backup")
+            .field("format", &self.format())
+            .field("revision", &self.revision())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,118 @@
+//! Files that are damaged, or are no backup at all.
+
+use k8s_enc::backup::Backup;
+
+use crate::files::*;
+
+const PAGE: usize = 4096;
+
+fn number(bytes: &[u8], at: usize, len: usize) -> usize {
+    bytes[at..at + len].iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
+}
+
+fn edited(at: usize, new: &[u8]) -> Vec<u8> {
+    let mut bytes = database();
+    bytes[at..at + new.len()].copy_from_slice(new);
+    bytes
+}
+
+/// The offsets of the branch that is the key bucket's root, and of its first leaf.
+fn branch_and_leaf() -> (usize, usize) {
+    let bytes = database();
+    let buckets = number(&bytes, 32, 8) * PAGE;
+    let elements = (0..number(&bytes, buckets + 10, 2)).map(|i| buckets + 16 + 16 * i);
+    let name = elements.map(|at| at + number(&bytes, at + 4, 4)).find(|&at| bytes[at..].starts_with(b"key"));
+    let branch = number(&bytes, name.unwrap() + 3, 8) * PAGE;
+    assert_eq!(number(&bytes, branch + 8, 2), 1);
+    (branch, number(&bytes, branch + 24, 8) * PAGE)
+}
+
+#[test]
+fn a_file_that_is_cut_off_is_refused() {
+    let bytes = snapshot();
+    for len in (20..bytes.len()).step_by(509).chain([PAGE, 3 * PAGE, 3 * PAGE + 32, bytes.len() - 1]) {
+        assert_refused(open(&bytes[..len]), "cut off");
+    }
+}
+
+#[test]
+fn any_changed_byte_of_a_snapshot_is_noticed() {
+    for at in (2 * PAGE..snapshot().len()).step_by(4099).chain([snapshot().len() - 1]) {
+        let mut bytes = snapshot();
+        bytes[at] ^= 1;
+        assert_refused(open(&bytes), "the hash at its end does not match");
+    }
+}
+
+#[test]
+fn either_torn_meta_page_is_refused() {
+    for (page, which) in [(0, "first"), (PAGE, "second")] {
+        let words = format!("its {which} meta page is torn");
+        assert_refused(open(&edited(page + 64, b"torn")), &words);
+        assert_refused(open(&edited(page, &[0; PAGE])), &words);
+    }
+}
+
+#[test]
+fn each_fault_of_a_tree_is_named() {
+    let ((branch, leaf), bytes) = (branch_and_leaf(), database());
+    let page_number = |at: usize| (at as u64 / PAGE as u64).to_le_bytes();
+    let first_key = leaf + 16 + number(&bytes, leaf + 20, 4);
+    let faults: [(usize, &[u8], &str); 14] = [
+        (branch + 24, &page_number(branch), "a cycle of pages"),
+        (branch + 40, &page_number(leaf), "reached twice"),
+        (branch + 24, &[0xff; 8], "which is out of range"),
+        (branch + 24, &page_number(PAGE), "which is out of range"),
+        (branch + 10, &[0, 0], "a count out of range"),
+        (leaf + 10, &[0xff; 2], "a count out of range"),
+        (leaf + 12, &[0xff; 4], "an overflow count out of range"),
+        (leaf + 20, &[0xff; 4], "an offset or a length out of range"),
+        (leaf + 20, &[0; 4], "an offset or a length out of range"),
+        (leaf + 28, &[0xff; 4], "an offset or a length out of range"),
+        (leaf, &[0; 16], "another page's header"),
+        (leaf + 8, &[0x10], "neither a branch nor a leaf"),
+        (first_key + 7, &[0], "keys out of order"),
+        (first_key + 17, &[0xff], "is malformed"),
+    ];
+    for (at, new, words) in faults {
+        assert_refused(open(&edited(at, new)), words);
+    }
+}
+
+#[test]
+fn random_damage_never_panics_or_hides_a_key() {
+    let (mut random, (branch, leaf), bytes) = (fastrand::Rng::with_seed(7), branch_and_leaf(), database());
+    let (keys, mut refused) = (open(&bytes).unwrap().keys(b"").count(), 0);
+    for _ in 0..300 {
+        // Without a hash, a lower count of elements cannot be noticed, by etcd either.
+        let at = [branch, leaf][random.usize(..2)] + random.usize(12..80);
+        let mut damaged = bytes.clone();
+        damaged[at] = random.u8(..);
+        match open(&damaged) {
+            Ok(backup) => assert_eq!(records(&backup).len(), keys),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > 100, "{refused}");
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    let tar = [&[0; 257][..], b"ustar", &[0; 250], &snapshot()].concat();
+    let others: [(&[u8], &str); 7] = [
+        (b"", "it is empty"),
+        (&tar, "a tar archive"),
+        (&gzip(&tar), "inside the gzip: it is a tar archive"),
+        (b"\x28\xb5\x2f\xfd....", "zstd"),
+        (b"age-encryption.org/v1\n", "encrypted with age"),
+        (b"Salted__12345678", "encrypted with openssl"),
+        (b"apiVersion: v1\n", "neither etcd's database nor kine's"),
+    ];
+    for (bytes, words) in others {
+        assert_refused(open(bytes), words);
+    }
+    let folder = Folder::new();
+    assert_refused(Backup::open(folder.path("")), "it is a directory");
+    assert_refused(Backup::open(folder.path("missing")), "missing\": No such file");
+    assert_refused(Backup::open("/dev/null"), "not a regular file");
+}
