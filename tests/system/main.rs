@@ -13,10 +13,15 @@ mod plugins;
 mod servers;
 #[path = "../support/shim/mod.rs"]
 mod shims;
+#[cfg(feature = "backup-kine")]
+#[path = "../support/snapshots.rs"]
+mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod access;
+#[cfg(feature = "backup-kine")]
+mod backups;
 mod cluster;
 mod differential;
 mod etcd;

@@ -4,7 +4,7 @@
 #   install.sh [PART...]     the default is: cluster stores databases python go
 #
 #   cluster    etcd (3.4), etcdctl, kube-apiserver and kubectl, from conda-forge
-#   stores     etcd-3.6, etcd-3.7, kine and kine-0.13, built from the Go modules in those folders
+#   stores     etcd-3.6, etcd-3.7, etcd-files, kine and kine-0.13, built from the Go modules in those folders
 #   databases  PostgreSQL (initdb, postgres, pg_isready, psql) and MySQL (mysqld, mysql, mysqladmin),
 #              from conda-forge
 #   python     the KMS plugin's libraries, in the virtual environment target/tools/venv
@@ -71,6 +71,7 @@ for part in "$@"; do
     stores)
       go_program etcd-3.6 tests/tools/etcd-3.6 .
       go_program etcd-3.7 tests/tools/etcd-3.7 .
+      go_program etcd-files tests/tools/etcd-files .
       go_program kine tests/tools/kine github.com/k3s-io/kine
       go_program kine-0.13 tests/tools/kine-0.13 github.com/k3s-io/kine
       ;;
