@@ -124,4 +124,5 @@ pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, St
     doc = include_str!("../docs/servers.md")
 )]
 #[cfg_attr(feature = "testing", doc = include_str!("../docs/fuzzing.md"))]
+#[cfg_attr(all(feature = "backup", unix), doc = include_str!("../docs/backups.md"))]
 struct Manual;
