@@ -31,4 +31,5 @@ mod plugin;
 mod plugin_server;
 mod quota;
 mod shim;
+mod rotate;
 mod stores;
