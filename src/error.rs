@@ -14,8 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Messages hold no key and no plaintext, and stored names in them are escaped. Their wording is
 /// not stable; match on the kind. The alternate form, `{:#}`, adds the [hint](Self::hint).
 ///
-/// The message is complete: it includes the cause. The [source](std::error::Error::source) is there to be
-/// downcast, so a report that prints every source as well shows the cause twice.
+/// The message names the cause. The [source](std::error::Error::source), if there is one, is there to be
+/// downcast.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 

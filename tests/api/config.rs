@@ -173,6 +173,13 @@ fn load_names_the_file_and_keeps_the_cause() {
     assert!(missing.kind() == ErrorKind::InvalidConfig && missing.source().unwrap().is::<std::io::Error>());
     let refused = Config::load(path("tests/corpus/verdicts/keys-empty.yaml")).unwrap_err();
     assert_eq!(refused.source().unwrap().downcast_ref::<ConfigError>().unwrap().faults().len(), 1);
+
+    // A report that prints an error and its source says nothing twice.
+    assert_says(&missing, "there is no such file");
+    assert_says(&refused, "needs at least one item");
+    for error in [missing, refused] {
+        assert!(!error.to_string().contains(&error.source().unwrap().to_string()), "{error}");
+    }
 }
 
 #[test]

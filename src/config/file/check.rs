@@ -30,7 +30,7 @@ fn tree(root: &Node<'_>, file: &[u8]) -> Result<(Vec<Rule>, Vec<Finding>), Confi
     if !faults.is_empty() {
         faults.sort_by_key(Finding::line);
         let cause = wrapper::find(root).or_else(|| first_slip(file, Refusal::Fields(&faults)));
-        return Err(cause.map_or(ConfigError(faults), ConfigError::from));
+        return Err(cause.map_or(ConfigError::new(faults), ConfigError::from));
     }
 
     let mut warnings = lint::warnings(&rules);

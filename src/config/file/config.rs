@@ -59,7 +59,7 @@ impl Config {
         let mut parsed = Inner::parse(&write::yaml(&Vec::from_iter(rules)));
         match &mut parsed {
             Ok(inner) => forget_lines(&mut inner.warnings),
-            Err(error) => forget_lines(&mut error.0),
+            Err(error) => forget_lines(&mut error.faults),
         }
         parsed.map(Arc::new).map(Self)
     }
@@ -128,7 +128,7 @@ impl Config {
     /// Applies the stricter rule that holds when the server reloads its file.
     pub(crate) fn check_reloadable(&self) -> Result<(), ConfigError> {
         let faults = validate::repeated_kms_names(self.rules(), true);
-        if faults.is_empty() { Ok(()) } else { Err(ConfigError(faults)) }
+        if faults.is_empty() { Ok(()) } else { Err(ConfigError::new(faults)) }
     }
 }
 
@@ -155,13 +155,24 @@ pub(in crate::config) fn read(path: &Path) -> Result<Plaintext> {
     let mut bytes = Vec::with_capacity(MAX_FILE_LEN + 2);
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes));
     let bytes = Plaintext::from(bytes);
-    read.map(|_| bytes).map_err(|error: io::Error| at_path(path, error))
+    read.map(|_| bytes).map_err(|error| unreadable(path, error))
 }
 
-pub(in crate::config) fn at_path(
-    path: &Path,
-    error: impl std::error::Error + Send + Sync + 'static,
-) -> Error {
+/// The message names the cause and the source holds it, in other words, so that a report that prints both
+/// says nothing twice.
+pub(in crate::config) fn at_path(path: &Path, error: ConfigError) -> Error {
+    invalid(path, &error).with_source(error.listed_above())
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Error {
+    let why = match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file".into(),
+        kind => format!("it cannot be read ({kind})"),
+    };
+    invalid(path, &why).with_source(error)
+}
+
+fn invalid(path: &Path, why: &dyn fmt::Display) -> Error {
     let path = quoted(path.as_os_str().as_encoded_bytes());
-    Error::new(ErrorKind::InvalidConfig, format_args!("config {path}: {error}")).with_source(error)
+    Error::new(ErrorKind::InvalidConfig, format_args!("config {path}: {why}"))
 }
