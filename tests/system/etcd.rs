@@ -226,7 +226,7 @@ fn mutual_tls_and_unix_sockets_work_and_strangers_are_refused() {
     let dir = etcd.dir.path().to_owned();
     let openssl = |args: &str| run(Command::new("openssl").current_dir(&dir).args(args.split(' ')), b"");
     let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-    fs::write(dir.join("names"), "subjectAltName=IP:127.0.0.1,DNS:etcd.test").unwrap();
+    fs::write(dir.join("names"), "subjectAltName=IP:127.0.0.1,DNS:etcd.test,DNS:localhost").unwrap();
     for ca in ["ca", "stranger"] {
         openssl(&format!("req -x509 {new_key} -subj /CN={ca} -keyout {ca}.key -out {ca}.crt"));
     }
@@ -240,12 +240,18 @@ fn mutual_tls_and_unix_sockets_work_and_strangers_are_refused() {
     let secure = format!("https://127.0.0.1:{}", free_port());
     let flags =
         ["--cert-file=server.crt", "--key-file=server.key", "--client-cert-auth", "--trusted-ca-file=ca.crt"];
-    etcd.start_with(&format!(",{secure},unix://localhost:1"), &flags);
+    etcd.start_with(&format!(",{secure},unix://localhost:1,unixs://localhost:2"), &flags);
     etcd.wait();
     fill(
         &EtcdStore::new([format!("unix://{}/localhost:1", dir.display())], &Options::new()).unwrap(),
         [1; 3],
     );
+
+    let [ca, certificate, key] =
+        ["ca.crt", "client.crt", "client.key"].map(|name| fs::read(dir.join(name)).unwrap());
+    let options = Options::new().ca_certificate(ca).client_certificate(certificate, key);
+    let over_tls = EtcdStore::new([format!("unixs://{}/localhost:2", dir.display())], &options).unwrap();
+    assert_eq!(all_records(&over_tls).len(), 3);
 
     let census = |flags: &str| {
         let mut rotate = Command::new(example("rotate"));

@@ -219,3 +219,27 @@ fn a_store_that_changes_its_order_could_hide_keys() {
     });
     assert_says(prove(&Scan::new(&switching), &new()).unwrap_err(), "out of order");
 }
+
+#[test]
+fn the_sample_is_of_the_32_encrypted_values_with_the_lowest_key_hashes() {
+    use sha2::{Digest, Sha256};
+
+    let store = filled(&registry("secrets", [cbc("old", 1)]), 200);
+    (0..200).for_each(|i| store.put(format!("/registry/pods/a/{i}"), "{}"));
+    let mut plan = Plan::new(
+        registry("secrets", [cbc("old", 1)]).config(),
+        registry("secrets", [gcm("new", 2)]).config(),
+    )
+    .unwrap();
+    for _ in 0..2 {
+        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
+    }
+    plan.rewritten(&rewrite(&Scan::new(&store), &Registry::new(plan.config().clone()).unwrap()).unwrap())
+        .unwrap();
+
+    let state: serde_json::Value = serde_json::from_slice(&plan.to_bytes()).unwrap();
+    let marks = state["sample"]["marks"].as_array().unwrap().iter().map(|mark| mark["key"].as_str().unwrap());
+    let mut hashes: Vec<_> = (0..200).map(|i| hex::encode(&Sha256::digest(etcd_key(i))[..8])).collect();
+    hashes.sort();
+    assert_eq!(marks.collect::<Vec<_>>(), hashes[..32]);
+}

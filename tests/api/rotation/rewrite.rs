@@ -288,3 +288,16 @@ fn a_checkpoint_does_not_carry_over_to_another_layout() {
     let options = RewriteOptions::new().resume(rewrite(&elsewhere, &new()).unwrap().checkpoint().cloned());
     assert_says(block_on(Scan::new(&store).rewrite(&new(), options)).unwrap_err(), "layout");
 }
+
+#[test]
+fn a_resumed_rewrite_with_nothing_after_its_checkpoint_still_saw_objects() {
+    let store = filled(&old(), 3);
+    let restored = copy_of(&store);
+    let checkpoint = rewrite(&Scan::new(&hooked(&store, |_| Ok(()))), &both()).unwrap().checkpoint().cloned();
+    for (store, caught_up) in [(store, 0), (restored, 3)] {
+        let report =
+            block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().resume(checkpoint.clone())))
+                .unwrap();
+        assert_eq!((report.check().is_ok(), report.summary().caught_up), (true, caught_up));
+    }
+}

@@ -175,3 +175,37 @@ fn a_rate_limit_holds_a_verification_back() {
     prove(&Scan::new(&store).rate_limit(20), &old()).unwrap();
     assert!(start.elapsed().as_millis() >= 500);
 }
+
+#[test]
+fn a_stale_value_of_no_known_resource_counts_as_stale_and_only_1000_keys_are_listed() {
+    let store = filled(&new(), 1);
+    put(&store, &old(), "/registry/things/a");
+    (0..1000).for_each(|i| store.put(format!("/elsewhere/{i}"), ""));
+    let report = block_on(Scan::new(&store).verify(&both())).unwrap();
+    let summary = report.summary();
+    assert_eq!(
+        (report.proof().unwrap().stale(), summary.unmapped, summary.unmapped_keys.len()),
+        (1, 1001, 1000)
+    );
+}
+
+#[test]
+fn a_scan_of_a_store_in_memory_gives_other_tasks_a_turn() {
+    let store = filled(&new(), 1);
+    assert!(futures_util::FutureExt::now_or_never(Scan::new(&store).census()).is_none());
+}
+
+#[test]
+fn a_key_id_that_changes_in_a_long_scan_ends_it_at_the_next_poll() {
+    let (fake, clock) = (FakeKms::new(), std::sync::Arc::new(k8s_enc::testing::ManualClock::new()));
+    let loader = loader(&fake).kms_options(Options::new().clock(clock.clone()));
+    let registry = loader.build(config("*.*", [kms(Version::V2, "k")])).unwrap();
+    let (store, pages) = (filled(&registry, 10), AtomicUsize::new(0));
+    let scan = Scan::new(&store).page_size(1).on_progress(|_| {
+        pages.fetch_add(1, Relaxed);
+        fake.set_key_id("kek-2");
+        clock.advance(std::time::Duration::from_secs(60));
+    });
+    assert_says(prove(&scan, &registry).unwrap_err(), "key ID changed");
+    assert_eq!(pages.load(Relaxed), 1);
+}
