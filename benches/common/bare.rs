@@ -7,6 +7,7 @@ use std::hint::black_box;
 
 use hkdf::Hkdf;
 use sha2::Sha256;
+use zeroize::Zeroize;
 
 use super::ETCD_KEY;
 
@@ -58,6 +59,17 @@ impl Bare {
 
     pub(crate) fn open(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.sealed));
+        self.open_buffer();
+    }
+
+    /// The least that a safe read of borrowed bytes adds: a buffer is allocated, wiped and freed.
+    pub(crate) fn open_and_wipe(&mut self) {
+        self.buffer = black_box(&self.sealed).clone();
+        self.open_buffer();
+        self.buffer[..].zeroize();
+    }
+
+    fn open_buffer(&mut self) {
         match &self.cipher {
             Cipher::AesCbc(cbc) => cbc.open(&mut self.buffer),
             Cipher::AesGcm(gcm) => gcm.open(&mut self.buffer),

@@ -52,7 +52,8 @@ pub(crate) fn write(chain: &Chain, plain: &[u8]) -> Vec<u8> {
 
 /// From borrowed input, with the plaintext wiped and freed.
 pub(crate) fn read(chain: &Chain, stored: &[u8]) {
-    std::hint::black_box(chain.transform_from_storage(stored, &Context::new(ETCD_KEY)).wait().unwrap());
+    let opened = chain.transform_from_storage(stored, &Context::new(ETCD_KEY)).wait().unwrap();
+    std::hint::black_box(&opened.data[..]);
 }
 
 /// "Wraps" a seed by padding it to the length that AES-GCM would give it.

@@ -34,6 +34,20 @@ pub(crate) fn time_once<T>(call: impl FnOnce() -> T) -> f64 {
     start.elapsed().as_nanos() as f64
 }
 
+/// Like [`time_once`], but only the time in which this thread ran, in the kernel too. A call that
+/// outlasts its time slice then does not count other processes' work.
+pub(crate) fn cpu_time_once<T>(call: impl FnOnce() -> T) -> f64 {
+    let now = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is a valid place for the result.
+        assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) }, 0);
+        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+    };
+    let start = now();
+    drop(black_box(call()));
+    now() - start
+}
+
 /// Each side's fastest of a few turns.
 pub(crate) fn round<const SIDES: usize>(mut turns: impl FnMut() -> [f64; SIDES]) -> [f64; SIDES] {
     (0..TURNS_PER_ROUND).map(|_| turns()).reduce(faster).unwrap()

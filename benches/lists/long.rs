@@ -10,7 +10,7 @@ use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Chain, Context, Provider, Result, Secret};
 use serde_json::json;
 
-use crate::common::turns::{fastest, has_flag, round, time, time_once};
+use crate::common::turns::{cpu_time_once, fastest, has_flag, round, time, time_once};
 use crate::common::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
 use crate::peer::Peer;
 use crate::{Target, row};
@@ -56,7 +56,7 @@ pub(crate) fn writes() {
     }
 }
 
-/// Our time includes wiping and freeing the results, and Go's its garbage collection.
+/// In CPU time. Ours includes wiping and freeing the results, and Go's its garbage collection.
 pub(crate) fn reads(go: &mut Peer) {
     let (keys, sizes) = (etcd_keys(10_000), secret_sizes(10_000));
     let plain: Vec<_> = sizes.iter().map(|&size| object(size)).collect();
@@ -68,15 +68,15 @@ pub(crate) fn reads(go: &mut Peer) {
         let stored: Vec<_> = sealed.into_iter().map(Result::unwrap).collect();
         let [owned] = round(|| {
             let owned = stored.clone().into_iter().zip(contexts());
-            [time_once(|| unwrapped(by_key.transform_list_from_storage(owned).wait()))]
+            [cpu_time_once(|| unwrapped(by_key.transform_list_from_storage(owned).wait()))]
         });
         let shared: Vec<_> = stored.into_iter().map(Bytes::from).collect();
         let [shared] = round(|| {
             let shared = shared.clone().into_iter().zip(contexts());
-            [time_once(|| unwrapped(by_key.transform_list_from_storage(shared).wait()))]
+            [cpu_time_once(|| unwrapped(by_key.transform_list_from_storage(shared).wait()))]
         });
         go.load(config.file(), true).unwrap();
-        let request = json!({"op": "time-list", "resource": "secrets", "key": KEY_PREFIX, "sizes": sizes, "millis": 200});
+        let request = json!({"op": "time-list", "resource": "secrets", "key": KEY_PREFIX, "sizes": sizes, "millis": 150});
         [owned, shared, go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap()]
     };
     let times = fastest(12, || PROVIDERS.map(&mut time_provider).into());
@@ -130,14 +130,14 @@ pub(crate) fn turns() {
     let values = || std::iter::repeat_n((&stored, Context::new(ETCD_KEY)), 200_000);
     let [longest, whole] = fastest(5, || {
         let (mut list, mut results) = (None, None);
-        let mut longest = time_once(|| list = Some(chain.transform_list_from_storage(values())));
+        let mut longest = cpu_time_once(|| list = Some(chain.transform_list_from_storage(values())));
         while results.is_none() {
-            longest = longest.max(time_once(|| results = list.as_mut().unwrap().now_or_never()));
+            longest = longest.max(cpu_time_once(|| results = list.as_mut().unwrap().now_or_never()));
         }
         drop(results.map(unwrapped));
         let mut opened = Vec::new();
         let read = |(stored, cx)| chain.transform_from_storage(stored, &cx).now();
-        vec![[longest, time_once(|| opened.extend(values().map(read)))]]
+        vec![[longest, cpu_time_once(|| opened.extend(values().map(read)))]]
     })[0];
     let measure = "The longest turn in a list of 200,000 reads";
     row(measure, longest, ("A loop", whole), (whole / longest, "times as short"), Target::None);

@@ -9,9 +9,9 @@ use k8s_enc::resource::{KcpLayout, KubernetesLayout};
 use crate::common::bare::Bare;
 use crate::common::turns::{fastest, round, time};
 use crate::common::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
-use crate::{Target, row};
+use crate::{Target, row, shown};
 
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 50;
 
 /// Our read borrows its input, so it also allocates, wipes and frees.
 pub(crate) fn reads_against_libraries() {
@@ -19,9 +19,11 @@ pub(crate) fn reads_against_libraries() {
     let time_cell = |&(name, size)| {
         let (chain, plain) = (chain(&config(provider(name)), Loader::new()), object(size));
         let (stored, mut bare) = (write(&chain, &plain), Bare::new(name, &plain));
-        round(|| [time(|| read(&chain, black_box(&stored))), time(|| bare.open())])
+        round(|| {
+            [time(|| read(&chain, black_box(&stored))), time(|| bare.open()), time(|| bare.open_and_wipe())]
+        })
     };
-    for (&(name, size), [ours, bare]) in
+    for (&(name, size), [ours, bare, wiped]) in
         cells.iter().zip(fastest(ROUNDS, || cells.iter().map(time_cell).collect()))
     {
         let most = match size {
@@ -30,7 +32,8 @@ pub(crate) fn reads_against_libraries() {
             _ => 1.1,
         };
         let measure = format!("One {name} read of {size} B");
-        row(&measure, ours, ("Its library", bare), (ours / bare, "times as long"), Target::AtMost(most));
+        let library = format!("Its library ({} with a new, wiped buffer)", shown(wiped));
+        row(&measure, ours, (&library, bare), (ours / bare, "times as long"), Target::AtMost(most));
     }
 }
 

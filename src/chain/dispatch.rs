@@ -19,16 +19,44 @@ impl Dispatch<'_> {
             return self.refuse(Direction::FromStorage, too_long(stored.len()), cx);
         }
         match (self.table.selector.select(&stored), self.table.identity) {
-            (Matches::One(position), _) => self.read_with(position, stored, cx),
+            (Matches::One(position), _) => self.read_directly(position, stored, cx),
             (Matches::Many(positions), _) => self.read_with_each(positions, stored, cx),
             (Matches::None, Some(identity)) if !stored.starts_with(ENCRYPTED.as_bytes()) => {
-                self.read_with(identity, stored, cx)
+                if self.reports_success() {
+                    return self.read_with(identity, stored, cx);
+                }
+                Op::ready(Ok(Opened {
+                    data: stored.into_unencrypted(),
+                    stale: identity != 0,
+                    authenticated: false,
+                }))
             }
             (Matches::None, _) => self.refuse(Direction::FromStorage, self.unknown_key(&stored), cx),
         }
     }
 
-    #[inline]
+    /// [`read_with`](Self::read_with), but a local key that nobody observes builds its result in one go.
+    #[inline(always)]
+    fn read_directly(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        let entry = &self.table.entries[position];
+        let Some(cipher) = entry.cipher().filter(|_| !self.reports_success()) else {
+            return self.read_with(position, stored, cx);
+        };
+        let ending = Ending::of(&stored, entry.prefix.len());
+        match cipher.open(entry.prefix.len(), stored, cx) {
+            Some(data) => {
+                Op::ready(Ok(Opened { data, stale: position != 0, authenticated: cipher.authenticates() }))
+            }
+            None => {
+                let failed = explain::failure(Op::ready(Err(Error::undecryptable())), entry, ending);
+                self.conclude(self.attempt(Direction::FromStorage, position), failed, cx, |_: &mut Opened| {
+                    Ok(())
+                })
+            }
+        }
+    }
+
+    #[inline(never)]
     fn read_with(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let attempt = self.attempt(Direction::FromStorage, position);
         let entry = &self.table.entries[position];
@@ -38,7 +66,9 @@ impl Dispatch<'_> {
             op = explain::failure(op, entry, ending);
         }
         self.conclude(attempt, op, cx, move |opened: &mut Opened| {
-            opened.stale |= position != 0;
+            if position != 0 {
+                opened.stale = true;
+            }
             Ok(())
         })
     }

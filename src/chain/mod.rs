@@ -80,8 +80,12 @@ impl Chain {
     /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).
     #[must_use]
     pub fn observed(self, resource: &str, observer: Arc<dyn Observer>) -> Self {
-        let audience =
-            Audience { hook: &Hook::new(observer), name: resource, group: "", hears_success: true };
+        let audience = Audience {
+            hook: &Hook::new(observer),
+            name: resource.as_bytes(),
+            group: b"",
+            hears_success: true,
+        };
         self.dispatch_for(Some(audience)).to_chain()
     }
 

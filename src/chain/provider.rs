@@ -129,7 +129,10 @@ impl Entry {
         stored.skip(self.prefix.len());
         match &self.backend {
             Backend::Identity => Op::ready(Ok(Opened::new(stored.into_unencrypted()))),
-            Backend::Local { cipher, .. } => Op::ready(cipher.open(stored, cx)),
+            Backend::Local { cipher, .. } => {
+                let opened = |data| Opened { data, stale: false, authenticated: cipher.authenticates() };
+                Op::ready(cipher.open(0, stored, cx).map(opened).ok_or_else(Error::undecryptable))
+            }
             Backend::Kms(kms) => kms.open(stored, cx),
             Backend::Custom(custom) => custom.transform_from_storage(stored, cx),
         }
@@ -204,6 +207,15 @@ impl Entry {
             Backend::Kms(kms) if kms.version() == Version::V1 => Some((Body::Random, true)),
             Backend::Kms(_) => Some((Body::Envelope, true)),
             Backend::Identity | Backend::Custom(_) => None,
+        }
+    }
+
+    /// The cipher of a local key.
+    #[inline]
+    pub(crate) fn cipher(&self) -> Option<&Cipher> {
+        match &self.backend {
+            Backend::Local { cipher, .. } => Some(cipher),
+            _ => None,
         }
     }
 

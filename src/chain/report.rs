@@ -117,7 +117,7 @@ impl Dispatch<'_> {
     }
 
     #[inline]
-    fn reports_success(&self) -> bool {
+    pub(super) fn reports_success(&self) -> bool {
         self.audience.is_some_and(|audience| audience.hears_success)
     }
 

@@ -19,8 +19,8 @@ pub(crate) struct Dispatch<'a> {
 pub(crate) struct Audience<'a> {
     pub(crate) hook: &'a Hook,
     /// The resource's name. It is joined to its group only when there is something to report.
-    pub(crate) name: &'a str,
-    pub(crate) group: &'a str,
+    pub(crate) name: &'a [u8],
+    pub(crate) group: &'a [u8],
     pub(crate) hears_success: bool,
 }
 
@@ -53,7 +53,7 @@ impl OwnedDispatch {
     #[inline]
     pub(super) fn dispatch(&self) -> Dispatch<'_> {
         let audience = self.audience.as_ref().map(|OwnedAudience { hook, resource, hears_success }| {
-            Audience { hook, name: resource, group: "", hears_success: *hears_success }
+            Audience { hook, name: resource.as_bytes(), group: b"", hears_success: *hears_success }
         });
         Dispatch { table: &self.table, audience }
     }
@@ -61,6 +61,7 @@ impl OwnedDispatch {
 
 impl<'a> Audience<'a> {
     pub(super) fn resource(self) -> Cow<'a, str> {
-        if self.group.is_empty() { self.name.into() } else { [self.name, self.group].join(".").into() }
+        let [name, group] = [self.name, self.group].map(String::from_utf8_lossy);
+        if group.is_empty() { name } else { [name, group].join(".").into() }
     }
 }

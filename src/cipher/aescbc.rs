@@ -24,13 +24,16 @@ impl AesCbc {
         body.len() > BLOCK_LEN && body.len().is_multiple_of(BLOCK_LEN)
     }
 
-    #[inline]
-    pub(crate) fn open(&self, mut body: Stored<'_>) -> Option<Plaintext> {
-        if !Self::fits(&body) {
-            return None;
-        }
-        let iv = body.pop_front()?;
-        let mut data = Plaintext::from(body);
+    pub(crate) fn open(&self, body: Stored<'_>) -> Option<Plaintext> {
+        self.open_from(0, body)
+    }
+
+    /// Opens the body that is in `stored` from `start` on.
+    #[inline(always)]
+    pub(super) fn open_from(&self, start: usize, stored: Stored<'_>) -> Option<Plaintext> {
+        let body = stored.get(start..).filter(|body| Self::fits(body))?;
+        let (iv, blocks) = (*body.first_chunk()?, start + BLOCK_LEN..stored.len());
+        let mut data = stored.into_buffer(blocks);
         self.0.decrypt(iv, &mut data)?;
         data.keep(0..unpadded_len(&data)?);
         Some(data)

@@ -1,5 +1,7 @@
 //! `nonce (12) ‖ ciphertext ‖ tag (16)`, with the etcd key as associated data.
 
+use std::ops::Range;
+
 #[cfg(feature = "aws-lc")]
 use self::fast::Backend;
 #[cfg(not(feature = "aws-lc"))]
@@ -21,9 +23,17 @@ impl AesGcm {
     }
 
     #[inline]
-    pub(crate) fn open(&self, mut body: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
-        let (nonce, tag) = (body.pop_front()?, body.pop_back()?);
-        self.0.open(nonce, cx.key(), body, &tag)
+    pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+        self.open_from(0, body, cx)
+    }
+
+    /// Opens the body that is in `stored` from `start` on.
+    #[inline(always)]
+    pub(super) fn open_from(&self, start: usize, stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+        let (&nonce, rest) = stored.get(start..)?.split_first_chunk()?;
+        let tag = *rest.last_chunk()?;
+        let sealed = start + size_of::<Nonce>()..stored.len() - size_of::<Tag>();
+        self.0.open(nonce, cx.key(), stored, sealed, &tag)
     }
 
     #[inline]
@@ -37,7 +47,7 @@ impl AesGcm {
 mod fast {
     use aws_lc_rs::aead::{self, AES_128_GCM, AES_192_GCM, AES_256_GCM, Aad, LessSafeKey, UnboundKey};
 
-    use super::{Nonce, Plaintext, Stored, Tag};
+    use super::{Nonce, Plaintext, Range, Stored, Tag};
 
     /// Past this, zeroing a buffer and decrypting into it beats copying and decrypting in place.
     const MAX_COPIED: usize = 8 << 10;
@@ -55,22 +65,23 @@ mod fast {
             UnboundKey::new(algorithm, key).map(LessSafeKey::new).map(Self).ok()
         }
 
-        #[inline]
+        #[inline(always)]
         pub(super) fn open(
             &self,
             nonce: Nonce,
             aad: &[u8],
-            sealed: Stored<'_>,
+            stored: Stored<'_>,
+            sealed: Range<usize>,
             tag: &Tag,
         ) -> Option<Plaintext> {
             let nonce = aead::Nonce::assume_unique_for_key(nonce);
-            if sealed.is_writable() || sealed.len() <= MAX_COPIED {
-                let mut data = Plaintext::from(sealed);
+            if stored.is_writable() || sealed.len() <= MAX_COPIED {
+                let mut data = stored.into_buffer(sealed);
                 self.0.open_in_place_separate_tag(nonce, Aad::from(aad), tag, &mut data).ok()?;
                 return Some(data);
             }
             let mut data = Plaintext::from(vec![0; sealed.len()]);
-            self.0.open_separate_gather(nonce, Aad::from(aad), &sealed, tag, &mut data).ok()?;
+            self.0.open_separate_gather(nonce, Aad::from(aad), &stored[sealed], tag, &mut data).ok()?;
             Some(data)
         }
 
@@ -88,7 +99,7 @@ mod portable {
     use aes_gcm::aead::consts::U12;
     use aes_gcm::{AeadInOut, AesGcm, KeyInit};
 
-    use super::{Nonce, Plaintext, Stored, Tag};
+    use super::{Nonce, Plaintext, Range, Stored, Tag};
     use crate::cipher::append;
 
     #[allow(clippy::large_enum_variant)]
@@ -111,10 +122,11 @@ mod portable {
             &self,
             nonce: Nonce,
             aad: &[u8],
-            sealed: Stored<'_>,
+            stored: Stored<'_>,
+            sealed: Range<usize>,
             tag: &Tag,
         ) -> Option<Plaintext> {
-            let mut plain = Plaintext::from(sealed);
+            let mut plain = stored.into_buffer(sealed);
             let (nonce, data, tag) = (&nonce.into(), (&mut *plain).into(), tag.into());
             let opened = match self {
                 Self::Aes128(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
@@ -155,8 +167,8 @@ mod tests {
             assert_eq!(by_fast, by_portable);
 
             let tag = by_fast.split_off(len).try_into().unwrap();
-            assert_eq!(*portable.open(nonce, &aad, by_fast.into(), &tag).unwrap(), plain);
-            assert_eq!(*fast.open(nonce, &aad, (&by_portable[..len]).into(), &tag).unwrap(), plain);
+            assert_eq!(*portable.open(nonce, &aad, by_fast.into(), 0..len, &tag).unwrap(), plain);
+            assert_eq!(*fast.open(nonce, &aad, (&by_portable).into(), 0..len, &tag).unwrap(), plain);
         }
     }
 }

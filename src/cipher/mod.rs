@@ -18,7 +18,7 @@ use self::secretbox::Secretbox;
 use crate::error::{Error, Result};
 use crate::support::random::Random;
 use crate::support::wiped_box::WipedBox;
-use crate::value::{Context, Opened, Stored, Unsealed};
+use crate::value::{Context, Plaintext, Stored, Unsealed};
 
 /// The most that any body adds to its plaintext: secretbox's nonce and tag.
 pub(crate) const MAX_OVERHEAD: usize = 40;
@@ -69,14 +69,25 @@ impl Cipher {
         cipher.ok_or_else(refused)
     }
 
+    /// Opens the body that is in `stored` from `start` on.
+    ///
+    /// It is inlined all the way down. For a short value, handing its buffer from one function to the
+    /// next is a large part of the cost.
+    #[inline(always)]
+    pub(crate) fn open(&self, start: usize, mut stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+        match self {
+            Self::AesCbc(cipher) => cipher.0.open_from(start, stored),
+            Self::AesGcm(cipher) => cipher.open_from(start, stored, cx),
+            Self::Secretbox(cipher) => {
+                stored.skip(start);
+                cipher.open(stored)
+            }
+        }
+    }
+
     #[inline]
-    pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
-        let (data, authenticated) = match self {
-            Self::AesCbc(cipher) => (cipher.0.open(body), false),
-            Self::AesGcm(cipher) => (cipher.open(body, cx), true),
-            Self::Secretbox(cipher) => (cipher.open(body), true),
-        };
-        data.map(|data| Opened { data, stale: false, authenticated }).ok_or_else(Error::undecryptable)
+    pub(crate) fn authenticates(&self) -> bool {
+        !matches!(self, Self::AesCbc(_))
     }
 
     #[inline]

@@ -41,6 +41,7 @@ impl<T> Op<T> {
     }
 
     /// Whether the result is there, so that [`now`](Self::now) would return it.
+    #[inline]
     pub fn is_ready(&self) -> bool {
         !matches!(self.0, Some(State::Pending(_)))
     }
@@ -55,9 +56,10 @@ impl<T> Op<T> {
     /// The operation's own error, or [`WouldBlock`](ErrorKind::WouldBlock) if it has to wait.
     #[inline]
     pub fn now(self) -> Result<T> {
-        match self.into_state() {
-            State::Ready(result) => result,
-            State::Pending(_) => Err(would_block()),
+        match self.0 {
+            Some(State::Ready(result)) => result,
+            Some(State::Pending(_)) => Err(would_block()),
+            None => Err(already_taken()),
         }
     }
 
@@ -97,11 +99,17 @@ impl<T> Op<T> {
     ///
     /// The operation's own error.
     #[inline]
-    pub fn wait(self) -> Result<T> {
-        match self.into_state() {
-            State::Ready(result) => result,
-            State::Pending(future) => pollster::block_on(future),
+    pub fn wait(mut self) -> Result<T> {
+        if !self.is_ready() {
+            self.block();
         }
+        self.now()
+    }
+
+    /// Out of line, so that taking a result that is there stays cheap.
+    #[inline(never)]
+    fn block(&mut self) {
+        *self = Self::ready(pollster::block_on(&mut *self));
     }
 
     /// Applies `next` to a success: at once if the result is there, otherwise when it comes.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::fast::FixedState;
 
-use super::name::Resource;
+use super::name::{RawResource, Resource};
 
 /// Each resource's name in a config, and its directory under the etcd root.
 pub(crate) const BUILT_IN: &[(&str, &str)] = &[
@@ -82,17 +82,21 @@ pub(crate) const BUILT_IN: &[(&str, &str)] = &[
 ];
 
 /// Whether Kubernetes itself has a resource in `group`.
-pub(crate) fn is_built_in_group(group: &str) -> bool {
-    static GROUPS: LazyLock<HashSet<&str, FixedState>> =
-        LazyLock::new(|| BUILT_IN.iter().map(|(name, _)| Resource::parse(name).group).collect());
-    GROUPS.contains(group)
+#[inline]
+pub(crate) fn is_built_in_group(group: impl AsRef<[u8]>) -> bool {
+    static GROUPS: LazyLock<HashSet<&[u8], FixedState>> =
+        LazyLock::new(|| BUILT_IN.iter().map(|(name, _)| Resource::parse(name).group.as_bytes()).collect());
+    group.as_ref().is_empty() || GROUPS.contains(group.as_ref())
 }
 
 /// The built-in resource that is stored in `directory`.
 #[inline]
-pub(super) fn stored_in(directory: &str) -> Option<Resource<'static>> {
-    static DIRECTORIES: LazyLock<HashMap<&str, Resource<'_>, FixedState>> = LazyLock::new(|| {
-        BUILT_IN.iter().map(|&(name, directory)| (directory, Resource::parse(name))).collect()
+pub(super) fn stored_in(directory: &[u8]) -> Option<RawResource<'static>> {
+    static DIRECTORIES: LazyLock<HashMap<&[u8], RawResource<'_>, FixedState>> = LazyLock::new(|| {
+        BUILT_IN
+            .iter()
+            .map(|&(name, directory)| (directory.as_bytes(), Resource::parse(name).into()))
+            .collect()
     });
     DIRECTORIES.get(directory).copied()
 }

@@ -9,4 +9,4 @@ pub(crate) mod layout;
 mod name;
 
 pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
-pub(crate) use self::name::Resource;
+pub(crate) use self::name::{RawResource, Resource};

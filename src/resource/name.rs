@@ -15,11 +15,6 @@ impl<'a> Resource<'a> {
         Self { name, group }
     }
 
-    /// The text that [`parse`](Self::parse) takes.
-    pub(crate) fn joined(self) -> String {
-        if self.group.is_empty() { self.name.into() } else { [self.name, self.group].join(".") }
-    }
-
     pub(crate) fn is_wildcard(self) -> bool {
         self.name == "*"
     }
@@ -27,5 +22,28 @@ impl<'a> Resource<'a> {
     /// The wildcards that cover this, nearest first.
     pub(crate) fn wildcards(self) -> [Self; 2] {
         [Self { name: "*", ..self }, Self::ALL]
+    }
+}
+
+/// A [`Resource`] as it stands in an etcd key. It is valid UTF-8, but is kept as bytes because making
+/// a `str` of them takes as long as looking them up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct RawResource<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) group: &'a [u8],
+}
+
+impl RawResource<'_> {
+    /// The text that [`Resource::parse`] takes.
+    pub(crate) fn joined(self) -> String {
+        let dot: &[u8] = if self.group.is_empty() { b"" } else { b"." };
+        String::from_utf8([self.name, dot, self.group].concat()).unwrap_or_default()
+    }
+}
+
+impl<'a> From<Resource<'a>> for RawResource<'a> {
+    #[inline]
+    fn from(Resource { name, group }: Resource<'a>) -> Self {
+        Self { name: name.as_bytes(), group: group.as_bytes() }
     }
 }

@@ -38,6 +38,19 @@ impl Stored<'_> {
         }
     }
 
+    /// A buffer to decrypt `range` in: the value's own if it may be changed, or else a copy.
+    #[inline(always)]
+    pub(crate) fn into_buffer(self, range: Range<usize>) -> Plaintext {
+        match self.0 {
+            Source::Borrowed(bytes) => bytes[range].into(),
+            Source::Held(window) if window.is_shared() => window.bytes()[range].into(),
+            Source::Held(mut window) => {
+                window.keep(range);
+                Plaintext(window)
+            }
+        }
+    }
+
     /// Narrows the value to `range`, which must lie within it.
     #[inline]
     pub(crate) fn keep(&mut self, range: Range<usize>) {
@@ -59,14 +72,6 @@ impl Stored<'_> {
         let front = *self.first_chunk()?;
         self.skip(N);
         Some(front)
-    }
-
-    /// Takes `N` bytes off the end.
-    #[inline]
-    pub(crate) fn pop_back<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let back = *self.last_chunk()?;
-        self.keep(0..self.len() - N);
-        Some(back)
     }
 
     /// Whether the bytes can be changed where they are.
@@ -138,10 +143,7 @@ impl fmt::Debug for Stored<'_> {
 impl From<Stored<'_>> for Plaintext {
     #[inline]
     fn from(stored: Stored<'_>) -> Self {
-        match stored.0 {
-            Source::Borrowed(bytes) => bytes.into(),
-            Source::Held(window) if window.is_shared() => window.bytes().into(),
-            Source::Held(window) => Self(window),
-        }
+        let len = stored.len();
+        stored.into_buffer(0..len)
     }
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"fmt"
 	"runtime"
+	"syscall"
 	"time"
 
 	"k8s.io/apiserver/pkg/storage/value"
@@ -79,7 +80,7 @@ func openList(transformer value.Transformer, items []item) error {
 	return nil
 }
 
-// measureList repeats a list for r.Millis. The garbage collector shares its one thread.
+// measureList repeats a list for r.Millis of CPU time. The garbage collector shares its one thread.
 func measureList(transformer value.Transformer, r request) (nanos float64, err error) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	items, err := sealList(transformer, r)
@@ -88,14 +89,21 @@ func measureList(transformer value.Transformer, r request) (nanos float64, err e
 	}
 	runtime.GC()
 	defer runtime.GC()
-	lists, start := 0, time.Now()
-	for lists == 0 || time.Since(start) < time.Duration(r.Millis)*time.Millisecond {
+	lists, start := 0, cpuTime()
+	for lists == 0 || cpuTime()-start < time.Duration(r.Millis)*time.Millisecond {
 		if err := openList(transformer, items); err != nil {
 			return 0, err
 		}
 		lists++
 	}
-	return float64(time.Since(start).Nanoseconds()) / float64(lists), nil
+	return float64(cpuTime()-start) / float64(lists), nil
+}
+
+// cpuTime is how long this process has run, in the kernel too.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	exitOn(syscall.Getrusage(syscall.RUSAGE_SELF, &usage), 1)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // measureCold reads one list through a KMS v1 service whose Decrypt takes r.Millis.

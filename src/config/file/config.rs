@@ -117,7 +117,7 @@ impl Config {
     /// The positions of the rules whose providers, joined, serve `resource`.
     #[cfg(feature = "rotation")]
     pub(crate) fn positions(&self, resource: crate::resource::Resource<'_>) -> &[usize] {
-        self.index().slot(resource).map_or(&[], |slot| &self.index().lists()[slot])
+        self.index().slot(resource.into()).map_or(&[], |slot| &self.index().lists()[slot])
     }
 
     #[inline]

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use foldhash::fast::FixedState;
 
 use super::model::Rule;
-use crate::resource::Resource;
+use crate::resource::{RawResource, Resource};
 
 /// Only the config's own names are ever put in, so a fixed hash is safe.
-type Map<V> = HashMap<String, V, FixedState>;
+type Map<V> = HashMap<Vec<u8>, V, FixedState>;
 
 /// For each group and name in a config, the positions of the rules that list it.
 #[derive(Default)]
 pub(in crate::config) struct Index {
     /// Each distinct list of positions. A slot is an index into this.
     lists: Vec<Vec<usize>>,
+    core: Group,
     groups: Map<Group>,
     /// The slot of `*.*`.
     everything: Option<usize>,
@@ -45,7 +46,10 @@ impl Index {
                 index.everything = Some(slot);
                 continue;
             }
-            let group = index.groups.entry(resource.group.into()).or_default();
+            let group = match resource.group {
+                "" => &mut index.core,
+                group => index.groups.entry(group.into()).or_default(),
+            };
             if resource.is_wildcard() {
                 group.wildcard = Some(slot);
             } else {
@@ -56,10 +60,12 @@ impl Index {
     }
 
     /// The slot of the exact name, or else of the nearest wildcard. `None` if nothing covers `resource`.
-    #[inline]
-    pub(in crate::config) fn slot(&self, resource: Resource<'_>) -> Option<usize> {
+    #[inline(always)]
+    pub(in crate::config) fn slot(&self, resource: RawResource<'_>) -> Option<usize> {
         let in_group = |group: &Group| group.slots.get(resource.name).copied().or(group.wildcard);
-        self.groups.get(resource.group).and_then(in_group).or(self.everything)
+        let group =
+            if resource.group.is_empty() { Some(&self.core) } else { self.groups.get(resource.group) };
+        group.and_then(in_group).or(self.everything)
     }
 
     /// The positions of the rules in each slot.

@@ -130,13 +130,17 @@ impl ByKey {
         Self { source: Source::Fixed(registry), locator: Arc::clone(&self.locator) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_router<T>(&self, call: impl FnOnce(Router<'_>) -> T) -> T {
-        let call = |registry: &Registry| call(Router { registry, locator: &self.locator });
-        match &self.source {
-            Source::Fixed(registry) => call(registry),
-            Source::Live(reloader) => reloader.with_current(call),
-        }
+        let lent;
+        let registry = match &self.source {
+            Source::Fixed(registry) => registry,
+            Source::Live(reloader) => {
+                lent = reloader.lend_current();
+                &**lent
+            }
+        };
+        call(Router { registry, locator: &self.locator })
     }
 }
 

@@ -74,7 +74,7 @@ impl LiveChain {
     #[inline]
     fn with_dispatch<T>(&self, call: impl FnOnce(Dispatch<'_>) -> T) -> T {
         let resource = Resource { name: &self.name, group: &self.group };
-        self.reloader.with_current(|registry| call(registry.dispatch(resource)))
+        call(self.reloader.lend_current().dispatch(resource))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::kms::Kms;
 use crate::observe::Event;
 use crate::op::{self, Op};
-use crate::resource::Resource;
+use crate::resource::{RawResource, Resource};
 use crate::support::random::Random;
 
 /// The chain for each resource under one [`Config`]. Cheap to clone.
@@ -84,8 +84,9 @@ impl Registry {
     }
 
     /// Lends the chain for `resource`, which spares threads from sharing a reference count.
-    #[inline]
-    pub(super) fn dispatch<'a>(&'a self, resource: Resource<'a>) -> Dispatch<'a> {
+    #[inline(always)]
+    pub(super) fn dispatch<'a>(&'a self, resource: impl Into<RawResource<'a>>) -> Dispatch<'a> {
+        let resource = resource.into();
         let Inner { config, providers, chains, .. } = &*self.0;
         let Some(slot) = config.index().slot(resource) else {
             return self.uncovered(resource);
@@ -100,13 +101,13 @@ impl Registry {
     ///
     /// It has an audience even with no observer, so that a failure can name the resource.
     #[inline]
-    pub(super) fn uncovered<'a>(&'a self, resource: Resource<'a>) -> Dispatch<'a> {
-        let (hook, Resource { name, group }) = (&self.0.settings.hook, resource);
+    pub(super) fn uncovered<'a>(&'a self, resource: RawResource<'a>) -> Dispatch<'a> {
+        let (hook, RawResource { name, group }) = (&self.0.settings.hook, resource);
         self.0.identity.dispatch_for(Some(Audience { hook, name, group, hears_success: false }))
     }
 
     #[inline]
-    fn audience<'a>(&'a self, Resource { name, group }: Resource<'a>) -> Option<Audience<'a>> {
+    fn audience<'a>(&'a self, RawResource { name, group }: RawResource<'a>) -> Option<Audience<'a>> {
         let hook = &self.0.settings.hook;
         hook.is_set().then_some(Audience { hook, name, group, hears_success: true })
     }

@@ -31,8 +31,8 @@ impl Reloader {
 
     /// Lends the registry now in force, which is cheaper than [`current`](Self::current).
     #[inline]
-    pub(super) fn with_current<T>(&self, call: impl FnOnce(&Registry) -> T) -> T {
-        call(&self.0.current.load())
+    pub(super) fn lend_current(&self) -> arc_swap::Guard<Arc<Registry>> {
+        self.0.current.load()
     }
 
     /// Does what is due: [`Registry::refresh`], and a look at the file once a minute, or at

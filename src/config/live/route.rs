@@ -9,13 +9,13 @@ use crate::error::Error;
 use crate::format::header::ENCRYPTED;
 use crate::observe::Direction;
 use crate::op::Op;
-use crate::resource::Resource;
 use crate::resource::layout::{Location, Locator};
+use crate::resource::{RawResource, Resource};
 use crate::support::escape::quoted;
 use crate::value::{Context, Opened, Stored, Unsealed};
 
 /// How a key that holds no known object is named to an observer.
-const NO_RESOURCE: Resource<'static> = Resource { name: "", group: "" };
+const NO_RESOURCE: RawResource<'static> = RawResource { name: b"", group: b"" };
 
 #[derive(Clone, Copy)]
 pub(super) struct Router<'a> {
@@ -31,20 +31,23 @@ enum Access {
 }
 
 impl Router<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        if let Some(resource) = self.locator.resource(cx.key()) {
+            return self.registry.dispatch(resource).read(stored, cx);
+        }
         let is_encrypted = stored.starts_with(ENCRYPTED.as_bytes());
         let access = if is_encrypted { Access::ReadEncrypted } else { Access::ReadPlaintext };
-        self.route(access, cx, |dispatch| dispatch.read(stored, cx))
+        self.route_in_full(access, cx, |dispatch| dispatch.read(stored, cx))
     }
 
     #[inline]
     pub(super) fn write(self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.route(Access::Write, cx, |dispatch| dispatch.write(plain, cx, out))
+        self.route_write(cx, |dispatch| dispatch.write(plain, cx, out))
     }
 
     pub(super) fn write_bytes(self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.route(Access::Write, cx, |dispatch| dispatch.write_bytes(plain, cx))
+        self.route_write(cx, |dispatch| dispatch.write_bytes(plain, cx))
     }
 
     /// Appends one operation to `ops` for each value. Neighbours of one resource are sealed together.
@@ -67,23 +70,23 @@ impl Router<'_> {
 
     /// Lends the key's resource, if it holds a known object beyond doubt.
     #[inline]
-    fn with_resource<T>(self, cx: &Context<'_>, call: impl FnOnce(Resource<'_>) -> T) -> Option<T> {
+    fn with_resource<T>(self, cx: &Context<'_>, call: impl FnOnce(RawResource<'_>) -> T) -> Option<T> {
         if let Some(resource) = self.locator.resource(cx.key()) {
             return Some(call(resource));
         }
         match self.locator.locate(cx.key()) {
             Location::Object(object) if object.lookalikes().next().is_none() => {
-                Some(call(Resource::parse(&object.resource)))
+                Some(call(Resource::parse(&object.resource).into()))
             }
             _ => None,
         }
     }
 
     #[inline]
-    fn route<T>(self, access: Access, cx: &Context<'_>, call: impl FnOnce(Dispatch<'_>) -> Op<T>) -> Op<T> {
+    fn route_write<T>(self, cx: &Context<'_>, call: impl FnOnce(Dispatch<'_>) -> Op<T>) -> Op<T> {
         match self.locator.resource(cx.key()) {
             Some(resource) => call(self.registry.dispatch(resource)),
-            None => self.route_in_full(access, cx, call),
+            None => self.route_in_full(Access::Write, cx, call),
         }
     }
 
@@ -103,7 +106,11 @@ impl Router<'_> {
                     stores_plaintext && !self.registry.dispatch(*other).writes_plaintext()
                 };
                 match object.lookalikes().find(objects) {
-                    Some(other) => dispatch.refuse(access.direction(), may_be_covered(&other.joined()), cx),
+                    Some(other) => dispatch.refuse(
+                        access.direction(),
+                        may_be_covered(&RawResource::from(other).joined()),
+                        cx,
+                    ),
                     None => call(dispatch),
                 }
             }

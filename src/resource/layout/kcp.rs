@@ -1,8 +1,8 @@
 //! kcp's keys.
 
 use super::location::{Layout, Location};
-use super::path::{Parts, below, is_dotted, is_label, location, normalize_root, split};
-use crate::resource::Resource;
+use super::path::{Parts, below, count_labels, is_label, is_text, location, normalize_root, split};
+use crate::resource::RawResource;
 use crate::resource::builtin::is_built_in_group;
 
 const CACHE_ROOT: &str = "/cache/";
@@ -55,30 +55,37 @@ impl KcpLayout {
         if is_beside_shard { (CACHE_ROOT, true) } else { (&self.root, self.is_cache_server) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn parts<'k>(&self, key: &'k [u8]) -> Option<Parts<'k, 'k>> {
         let (root, has_shard) = self.root_of(key);
-        let (root, path) = below(root, str::from_utf8(key).ok()?)?;
-        let next = |path: &'k str| split(path).filter(|(part, _)| !part.is_empty());
+        let (root, path) = below(root, key).filter(|_| is_text(key))?;
+        let next = |path: &'k [u8]| split(path).filter(|(part, _)| !part.is_empty());
         let (group, rest) = next(path)?;
         let (directory, rest) = next(rest)?;
-        let name = directory.split(':').next().filter(|plural| is_label(plural) && is_dotted(group))?;
+        let name = if is_label(directory) { directory } else { before_identity(directory)? };
+        count_labels(group)?;
         let (is_marked, rest) = match next(rest)? {
-            (kind, rest) if kind == "customresources" || is_identity(kind) => (true, rest),
+            (kind, rest) if kind == b"customresources" || is_identity(kind) => (true, rest),
             _ => (name.len() != directory.len(), rest),
         };
         let (cluster, tail) = next(if has_shard { next(rest)?.1 } else { rest })?;
-        let group = if group == "core" { "" } else { group };
+        let group = if group == b"core" { &[] } else { group };
         // kcp marks the key of each resource that is not built in, so any other may be another server's.
         let is_kcps = is_marked || is_built_in_group(group);
-        let parts = Parts::at(Resource { name, group }, tail)?;
+        let parts = Parts::at(RawResource { name, group }, tail)?;
         Some(Parts { cluster: Some(cluster), custom_root: (!is_kcps).then_some(root), ..parts })
     }
 }
 
 /// A bound API's identity is a SHA-256 in hex, one character longer than a cluster's name may be.
-fn is_identity(part: &str) -> bool {
-    part.len() == 64 && part.bytes().all(|byte| byte.is_ascii_hexdigit())
+#[inline]
+fn is_identity(part: &[u8]) -> bool {
+    part.len() == 64 && part.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// The plural in the cache server's `RESOURCE:IDENTITY`.
+fn before_identity(directory: &[u8]) -> Option<&[u8]> {
+    directory.split(|&byte| byte == b':').next().filter(|plural| is_label(plural))
 }
 
 impl Default for KcpLayout {

@@ -1,10 +1,10 @@
 //! kube-apiserver's keys.
 
 use super::location::{Layout, Location};
-use super::path::{Parts, below, is_dotted, is_label, location, normalize_root, split};
+use super::path::{Parts, below, count_labels, is_label, is_text, location, normalize_root, split};
 use crate::error::{Error, Result};
-use crate::resource::Resource;
 use crate::resource::builtin::{BUILT_IN, stored_in};
+use crate::resource::{RawResource, Resource};
 use crate::support::escape::quoted;
 
 /// The keys of kube-apiserver up to 1.37: its built-in resources, and custom ones at `GROUP/PLURAL/`.
@@ -74,7 +74,7 @@ impl KubernetesLayout {
         if !directory.starts_with('/') {
             path.remove(0);
         }
-        if !is_dotted(resource) {
+        if count_labels(resource.as_bytes()).is_none() {
             return refuse("a resource is its plural and its group in lower case, such as deployments.apps");
         }
         if self.taught.iter().any(|taught| taught.path == path) {
@@ -85,13 +85,16 @@ impl KubernetesLayout {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn parts<'r, 'k: 'r>(&'r self, key: &'k [u8]) -> Option<Parts<'r, 'k>> {
-        let key = str::from_utf8(key).ok()?;
+        if !is_text(key) {
+            return None;
+        }
         for Directory { path, resource } in &self.taught {
-            let from_start = if path.starts_with('/') { Some(key) } else { key.strip_prefix(&self.root) };
-            if let Some(tail) = from_start.and_then(|key| key.strip_prefix(path))
-                && let Some(parts) = Parts::at(Resource::parse(resource), tail)
+            let from_start =
+                if path.starts_with('/') { Some(key) } else { key.strip_prefix(self.root.as_bytes()) };
+            if let Some(tail) = from_start.and_then(|key| key.strip_prefix(path.as_bytes()))
+                && let Some(parts) = Parts::at(Resource::parse(resource).into(), tail)
             {
                 return Some(parts);
             }
@@ -105,7 +108,7 @@ impl KubernetesLayout {
         if let Some(resource) = stored_in(&path[..first.len() + 1 + second.len()]) {
             return Parts::at(resource, tail);
         }
-        let parts = Parts::at(Resource { name: second, group: first }, tail)?;
+        let parts = Parts::at(RawResource { name: second, group: first }, tail)?;
         is_custom(second, first).then_some(Parts { custom_root: Some(root), ..parts })
     }
 }
@@ -140,12 +143,14 @@ impl Layout for KubernetesLayout {
         }
         let built_in =
             BUILT_IN.iter().find(|(name, _)| *name == resource).map(|(_, dir)| format!("{root}{dir}/"));
-        let custom = resource.split_once('.').filter(|(plural, group)| is_custom(plural, group));
+        let custom =
+            resource.split_once('.').filter(|(plural, group)| is_custom(plural.as_bytes(), group.as_bytes()));
         built_in.or_else(|| custom.map(|(plural, group)| format!("{root}{group}/{plural}/")))
     }
 }
 
 /// A custom group always has a dot, and no built-in directory does.
-fn is_custom(plural: &str, group: &str) -> bool {
-    is_label(plural) && group.contains('.') && is_dotted(group)
+#[inline]
+fn is_custom(plural: &[u8], group: &[u8]) -> bool {
+    is_label(plural) && count_labels(group) > Some(1)
 }

@@ -5,8 +5,9 @@ use std::any::Any;
 use super::kcp::KcpLayout;
 use super::kubernetes::KubernetesLayout;
 use super::location::{Layout, Location, Object};
-use crate::resource::Resource;
+use super::path::Parts;
 use crate::resource::builtin::BUILT_IN;
+use crate::resource::{RawResource, Resource};
 
 pub(crate) enum Locator {
     Kubernetes(KubernetesLayout),
@@ -26,14 +27,16 @@ impl Locator {
 
     /// The resource that [`locate`](Self::locate) would give, if it is beyond doubt and can be found
     /// with no allocation.
-    #[inline]
-    pub(crate) fn resource<'a>(&'a self, key: &'a [u8]) -> Option<Resource<'a>> {
-        let parts = match self {
-            Self::Kubernetes(layout) => layout.parts(key),
-            Self::Kcp(layout) => layout.parts(key),
-            Self::Other(_) => None,
+    #[inline(always)]
+    pub(crate) fn resource<'a>(&'a self, key: &'a [u8]) -> Option<RawResource<'a>> {
+        let beyond_doubt = |Parts { resource, cluster, custom_root, .. }| {
+            (!may_be_misread(custom_root, cluster.is_some())).then_some(resource)
         };
-        parts.filter(|parts| !may_be_misread(parts.custom_root, parts.cluster)).map(|parts| parts.resource)
+        match self {
+            Self::Kubernetes(layout) => beyond_doubt(layout.parts(key)?),
+            Self::Kcp(layout) => beyond_doubt(layout.parts(key)?),
+            Self::Other(_) => None,
+        }
     }
 
     pub(crate) fn locate<'k>(&self, key: &'k [u8]) -> Location<'k> {
@@ -54,7 +57,7 @@ impl Object<'_> {
     ///
     /// Under the root `/`, `/kubernetes.io/secrets/default/db` looks like a custom resource's key.
     pub(crate) fn lookalikes(&self) -> impl Iterator<Item = Resource<'static>> {
-        let is_in_doubt = may_be_misread(self.custom_root, self.cluster);
+        let is_in_doubt = may_be_misread(self.custom_root.map(str::as_bytes), self.cluster.is_some());
         let directories = [Some(Resource::parse(&self.resource).name), self.cluster];
         BUILT_IN
             .iter()
@@ -66,6 +69,6 @@ impl Object<'_> {
 /// Whether what was taken for a group could be the rest of the root. Under any longer root,
 /// Kubernetes' own custom resources have this shape; kcp marks its own.
 #[inline]
-fn may_be_misread(custom_root: Option<&str>, cluster: Option<&str>) -> bool {
-    custom_root.is_some_and(|root| root == "/" || cluster.is_some())
+fn may_be_misread(custom_root: Option<&[u8]>, is_in_kcp: bool) -> bool {
+    custom_root.is_some_and(|root| root == b"/" || is_in_kcp)
 }

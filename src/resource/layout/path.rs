@@ -1,61 +1,76 @@
 //! Taking a key apart, with no allocation.
 
 use super::location::{Location, Object};
-use crate::resource::Resource;
+use crate::resource::RawResource;
 
-/// An [`Object`] whose resource borrows from the layout (`'r`) or the key, and is not yet one string.
+/// An [`Object`] as pieces of its key (`'k`), whose resource may come from the layout instead (`'r`).
 pub(super) struct Parts<'r, 'k> {
-    pub(super) resource: Resource<'r>,
-    pub(super) namespace: Option<&'k str>,
-    pub(super) cluster: Option<&'k str>,
-    pub(super) custom_root: Option<&'k str>,
+    pub(super) resource: RawResource<'r>,
+    pub(super) namespace: Option<&'k [u8]>,
+    pub(super) cluster: Option<&'k [u8]>,
+    pub(super) custom_root: Option<&'k [u8]>,
 }
 
 impl<'r, 'k> Parts<'r, 'k> {
     /// From the `[NAMESPACE/]NAME` that ends every key.
-    #[inline]
-    pub(super) fn at(resource: Resource<'r>, tail: &'k str) -> Option<Self> {
-        let (namespace, name) = split(tail).map_or((None, tail), |(namespace, name)| (Some(namespace), name));
-        let is_valid = namespace != Some("") && !name.is_empty() && split(name).is_none();
-        is_valid.then_some(Self { resource, namespace, cluster: None, custom_root: None })
+    #[inline(always)]
+    pub(super) fn at(resource: RawResource<'r>, tail: &'k [u8]) -> Option<Self> {
+        let (namespace, name) = match split(tail) {
+            Some((namespace, name)) if namespace.is_empty() || split(name).is_some() => return None,
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (None, tail),
+        };
+        (!name.is_empty()).then_some(Self { resource, namespace, cluster: None, custom_root: None })
     }
 }
 
 /// The location of `key`, given the parts that a layout under `root` has found in it.
 pub(super) fn location<'k>(root: &str, key: &'k [u8], parts: Option<Parts<'_, 'k>>) -> Location<'k> {
+    let text = |part: Option<&'k [u8]>| str::from_utf8(part?).ok();
     match parts {
-        Some(Parts { resource, namespace, cluster, custom_root }) => {
-            Location::Object(Object { resource: resource.joined().into(), namespace, cluster, custom_root })
-        }
-        None if str::from_utf8(key).is_ok_and(|key| is_bookkeeping(root, key)) => Location::Internal,
+        Some(Parts { resource, namespace, cluster, custom_root }) => Location::Object(Object {
+            resource: resource.joined().into(),
+            namespace: text(namespace),
+            cluster: text(cluster),
+            custom_root: text(custom_root),
+        }),
+        None if is_text(key) && is_bookkeeping(root, key) => Location::Internal,
         None => Location::Unmapped,
     }
 }
 
-/// Splits `key` into `root` and the path below it, unless the path is the API server's bookkeeping.
+/// Whether `key` is UTF-8, as every object's is.
 #[inline]
-pub(super) fn below<'k>(root: &str, key: &'k str) -> Option<(&'k str, &'k str)> {
-    let path = key.strip_prefix(root).filter(|path| !is_server_bookkeeping(path))?;
+pub(super) fn is_text(key: &[u8]) -> bool {
+    key.is_ascii() || str::from_utf8(key).is_ok()
+}
+
+/// Splits `key` into `root` and the path below it, unless the path is the API server's bookkeeping.
+#[inline(always)]
+pub(super) fn below<'k>(root: &str, key: &'k [u8]) -> Option<(&'k [u8], &'k [u8])> {
+    let path = key.strip_prefix(root.as_bytes()).filter(|path| !is_server_bookkeeping(path))?;
     Some((&key[..root.len()], path))
 }
 
 /// Some keys stay where they are whatever the root: the compaction marks, kine's health key, and the
 /// cluster's certificates that k3s keeps.
-fn is_bookkeeping(root: &str, key: &str) -> bool {
-    key.strip_prefix(root).is_some_and(is_server_bookkeeping)
-        || matches!(key, "compact_rev_key" | "compact_rev_key_apiserver" | "/registry/health")
-        || key.starts_with("/bootstrap/")
+fn is_bookkeeping(root: &str, key: &[u8]) -> bool {
+    key.strip_prefix(root.as_bytes()).is_some_and(is_server_bookkeeping)
+        || matches!(key, b"compact_rev_key" | b"compact_rev_key_apiserver" | b"/registry/health")
+        || key.starts_with(b"/bootstrap/")
 }
 
 #[inline]
-fn is_server_bookkeeping(path: &str) -> bool {
-    path.starts_with("ranges/") || path.starts_with("masterleases/") || path.starts_with("peerserverleases/")
+fn is_server_bookkeeping(path: &[u8]) -> bool {
+    path.starts_with(b"ranges/")
+        || path.starts_with(b"masterleases/")
+        || path.starts_with(b"peerserverleases/")
 }
 
 /// Splits `path` at its first `/`.
-#[inline]
-pub(super) fn split(path: &str) -> Option<(&str, &str)> {
-    let at = memchr::memchr(b'/', path.as_bytes())?;
+#[inline(always)]
+pub(super) fn split(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    let at = memchr::memchr(b'/', path)?;
     Some((&path[..at], &path[at + 1..]))
 }
 
@@ -71,12 +86,30 @@ pub(super) fn normalize_root(root: &str) -> String {
 
 /// Whether `part` could be a resource's plural, or one label of its group.
 #[inline]
-pub(crate) fn is_label(part: &str) -> bool {
-    !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+pub(crate) fn is_label(part: impl AsRef<[u8]>) -> bool {
+    count_labels(part.as_ref()) == Some(1)
 }
 
-/// Whether `text` is one or more labels with dots between them.
+/// How many labels `text` has, if it is labels with dots between them.
 #[inline]
-pub(super) fn is_dotted(text: &str) -> bool {
-    text.split('.').all(is_label)
+pub(super) fn count_labels(text: &[u8]) -> Option<usize> {
+    /// Looking a byte up is quicker than comparing it with three ranges.
+    static IS_IN_LABEL: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < table.len() {
+            table[byte] = matches!(byte as u8, b'a'..=b'z' | b'0'..=b'9' | b'-');
+            byte += 1;
+        }
+        table
+    };
+    let (mut count, mut start) = (1, 0);
+    for (at, &byte) in text.iter().enumerate() {
+        if !IS_IN_LABEL[usize::from(byte)] {
+            if byte != b'.' || at == start {
+                return None;
+            }
+            (count, start) = (count + 1, at + 1);
+        }
+    }
+    (start < text.len()).then_some(count)
 }
