@@ -19,8 +19,8 @@ pub(crate) struct Etcd {
     #[command(flatten)]
     layout: LayoutFlags,
     /// Work on at most this many values at once
-    #[arg(long, value_name = "N", default_value_t = 64)]
-    concurrency: usize,
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
 }
 
 #[derive(Args)]
@@ -78,7 +78,11 @@ impl Etcd {
         store: &'a S,
         on_progress: impl Fn(&Progress<'_>) + Send + Sync + 'a,
     ) -> Result<Scan<'a, S>> {
-        Ok(scan_with_bar(store, on_progress).layout(self.layout.layout()?).concurrency(self.concurrency))
+        let scan = scan_with_bar(store, on_progress).layout(self.layout.layout()?);
+        Ok(match self.concurrency {
+            Some(values) => scan.concurrency(values),
+            None => scan,
+        })
     }
 }
 

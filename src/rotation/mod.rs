@@ -53,5 +53,7 @@ pub use self::scan::{
 };
 #[cfg(all(feature = "backup", unix))]
 pub(crate) use self::scan::{CensusCounter, with_verdict};
+#[cfg(feature = "etcd")]
+pub(crate) use self::store::USUAL_CONCURRENCY;
 pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

@@ -62,6 +62,11 @@ impl Cluster {
         self.seats.iter().map(|seat| &seat.member.endpoint)
     }
 
+    /// Whether it is known to be etcd. kine has no cluster ID.
+    pub(super) fn is_etcd(&self) -> bool {
+        self.id.get().is_some_and(|id| *id != 0)
+    }
+
     pub(super) async fn id(&self) -> Result<u64> {
         if let Some(id) = self.id.get() {
             return Ok(*id);

@@ -39,7 +39,7 @@ use self::paging::{Pager, Ranges};
 use self::quota::Quota;
 use super::transport;
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::{Page, Record, Store, StoreId, Swap};
+use crate::rotation::{Page, Record, Store, StoreId, Swap, USUAL_CONCURRENCY};
 
 /// An etcd cluster. Clones share its connections.
 ///
@@ -102,6 +102,12 @@ impl Store for EtcdStore {
         let names =
             self.0.cluster.endpoints().map(|endpoint| format!("etcd {id:x} at {}", endpoint.normalized()));
         Ok(StoreId::new(names))
+    }
+
+    /// etcd commits the writes that wait together, so more of them cost it less each. kine takes a
+    /// connection to its database for each.
+    fn concurrency(&self) -> usize {
+        if self.0.cluster.is_etcd() { 1000 } else { USUAL_CONCURRENCY }
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a, S: Store> Scan<'a, S> {
             layout: Box::new(KubernetesLayout::new()),
             scope: Scope::whole(),
             page_size: 1000,
-            concurrency: 64,
+            concurrency: None,
             cancel: Cancel::new(),
             on_progress: Box::new(|_| {}),
             on_problem: Box::new(|_| {}),
@@ -64,9 +64,10 @@ impl<'a, S: Store> Scan<'a, S> {
         self
     }
 
-    /// The most values to work on at once: 64 by default, and at least 1.
+    /// The most values to work on at once, and at least 1. The default is 64 with a KMS, and otherwise
+    /// [what the store takes well](Store::concurrency).
     pub fn concurrency(mut self, values: usize) -> Self {
-        self.settings.concurrency = values.max(1);
+        self.settings.concurrency = Some(values.max(1));
         self
     }
 

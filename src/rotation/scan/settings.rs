@@ -18,7 +18,7 @@ pub(in crate::rotation) struct Settings<'a, S> {
     pub(super) layout: Box<dyn Layout + 'a>,
     pub(in crate::rotation) scope: Scope,
     pub(super) page_size: usize,
-    pub(super) concurrency: usize,
+    pub(super) concurrency: Option<usize>,
     pub(super) rate: Option<NonZeroU32>,
     pub(in crate::rotation) cancel: Cancel,
     pub(super) on_progress: Box<dyn Fn(&Progress<'_>) + Send + Sync + 'a>,

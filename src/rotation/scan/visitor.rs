@@ -15,7 +15,7 @@ use super::summary::Outcome;
 use crate::config::Registry;
 use crate::error::{Error, Result};
 use crate::format::envelope;
-use crate::rotation::store::Record;
+use crate::rotation::store::{Record, Store, USUAL_CONCURRENCY};
 use crate::support::escape::quoted;
 
 const KMS_PREFIX: &[u8] = b"k8s:enc:kms:";
@@ -37,8 +37,10 @@ struct Retries {
 }
 
 impl<'s> Visitor<'s> {
-    pub(super) fn new<S>(settings: &'s Settings<'_, S>, registry: &Registry) -> Self {
-        let pressure = Pressure::new(settings.concurrency, !registry.kms_providers().is_empty());
+    pub(super) fn new<S: Store>(settings: &'s Settings<'_, S>, registry: &Registry) -> Self {
+        let has_kms = !registry.kms_providers().is_empty();
+        let usual = if has_kms { USUAL_CONCURRENCY } else { settings.store.concurrency().max(1) };
+        let pressure = Pressure::new(settings.concurrency.unwrap_or(usual), has_kms);
         Self {
             registry: registry.clone(),
             cancel: &settings.cancel,

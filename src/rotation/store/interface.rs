@@ -9,6 +9,9 @@ use super::id::StoreId;
 use crate::error::Result;
 use crate::support::escape::quoted;
 
+/// How many values a job works on at once, unless it or its store is told otherwise.
+pub(crate) const USUAL_CONCURRENCY: usize = 64;
+
 /// An ordered key-value store with compare-and-swap. Write the methods as `async fn`.
 ///
 /// A store keeps its own deadlines and retries. Any error ends the job that called it, except that
@@ -37,6 +40,11 @@ pub trait Store: Send + Sync {
     fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
         async { Ok(StoreId::unknown()) }
     }
+
+    /// How many swaps the store takes well at once. A job asks after [`identify`](Self::identify).
+    fn concurrency(&self) -> usize {
+        USUAL_CONCURRENCY
+    }
 }
 
 macro_rules! forward {
@@ -52,6 +60,10 @@ macro_rules! forward {
 
             fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
                 (**self).identify()
+            }
+
+            fn concurrency(&self) -> usize {
+                (**self).concurrency()
             }
         }
     )*};

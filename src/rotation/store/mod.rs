@@ -5,5 +5,6 @@ mod interface;
 mod memory;
 
 pub use self::id::StoreId;
+pub(crate) use self::interface::USUAL_CONCURRENCY;
 pub use self::interface::{Page, Record, Store, Swap};
 pub use self::memory::MemoryStore;
