@@ -11,7 +11,7 @@ PATH=$PWD/target/tools/msrv/bin:$PATH RUSTC_BOOTSTRAP=k8s_enc cargo rustdoc --qu
   --target-dir target/msrv -- -Z unstable-options --output-format json
 listing=target/public-api.txt
 cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir target -- target/msrv/doc/k8s_enc.json |
-  grep -v -E 'core::marker::(Freeze|StructuralPartialEq)' >"$listing"
+  grep -v -E 'core::marker::(Freeze|StructuralPartialEq)|^pub mod k8s_enc::manual' >"$listing"
 
 foreign=$(grep -o -P '(?<![\w:])[a-z_0-9]+(?=::)' "$listing" | sort -u | grep -v -x -E 'k8s_enc|core|alloc|std|bytes' || true)
 [ -z "$foreign" ] || { echo "these crates' types are public: $foreign" >&2 && exit 1; }

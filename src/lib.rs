@@ -16,7 +16,8 @@
 //! # Ok::<(), k8s_enc::Error>(())
 //! ```
 //!
-//! Each call returns an [`Op`]: `.await` it in async code, or use `.now()` or `.wait()`.
+//! Each call returns an [`Op`]: `.await` it in async code, or use `.now()` or `.wait()`. The [manual] has a
+//! guide for each job.
 //!
 //! | To | Start at |
 //! |---|---|
@@ -53,6 +54,7 @@
 //! | `testing` | no | The module `testing`: seeded providers, a fake KMS and generators for fuzzers |
 
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::missing_errors_doc)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -97,6 +99,9 @@ pub mod testing;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
+#[cfg(any(doc, doctest))]
+pub mod manual;
+
 /// The one dependency whose types are in this API.
 pub use bytes;
 
@@ -114,15 +119,7 @@ pub use crate::support::clock::Clock;
 pub use crate::transformer::Transformer;
 pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, Stored};
 
-/// The manual's code is compiled with the doctests.
+/// The README's code is compiled with the doctests.
 #[cfg(all(doctest, feature = "config"))]
 #[doc = include_str!("../README.md")]
-#[cfg_attr(
-    all(feature = "grpc", feature = "etcd", feature = "tokio"),
-    doc = include_str!("../docs/kms.md"),
-    doc = include_str!("../docs/rotation.md"),
-    doc = include_str!("../docs/servers.md")
-)]
-#[cfg_attr(feature = "testing", doc = include_str!("../docs/fuzzing.md"))]
-#[cfg_attr(all(feature = "backup", unix), doc = include_str!("../docs/backups.md"))]
-struct Manual;
+struct Readme;

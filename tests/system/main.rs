@@ -30,6 +30,6 @@ mod pipe;
 mod plugin;
 mod plugin_server;
 mod quota;
-mod shim;
 mod rotate;
+mod shim;
 mod stores;

@@ -17,6 +17,7 @@ const CRATE: Layers = &[
     &["backup"],
     &["net"],
     &["metrics", "testing", "tracing"],
+    &["manual"],
 ];
 const CONFIG: Layers = &[&["file"], &["live"]];
 const ROTATION: Layers = &[&["store"], &["scan"], &["plan"], &["operator"]];
