@@ -14,7 +14,7 @@ use k8s_enc::config::ByKey;
 use tokio::sync::oneshot;
 use tonic::Status;
 
-use crate::framing::{self, Part, Reader};
+use crate::framing::{self, Part, Pieces, Reader};
 use crate::schema::{Kind, Method};
 use crate::values;
 
@@ -70,7 +70,7 @@ async fn forward(
             head.headers.remove(CONTENT_LENGTH);
             // etcd hears nothing of a call until the whole request has been checked and sealed.
             let request = Reader::new(body, MAX_REQUEST_LEN).only_message().await?;
-            Either::Left(Full::new(framing::frame(&values::seal(&by_key, kind, request).await?)?))
+            Either::Left(Full::new(Pieces::new(values::seal(&by_key, kind, request).await?)?.joined()))
         }
         None => Either::Right(StreamBody::new(BodyStream::new(body).take_until(ended)).boxed_unsync()),
     };
@@ -83,7 +83,7 @@ async fn forward(
     }
     head.headers.remove(CONTENT_LENGTH);
     let replies = match method.reply {
-        Some(kind) => Replies::Opened(Reader::new(body, MAX_REPLY_LEN), kind, by_key),
+        Some(kind) => Replies::Opened(Reader::new(body, MAX_REPLY_LEN), kind, by_key, Pieces::default()),
         None => Replies::Untouched(body),
     };
     Ok(Response::from_parts(head, replies.into_body(in_progress)))
@@ -91,7 +91,8 @@ async fn forward(
 
 /// What etcd sends after its headers.
 enum Replies {
-    Opened(Reader, Kind, ByKey),
+    /// With what is left to send of the latest reply.
+    Opened(Reader, Kind, ByKey, Pieces),
     Untouched(Incoming),
 }
 
@@ -111,13 +112,17 @@ impl Replies {
     async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Status> {
         match self {
             Self::Untouched(body) => body.frame().await.transpose().map_err(framing::broken),
-            Self::Opened(reader, kind, by_key) => match reader.next().await? {
-                Some(Part::Message(reply)) => {
-                    let opened = values::open(by_key, *kind, reply).await?;
-                    Ok(Some(Frame::data(framing::frame(&opened)?)))
+            Self::Opened(reader, kind, by_key, pieces) => loop {
+                if let Some(piece) = pieces.next() {
+                    return Ok(Some(Frame::data(piece)));
                 }
-                Some(Part::Trailers(trailers)) => Ok(Some(Frame::trailers(trailers))),
-                None => Ok(None),
+                match reader.next().await? {
+                    Some(Part::Message(reply)) => {
+                        *pieces = Pieces::new(values::open(by_key, *kind, reply).await?)?
+                    }
+                    Some(Part::Trailers(trailers)) => return Ok(Some(Frame::trailers(trailers))),
+                    None => return Ok(None),
+                }
             },
         }
     }

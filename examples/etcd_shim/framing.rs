@@ -7,9 +7,12 @@ use hyper::HeaderMap;
 use hyper::body::Incoming;
 use tonic::Status;
 
-use crate::protobuf::Message;
+use crate::protobuf::{Field, Message};
 
 const PREFIX_LEN: usize = 5;
+
+/// A long reply goes out in pieces of about this length, so that it is never held twice.
+const PIECE_LEN: usize = 64 << 10;
 
 pub(crate) enum Part {
     Message(Message),
@@ -54,10 +57,7 @@ impl Reader {
         Ok(Some(Part::Message(Message::parse(self.take(len).await?)?)))
     }
 
-    async fn take(&mut self, len: usize) -> Result<Bytes, Status> {
-        if len <= self.chunk.len() {
-            return Ok(self.chunk.split_to(len));
-        }
+    async fn take(&mut self, len: usize) -> Result<BytesMut, Status> {
         let mut taken = BytesMut::with_capacity(len);
         while taken.len() < len {
             if !self.has_more().await? {
@@ -65,7 +65,7 @@ impl Reader {
             }
             taken.put((&mut self.chunk).take(len - taken.len()));
         }
-        Ok(taken.freeze())
+        Ok(taken)
     }
 
     /// Waits until there are bytes to take, or the body has ended.
@@ -81,15 +81,42 @@ impl Reader {
     }
 }
 
-/// A message with its prefix.
-pub(crate) fn frame(message: &Message) -> Result<Bytes, Status> {
-    let len = message.encoded_len();
-    let prefix_len = u32::try_from(len).map_err(|_| Status::resource_exhausted("the message is too long"))?;
-    let mut framed = Vec::with_capacity(PREFIX_LEN + len);
-    framed.put_u8(0);
-    framed.put_u32(prefix_len);
-    message.encode(&mut framed);
-    Ok(framed.into())
+/// A message with its prefix, encoded a piece at a time.
+#[derive(Default)]
+pub(crate) struct Pieces {
+    /// The start of the next piece.
+    piece: Vec<u8>,
+    fields: std::vec::IntoIter<Field>,
+}
+
+impl Pieces {
+    pub(crate) fn new(message: Message) -> Result<Self, Status> {
+        let len = u32::try_from(message.encoded_len())
+            .map_err(|_| Status::resource_exhausted("the message is too long"))?;
+        let mut piece = vec![0];
+        piece.put_u32(len);
+        Ok(Self { piece, fields: message.fields.into_iter() })
+    }
+
+    pub(crate) fn joined(self) -> Bytes {
+        self.collect::<Vec<_>>().concat().into()
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        let mut piece = std::mem::take(&mut self.piece);
+        for field in &mut self.fields {
+            field.encode(&mut piece);
+            if piece.len() >= PIECE_LEN {
+                self.piece.reserve(PIECE_LEN + PIECE_LEN / 4);
+                break;
+            }
+        }
+        (!piece.is_empty()).then(|| piece.into())
+    }
 }
 
 /// gRPC clients take `Unavailable` as the sign to reconnect, and to resume their watches.

@@ -3,7 +3,9 @@
 //! prost's generated types drop the fields that they do not know, which a proxy must not do. So this
 //! uses only prost's wire format, and parses a nested message only when it is asked for.
 
-use bytes::{Buf, Bytes};
+use std::mem;
+
+use bytes::{Buf, Bytes, BytesMut};
 use prost::encoding::{
     WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint, key_len,
 };
@@ -21,16 +23,18 @@ pub(crate) struct Field {
 enum Content {
     Varint(u64),
     /// A number of 32 or 64 bits.
-    Fixed(WireType, Bytes),
+    Fixed(WireType, BytesMut),
     /// Bytes, a string, or a message that has not been parsed.
-    Bytes(Bytes),
+    Bytes(BytesMut),
+    /// Bytes that the shim has put in their place.
+    Replaced(Bytes),
     Message(Message),
     /// The field is left out when the message is encoded.
     Removed,
 }
 
 impl Message {
-    pub(crate) fn parse(mut input: Bytes) -> Result<Self, Status> {
+    pub(crate) fn parse(mut input: BytesMut) -> Result<Self, Status> {
         let mut fields = Vec::new();
         while input.has_remaining() {
             fields.push(Field::parse(&mut input).ok_or_else(malformed)?);
@@ -41,9 +45,18 @@ impl Message {
     /// The value of a field of bytes. As in any protobuf parser, the last one counts, and the default is empty.
     pub(crate) fn bytes(&self, number: u32) -> Result<Bytes, Status> {
         match self.last(number) {
-            Some(Content::Bytes(bytes)) => Ok(bytes.clone()),
+            Some(Content::Bytes(bytes)) => Ok(Bytes::copy_from_slice(bytes)),
             Some(_) => Err(malformed()),
             None => Ok(Bytes::new()),
+        }
+    }
+
+    /// Like [`bytes`](Self::bytes), but takes the value out with no copy, and leaves the field empty.
+    pub(crate) fn take_bytes(&mut self, number: u32) -> Result<BytesMut, Status> {
+        match self.fields.iter_mut().rfind(|field| field.number == number).map(|field| &mut field.content) {
+            Some(Content::Bytes(bytes)) => Ok(mem::take(bytes)),
+            Some(_) => Err(malformed()),
+            None => Ok(BytesMut::new()),
         }
     }
 
@@ -61,7 +74,7 @@ impl Message {
         let place = self.fields.iter().position(|field| field.number == number).unwrap_or(self.fields.len());
         self.fields.retain(|field| field.number != number);
         if !bytes.is_empty() {
-            self.fields.insert(place, Field { number, content: Content::Bytes(bytes) });
+            self.fields.insert(place, Field { number, content: Content::Replaced(bytes) });
         }
     }
 
@@ -83,8 +96,8 @@ impl Message {
 impl Field {
     /// The message that this field holds. Changes to it are encoded with its parent.
     pub(crate) fn message(&mut self) -> Result<&mut Message, Status> {
-        if let Content::Bytes(bytes) = &self.content {
-            self.content = Content::Message(Message::parse(bytes.clone())?);
+        if let Content::Bytes(bytes) = &mut self.content {
+            self.content = Content::Message(Message::parse(mem::take(bytes))?);
         }
         match &mut self.content {
             Content::Message(message) => Ok(message),
@@ -96,7 +109,7 @@ impl Field {
         self.content = Content::Removed;
     }
 
-    fn parse(input: &mut Bytes) -> Option<Self> {
+    fn parse(input: &mut BytesMut) -> Option<Self> {
         let (number, wire_type) = decode_key(input).ok()?;
         let content = match wire_type {
             WireType::Varint => Content::Varint(decode_varint(input).ok()?),
@@ -118,13 +131,19 @@ impl Field {
             Content::Varint(value) => encoded_len_varint(*value),
             Content::Fixed(_, bytes) => bytes.len(),
             Content::Bytes(bytes) => with_length(bytes.len()),
+            Content::Replaced(bytes) => with_length(bytes.len()),
             Content::Message(message) => with_length(message.encoded_len()),
             Content::Removed => return 0,
         };
         key_len(self.number) + content_len
     }
 
-    fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        let mut encode_bytes = |bytes: &[u8]| {
+            encode_key(self.number, WireType::LengthDelimited, out);
+            encode_varint(bytes.len() as u64, out);
+            out.extend_from_slice(bytes);
+        };
         match &self.content {
             Content::Varint(value) => {
                 encode_key(self.number, WireType::Varint, out);
@@ -134,11 +153,8 @@ impl Field {
                 encode_key(self.number, *wire_type, out);
                 out.extend_from_slice(bytes);
             }
-            Content::Bytes(bytes) => {
-                encode_key(self.number, WireType::LengthDelimited, out);
-                encode_varint(bytes.len() as u64, out);
-                out.extend_from_slice(bytes);
-            }
+            Content::Bytes(bytes) => encode_bytes(bytes),
+            Content::Replaced(bytes) => encode_bytes(bytes),
             Content::Message(message) => {
                 encode_key(self.number, WireType::LengthDelimited, out);
                 encode_varint(message.encoded_len() as u64, out);
@@ -149,7 +165,7 @@ impl Field {
     }
 }
 
-fn take(input: &mut Bytes, len: usize) -> Option<Bytes> {
+fn take(input: &mut BytesMut, len: usize) -> Option<BytesMut> {
     (len <= input.len()).then(|| input.split_to(len))
 }
 

@@ -32,20 +32,20 @@ pub(crate) async fn seal(by_key: &ByKey, kind: Kind, mut request: Message) -> Re
 
 /// Opens every value in `reply`. One that cannot be opened is never passed on.
 pub(crate) async fn open(by_key: &ByKey, reply_kind: Kind, mut reply: Message) -> Result<Message, Status> {
-    let (mut fields, mut stored) = (Vec::new(), Vec::new());
+    let (mut fields, mut keys, mut stored) = (Vec::new(), Vec::new(), Vec::new());
     for (kind, field) in schema::key_values(reply_kind, &mut reply)? {
         let key_value = field.message()?;
-        let value = key_value.bytes(KEY_VALUE_VALUE)?;
+        let value = key_value.take_bytes(KEY_VALUE_VALUE)?;
         // A DELETE event and a `keys_only` range have keys without values.
         if !value.is_empty() {
-            stored.push((key_value.bytes(KEY)?, value));
+            keys.push(key_value.bytes(KEY)?);
+            stored.push(value);
             fields.push((kind, field));
         }
     }
 
-    // Given as `Bytes`, a value that is not encrypted is not copied.
-    let values = stored.iter().map(|(key, value)| (value.clone(), Context::new(key)));
-    let list = by_key.transform_list_from_storage(values);
+    // Each value is decrypted where it lies in the reply.
+    let list = by_key.transform_list_from_storage(stored.into_iter().zip(keys.iter().map(Context::new)));
     for ((kind, field), opened) in fields.into_iter().zip(list.await) {
         match opened {
             Ok(opened) => field.message()?.set_bytes(KEY_VALUE_VALUE, opened.data.into()),
