@@ -9,6 +9,8 @@ mod plugins;
 mod servers;
 #[path = "../tests/support/shim/mod.rs"]
 mod shims;
+#[path = "common/sizes.rs"]
+mod sizes;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
@@ -23,6 +25,7 @@ use plugins::Plugin;
 use servers::{Backend, Etcd, Process, eventually, free_port, tool};
 use shims::Shim;
 use shims::client::{Client, field};
+use sizes::secret_sizes;
 use support::configs::{cbc, config, gcm, secretbox};
 
 fn main() {
@@ -94,15 +97,6 @@ fn fill(client: &Client, secrets: usize) -> usize {
         client.kv("Txn", &txn.concat()).message();
     }
     sizes.iter().sum()
-}
-
-/// The sizes of the `lists` benchmark: from 200 B to 8 KiB, with a median of 1 KiB.
-fn secret_sizes(count: usize) -> Vec<usize> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let size = |i| 1024.0 * (if i % 2 == 0 { 200.0 / 1024.0 } else { 8_f64 }).powf(rng.f64());
-    let mut sizes: Vec<_> = (0..count).map(size).map(|size| size as usize).collect();
-    rng.shuffle(&mut sizes);
-    sizes
 }
 
 fn cpu_milliseconds(process: &Process) -> f64 {

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 pub(crate) mod bare;
+pub(crate) mod sizes;
 pub(crate) mod turns;
 
 use k8s_enc::config::{Config, KmsConfig, Loader, ProviderConfig, Registry, Rule};

@@ -10,6 +10,7 @@ use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Chain, Context, Provider, Result, Secret};
 use serde_json::json;
 
+use crate::common::sizes::secret_sizes;
 use crate::common::turns::{cpu_time_once, fastest, has_flag, round, time, time_once};
 use crate::common::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
 use crate::peer::Peer;
@@ -20,15 +21,6 @@ const KMS_DELAY: Duration = Duration::from_millis(5);
 
 fn etcd_keys(count: usize) -> Vec<String> {
     (0..count).map(|i| format!("{KEY_PREFIX}{i:05}")).collect()
-}
-
-/// From 200 B to 8 KiB with a median of 1 KiB, spread evenly by their logarithm on each side of it.
-fn secret_sizes(count: usize) -> Vec<usize> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let size = |i| 1024.0 * (if i % 2 == 0 { 200.0 / 1024.0 } else { 8_f64 }).powf(rng.f64());
-    let mut sizes: Vec<_> = (0..count).map(size).map(|size| size as usize).collect();
-    rng.shuffle(&mut sizes);
-    sizes
 }
 
 fn unwrapped<T>(results: Vec<Result<T>>) -> Vec<Result<T>> {

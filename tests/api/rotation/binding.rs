@@ -243,3 +243,12 @@ fn the_sample_is_of_the_32_encrypted_values_with_the_lowest_key_hashes() {
     hashes.sort();
     assert_eq!(marks.collect::<Vec<_>>(), hashes[..32]);
 }
+
+#[test]
+fn a_value_that_differs_with_no_new_revision_gives_a_copy_away() {
+    let store = filled(&old(), 5);
+    let mut plan = at_verify(&nameless(&store));
+    let copy = filled(&new(), 1);
+    store.records().into_iter().skip(1).for_each(|record| copy.put(record.key, record.value));
+    assert_says(verify_on(&mut plan, &nameless(&copy)).unwrap_err(), "another store");
+}

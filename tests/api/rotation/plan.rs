@@ -411,3 +411,27 @@ fn damaged_state_is_refused_without_being_quoted() {
     assert_says(refusal(&state[..100]), "cut short");
     assert_says(refusal(&" ".repeat((32 << 20) + 1)), "over the limit of 32 MiB");
 }
+
+#[test]
+fn a_rewrite_saves_each_page_and_stops_when_the_servers_move_on() {
+    let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
+    let (mut cluster, mut plan) =
+        (Cluster::new(&store, &fuse, old().config()), Plan::new(old().config(), new().config()).unwrap());
+    let mut saves = 0;
+    let mut operator = Meddled(&mut cluster, |call: &str, cluster: &mut Cluster<'_>| {
+        saves += usize::from(call == "rewrite");
+        if saves == 2 {
+            cluster.servers[0] = registry("*.*", [gcm("third", 3)]);
+        }
+    });
+    let result = block_on(plan.run(
+        &Scan::new(&store).page_size(2),
+        &Loader::new(),
+        RewriteOptions::new(),
+        &mut operator,
+    ));
+    assert_says(result.unwrap_err(), "the plan is outdated");
+    assert!(Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap().checkpoint().is_some());
+    // The servers wrote two values, and the first page had one more.
+    assert_eq!(intact(&store, &new()), 3);
+}

@@ -301,3 +301,51 @@ fn a_resumed_rewrite_with_nothing_after_its_checkpoint_still_saw_objects() {
         assert_eq!((report.check().is_ok(), report.summary().caught_up), (true, caught_up));
     }
 }
+
+#[test]
+fn neighbours_of_different_resources_each_get_their_own_write_key() {
+    let store = filled(&old(), 2);
+    put(&store, &old(), "/registry/pods/a/b");
+    let rule = |resource, name| k8s_enc::config::Rule::new([resource], [gcm(name, 2), cbc("old", 1)]);
+    let registry =
+        Registry::new(Config::new([rule("secrets", "new"), rule("pods", "pods")]).unwrap()).unwrap();
+    rewrite(&Scan::new(&store), &registry).unwrap().check().unwrap();
+    assert_eq!(intact(&store, &new()), 2);
+    assert!(store.get("/registry/pods/a/b").unwrap().value.starts_with(b"k8s:enc:aesgcm:v1:pods:"));
+}
+
+#[test]
+fn someone_elses_fresh_write_ends_the_work_on_a_value_forced_or_not() {
+    for (force, providers) in
+        [(true, vec![gcm("new", 2)]), (false, vec![gcm("new", 2), kms(Version::V1, "k")])]
+    {
+        let store = filled(&new(), 1);
+        let registry = loader(&FakeKms::new()).build(config("*.*", providers)).unwrap();
+        let meddling = hooked(&store, |call| {
+            if let Call::BeforeSwap(_) = call {
+                put(&store, &new(), &etcd_key(0));
+            }
+            Ok(())
+        });
+        let report =
+            block_on(Scan::new(&meddling).rewrite(&registry, RewriteOptions::new().force(force))).unwrap();
+        assert_eq!((report.summary().current, report.check().is_ok()), (1, true));
+    }
+}
+
+#[test]
+fn a_store_that_answers_a_swap_with_another_key_is_not_written_to() {
+    struct Confused(MemoryStore);
+
+    impl Store for Confused {
+        async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+            self.0.range(prefix, after, limit).await
+        }
+
+        async fn swap(&self, _: &Record, _: Bytes) -> Result<Swap> {
+            Ok(Swap::Conflict(Record::new("/registry/secrets/a/other", "{}", 9)))
+        }
+    }
+
+    assert_says(rewrite(&Scan::new(&Confused(filled(&old(), 1))), &both()).unwrap_err(), "another key");
+}
