@@ -1,6 +1,7 @@
 //! Backups, held against the programs that make and restore them.
 
 mod bolt;
+mod cluster;
 mod command;
 mod etcd;
 
