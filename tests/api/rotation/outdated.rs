@@ -115,3 +115,10 @@ fn a_plan_driven_by_hand_can_ask_before_it_rolls_a_file_out() {
     assert_says(plan.check_roll_out(&proof(plan.config()), [new().config().hash()]).unwrap_err(), "outdated");
     assert_says(plan.check_roll_out(&proof(old().config()), [""]).unwrap_err(), "another config");
 }
+
+#[test]
+fn a_later_file_of_the_plan_is_not_waited_for_and_a_hash_must_be_hex() {
+    let mut plan = Plan::new(old().config(), new().config()).unwrap();
+    assert_says(plan.rolled_out([plan.archive().hash().to_owned()]).unwrap_err(), "the plan is outdated");
+    assert_eq!(kind(plan.rolled_out(["z".repeat(64)])), ErrorKind::InvalidInput);
+}

@@ -182,3 +182,19 @@ fn a_plan_from_a_file_to_itself_touches_only_what_is_stale() {
         assert_eq!(intact(&store, &new()), 3);
     }
 }
+
+#[test]
+fn a_plans_json_has_its_stage_and_hashes_and_no_key() {
+    let plan = Plan::new(old().config(), new().config()).unwrap();
+    let [current, added, promoted, target] =
+        [old().config(), plan.config(), plan.archive(), plan.target()].map(|config| config.hash().to_owned());
+    let hashes = json!({"current": current, "added": added, "promoted": promoted, "target": target});
+    assert_eq!(parse(plan.to_json()), json!({"verdict": "ok", "stage": "add", "hashes": hashes}));
+}
+
+#[test]
+fn a_plan_that_only_adds_a_read_key_rolls_it_out() {
+    let (store, mut server) = (filled(&new(), 1), Server::new(new().config()));
+    server.run(&mut Plan::new(new().config(), both().config()).unwrap(), &store).unwrap();
+    assert_eq!(server.loaded.hash(), both().config().hash());
+}

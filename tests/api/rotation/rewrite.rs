@@ -349,3 +349,19 @@ fn a_store_that_answers_a_swap_with_another_key_is_not_written_to() {
 
     assert_says(rewrite(&Scan::new(&Confused(filled(&old(), 1))), &both()).unwrap_err(), "another key");
 }
+
+#[test]
+fn a_checkpoint_stops_before_a_value_that_failed_and_force_writes_plain_values_once() {
+    let store = filled(&old(), 4);
+    put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
+    assert_eq!(rewrite(&Scan::new(&store).page_size(2), &both()).unwrap().checkpoint(), None);
+
+    let (store, plain) = (MemoryStore::new(), registry("pods", [gcm("new", 2)]));
+    store.put(etcd_key(0), "{}");
+    let force = |checkpoint| {
+        block_on(Scan::new(&store).rewrite(&plain, RewriteOptions::new().force(true).resume(checkpoint)))
+            .unwrap()
+    };
+    let first = force(None);
+    assert_eq!((first.summary().rewritten, force(first.checkpoint().cloned()).summary().caught_up), (1, 0));
+}
