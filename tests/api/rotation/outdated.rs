@@ -122,3 +122,11 @@ fn a_later_file_of_the_plan_is_not_waited_for_and_a_hash_must_be_hex() {
     assert_says(plan.rolled_out([plan.archive().hash().to_owned()]).unwrap_err(), "the plan is outdated");
     assert_eq!(kind(plan.rolled_out(["z".repeat(64)])), ErrorKind::InvalidInput);
 }
+
+#[test]
+fn the_message_names_the_file_that_does_not_open_the_store() {
+    let (store, mut server, saved) = rotated();
+    put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
+    let error = server.run(&mut Plan::from_bytes(&saved[&Stage::Promote]).unwrap(), &store).unwrap_err();
+    assert_says(error, "the plan's promoted config does not open the store");
+}

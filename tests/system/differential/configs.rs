@@ -48,6 +48,12 @@ fn configs_are_accepted_and_understood_as_by_go() {
             (Err(error), Ok(())) if REFUSED_ON_PURPOSE.iter().any(|why| error.to_string().contains(why)) => {
                 excused += 1
             }
+            // A stray opening bracket after the document is one of those forms too.
+            (Err(error), Ok(()))
+                if text.ends_with(['[', '{']) && error.to_string().contains("is not closed") =>
+            {
+                excused += 1
+            }
             (ours, theirs) => {
                 differing.push(format!("{text:?}\n  ours {:?}\n  Go's {theirs:.200?}", ours.map(drop)))
             }
