@@ -48,8 +48,10 @@ fn main() -> ExitCode {
 }
 
 fn load() -> Result<Registry, Box<dyn Error>> {
-    let [path] = &env::args_os().skip(1).collect::<Vec<_>>()[..] else {
-        return Err("usage: pipe CONFIG".into());
+    let args: Vec<_> = env::args_os().skip(1).collect();
+    let path = match &args[..] {
+        [path] if path != "--help" => path,
+        _ => return Err("usage: pipe CONFIG".into()),
     };
     let config = Config::load(path)?;
     for warning in config.warnings() {
