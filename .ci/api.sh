@@ -20,7 +20,7 @@ foreign=$(grep -o -P '(?<![\w:])[a-z_0-9]+(?=::)' "$listing" | sort -u | grep -v
 # lifetime, and the two paths of the layout types. The lines that declare those types keep their paths, so both must stay.
 respell() {
   sed -E -e 's/^(pub struct .*)\(_\)$/\1/' -e 's/::eq\(&self, other: [^)]*\)/::eq(\&self, other: \&Self)/' \
-    -e "s/^impl<'a, /impl</; s/Scan<'a, /Scan<'_, /g" \
+    -e "s/^impl<'[a-z], /impl</; s/^impl<'[a-z]>/impl/; s/(Scan|Object)<'[a-z]/\\1<'_/g" \
     -e '/^(#\[[^]]*\] )*pub (struct|enum|trait) /! s/k8s_enc::resource::/k8s_enc::rotation::/g' | sort -u
 }
 
