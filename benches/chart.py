@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the chart in docs/performance.md.
+"""Draws the chart in the README.
 
 benches/versus-go.sh --tsv | benches/chart.py >docs/versus-go.svg
 """
