@@ -49,8 +49,7 @@ fn a_dry_run_writes_nothing_and_force_writes_everything() {
 
 #[test]
 fn a_rate_limit_holds_writes_back_and_a_cancellation_ends_their_wait() {
-    // One write a second: without the limit, all would be written before the second is seen.
-    let (store, cancel) = (filled(&old(), 64), Cancel::new());
+    let (store, cancel, start) = (filled(&old(), 64), Cancel::new(), std::time::Instant::now());
     let report = std::thread::scope(|scope| {
         let job = scope.spawn(|| {
             let scan = Scan::new(&store).cancel_on(cancel.clone());
@@ -63,6 +62,8 @@ fn a_rate_limit_holds_writes_back_and_a_cancellation_ends_their_wait() {
         job.join().unwrap()
     });
     assert!((2..64).contains(&report.summary().rewritten), "{report:?}");
+    // The second write waits a second. Only this least time is asserted, which a slow machine cannot miss.
+    assert!(start.elapsed().as_secs() >= 1);
     assert_says(report.check().unwrap_err(), "cancelled");
 }
 
