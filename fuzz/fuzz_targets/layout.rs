@@ -12,7 +12,10 @@ libfuzzer_sys::fuzz_target!(|path: &[u8]| {
         ("/cache/", &KcpLayout::cache_server()),
     ];
     for (root, layout) in layouts {
-        assert!(path.starts_with(root.as_bytes()) || !matches!(layout.locate(path), Location::Object(_)));
+        // A kcp shard's layout also covers the cache server beside it.
+        let is_cached = layout.id().starts_with("kcp ") && path.starts_with(b"/cache/");
+        let is_inside = is_cached || path.starts_with(root.as_bytes());
+        assert!(is_inside || !matches!(layout.locate(path), Location::Object(_)));
         let key = [root.as_bytes(), path].concat();
         let Location::Object(object) = layout.locate(&key) else { continue };
         let key = str::from_utf8(&key).unwrap();
