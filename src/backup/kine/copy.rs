@@ -59,7 +59,7 @@ fn copy_schema(source: &Connection, out: &Connection) -> SqlResult<()> {
     while let Some(object) = objects.next()? {
         if !object.get::<_, bool>(1)? {
             let name: String = object.get(0)?;
-            let why = format_args!("it holds {}, which is not kine's and would be lost", quoted(&name));
+            let why = format!("it holds {}, which is not kine's and would be lost", quoted(&name));
             return Err(Error::invalid_input(why).into());
         }
         out.execute(&object.get::<_, String>(2)?, [])?;

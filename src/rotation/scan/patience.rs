@@ -27,7 +27,7 @@ pub(super) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
         Either::Left((result, _)) => result,
         Either::Right((slept, _)) => {
             slept?;
-            let message = format_args!("a KMS did not answer within {} s", MAX_CALL.as_secs());
+            let message = format!("a KMS did not answer within {} s", MAX_CALL.as_secs());
             Err(Error::new(ErrorKind::Unavailable, message))
         }
     }
