@@ -116,6 +116,14 @@ impl Error {
         Self::new(ErrorKind::Undecryptable, "the value is damaged or the key is wrong")
     }
 
+    #[cfg(feature = "config")]
+    pub(crate) fn forked() -> Self {
+        Self::new(
+            ErrorKind::Unavailable,
+            "the process forked while the call was under way; make the call again",
+        )
+    }
+
     /// Puts `context` in front of the message.
     #[cold]
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {

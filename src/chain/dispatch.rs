@@ -3,15 +3,15 @@
 use bytes::Bytes;
 
 use super::best_match::BestMatch;
-use super::explain;
 use super::selector::Matches;
 use super::view::Dispatch;
+use super::{explain, list};
 use crate::error::{Error, Result};
 use crate::format::ending::Ending;
 use crate::format::header::ENCRYPTED;
 use crate::observe::Direction;
-use crate::op::{Op, State};
-use crate::value::{Context, MAX_VALUE_LEN, Opened, Stored, Unsealed};
+use crate::op::{Needs, Op, State, Step};
+use crate::value::{Context, MAX_VALUE_LEN, Opened, Plaintext, Stored, Unsealed};
 
 impl Dispatch<'_> {
     pub(crate) fn read(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
@@ -123,26 +123,32 @@ impl Dispatch<'_> {
             return self
                 .conclude(attempt, Op::ready(Ok(plain)), cx, |plain: &mut Bytes| check_len(plain.len()));
         }
-        // The caller has given the plaintext up, so it is wiped here unless others share it.
-        let plain = Stored::from(plain).into_unencrypted();
+        let plain = Plaintext::given_up(plain);
         self.write(&plain, cx, Vec::new()).and_then(|stored| Ok(stored.into()))
     }
 
-    /// Appends one operation to `ops` for each of `values`, which are sealed together if they can be.
-    pub(crate) fn write_together(&self, values: &[Unsealed<'_>], ops: &mut Vec<Op<Vec<u8>>>) {
+    /// Appends one step to `steps` for each of `values`, which are sealed together if they can be.
+    pub(crate) fn write_together(&self, values: &[Unsealed<'_>], steps: &mut Vec<Step<Vec<u8>>>) {
         let attempt = self.attempt(Direction::ToStorage, 0);
         let are_short_enough = values.iter().all(|(plain, _)| plain.len() <= MAX_VALUE_LEN);
         let sealed = if are_short_enough { self.table.entries[0].seal_together(values) } else { None };
         let attempt = attempt.shared_by(values.len());
-        let conclude = |result, cx| {
-            self.conclude(attempt, Op::ready(result), cx, |stored: &mut Vec<u8>| check_len(stored.len()))
+        let needs = Needs { provider: Some(list::hash(&self.table.entries[0].prefix)), shared_call: None };
+        let step = |op, (plain, _): &Unsealed<'_>| Step { op, len: plain.len(), needs };
+        let conclude = |result, value: &Unsealed<'_>| {
+            let check = |stored: &mut Vec<u8>| check_len(stored.len());
+            step(self.conclude(attempt, Op::ready(result), &value.1, check), value)
         };
         match sealed {
             Some(Ok(sealed)) => {
-                ops.extend(sealed.into_iter().zip(values).map(|(stored, (_, cx))| conclude(Ok(stored), cx)));
+                steps.extend(
+                    sealed.into_iter().zip(values).map(|(stored, value)| conclude(Ok(stored), value)),
+                );
             }
-            Some(Err(error)) => ops.extend(values.iter().map(|(_, cx)| conclude(Err(error.clone()), cx))),
-            None => ops.extend(values.iter().map(|(plain, cx)| self.write(plain, cx, Vec::new()))),
+            Some(Err(error)) => steps.extend(values.iter().map(|value| conclude(Err(error.clone()), value))),
+            None => steps.extend(
+                values.iter().map(|value @ (plain, cx)| step(self.write(plain, cx, Vec::new()), value)),
+            ),
         }
     }
 

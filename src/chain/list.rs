@@ -2,8 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::format::header::Header;
 use crate::format::{envelope, kms_v2};
-use crate::op::{ListOp, Op, Step};
+use crate::op::{ListOp, Needs, Op, Step};
 use crate::value::{Context, Opened, Stored, Unsealed};
 
 /// The most values that are sealed together. It fills the widest AES unit.
@@ -18,29 +19,28 @@ pub(crate) fn read<'a>(
 ) -> ListOp<'a, Opened> {
     let values: Vec<_> = values.into_iter().map(|(stored, cx)| (stored.into(), cx)).collect();
     let mut values = values.into_iter();
-    ListOp::new(values.len(), move |is_any_waiting| {
+    ListOp::new(values.len(), move |wants_needs| {
         let (stored, cx) = values.next()?;
-        let shared_call = if is_any_waiting { seed_hash(&stored) } else { None };
-        Some(Step { len: stored.len(), shared_call, op: read(stored, &cx) })
+        let needs = if wants_needs { needs_of(&stored) } else { Needs::default() };
+        Some(Step { len: stored.len(), needs, op: read(stored, &cx) })
     })
 }
 
-/// `write` must append one operation for each value that it is given.
+/// `write` must append one step for each value that it is given.
 pub(crate) fn write<'a, P: AsRef<[u8]> + ?Sized + 'a>(
     values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
-    write: impl Fn(&[Unsealed<'a>], &mut Vec<Op<Vec<u8>>>) + Send + 'a,
+    write: impl Fn(&[Unsealed<'a>], &mut Vec<Step<Vec<u8>>>) + Send + 'a,
 ) -> ListOp<'a, Vec<u8>> {
     let values: Vec<_> = values.into_iter().map(|(plain, cx)| (plain.as_ref(), cx)).collect();
-    // The operations of the current group, with the one for `values[next]` last.
-    let (mut next, mut ops) = (0, Vec::with_capacity(values.len().min(MAX_TOGETHER)));
+    // The steps of the current group, with the one for `values[next]` last.
+    let (mut next, mut steps) = (0, Vec::with_capacity(values.len().min(MAX_TOGETHER)));
     ListOp::new(values.len(), move |_| {
-        let (plain, _) = values.get(next)?;
-        if ops.is_empty() {
-            write(first_group(&values[next..]), &mut ops);
-            ops.reverse();
+        if steps.is_empty() && next < values.len() {
+            write(first_group(&values[next..]), &mut steps);
+            steps.reverse();
         }
-        next += 1;
-        Some(Step { len: plain.len(), shared_call: None, op: ops.pop()? })
+        next = values.len().min(next + 1);
+        steps.pop()
     })
 }
 
@@ -53,11 +53,20 @@ fn first_group<'v, 'a>(values: &'v [Unsealed<'a>]) -> &'v [Unsealed<'a>] {
     &values[..count]
 }
 
+fn needs_of(stored: &[u8]) -> Needs {
+    let provider =
+        Header::parse(stored).ok().map(|header| hash((header.provider(), header.version(), header.name())));
+    Needs { provider, shared_call: seed_hash(stored) }
+}
+
 /// The same for KMS v2 values of one provider and one seed, which one Decrypt serves.
 fn seed_hash(stored: &[u8]) -> Option<u64> {
     let (name, message) = kms_v2::split(stored)?;
-    let source = &message[envelope::leading_data(message)?.end..];
+    Some(hash((name, &message[envelope::leading_data(message)?.end..])))
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (name, source).hash(&mut hasher);
-    Some(hasher.finish())
+    value.hash(&mut hasher);
+    hasher.finish()
 }

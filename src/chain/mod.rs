@@ -133,7 +133,7 @@ impl Chain {
         values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
     ) -> ListOp<'a, Vec<u8>> {
         let this = self.0.clone();
-        list::write(values, move |values, ops| this.dispatch().write_together(values, ops))
+        list::write(values, move |values, steps| this.dispatch().write_together(values, steps))
     }
 
     /// This chain's entries, with `audience` in place of its own observer.

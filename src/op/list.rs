@@ -1,15 +1,11 @@
 //! The results of a list of calls.
 
-use std::collections::HashMap;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
-use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-
 use super::single::{Op, State, already_taken};
+use super::waiting::{Needs, Place, Waiting};
 use crate::error::Result;
 
 const DEFAULT_CONCURRENCY: usize = 32;
@@ -25,6 +21,9 @@ const BYTES_PER_VALUE: usize = 1 << 10;
 /// It gives one result for each value, in order, so a bad value does not hide the rest. Values that
 /// need a KMS wait for it side by side. A long list gives other tasks a turn every so often, on any
 /// executor. Dropping a list cancels it without harm to other callers.
+///
+/// Once 16 calls in a row have found a KMS down, the values that would need another call to it fail as
+/// [`Unavailable`](crate::ErrorKind::Unavailable) without one.
 ///
 /// ```
 /// use k8s_enc::{Chain, Context, Key, Provider, Secret};
@@ -43,7 +42,7 @@ const BYTES_PER_VALUE: usize = 1 << 10;
 /// ```
 #[must_use = "take the results with `.await` or `.wait()`"]
 pub struct ListOp<'a, T> {
-    /// Starts on the next value. It is told whether an earlier one is still waiting.
+    /// Starts on the next value. It is told whether to find that value's [`Needs`], which takes time.
     start_next: Box<dyn FnMut(bool) -> Option<Step<T>> + Send + 'a>,
     /// A value that is waiting has an error here, to hold its place.
     results: Vec<Result<T>>,
@@ -56,8 +55,7 @@ pub struct ListOp<'a, T> {
 pub(crate) struct Step<T> {
     pub(crate) op: Op<T>,
     pub(crate) len: usize,
-    /// Values that have the same number here wait for one KMS call, and so count as one.
-    pub(crate) shared_call: Option<u64>,
+    pub(crate) needs: Needs,
 }
 
 impl<'a, T> ListOp<'a, T> {
@@ -84,27 +82,26 @@ impl<'a, T> ListOp<'a, T> {
     /// Works on one value, and gives its length. `None` when all are done.
     #[inline]
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
-        let mut calls = 0;
-        if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.calls.is_empty()) {
+        let (mut calls, mut is_idle) = (0, true);
+        if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.is_idle()) {
             if let Poll::Ready(Some((place, result))) = waiting.poll_next(cx) {
                 self.results[place.index] = result;
                 return Poll::Ready(Some(place.len));
             }
-            calls = waiting.calls.len();
+            (calls, is_idle) = (waiting.calls(), false);
         }
         if calls >= self.concurrency {
             return Poll::Pending;
         }
-        let Some(Step { op, len, shared_call }) = (self.start_next)(calls > 0) else {
+        let Some(Step { op, len, needs }) = (self.start_next)(!is_idle) else {
             return if calls > 0 { Poll::Pending } else { Poll::Ready(None) };
         };
         match op.into_state() {
             State::Ready(result) => self.results.push(result),
             State::Pending(future) => {
-                let index = self.results.len();
-                let call = shared_call.map_or(Call::Own(index), Call::Shared);
-                self.waiting.get_or_insert_with(Waiting::new).push(Place { index, len, call }, future);
-                self.results.push(Err(already_taken()));
+                let place = Place { index: self.results.len(), len, needs };
+                let pushed = self.waiting.get_or_insert_with(Waiting::new).push(place, future);
+                self.results.push(Err(pushed.err().unwrap_or_else(already_taken)));
             }
         }
         Poll::Ready(Some(len))
@@ -117,6 +114,9 @@ impl<T> Future for ListOp<'_, T> {
     type Output = Vec<Result<T>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.notice_fork();
+        }
         let mut bytes = 0;
         while bytes < BYTES_PER_TURN {
             match ready!(self.advance(cx)) {
@@ -132,58 +132,5 @@ impl<T> Future for ListOp<'_, T> {
 impl<T> fmt::Debug for ListOp<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ListOp").field("started", &self.results.len()).finish_non_exhaustive()
-    }
-}
-
-/// The values that wait for a KMS.
-struct Waiting<T> {
-    values: FuturesUnordered<Waiter<T>>,
-    /// How many of them wait for each call.
-    calls: HashMap<Call, usize>,
-}
-
-struct Waiter<T>(Place, BoxFuture<'static, Result<T>>);
-
-#[derive(Clone, Copy)]
-struct Place {
-    index: usize,
-    len: usize,
-    call: Call,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Call {
-    /// Of the value at this index alone.
-    Own(usize),
-    Shared(u64),
-}
-
-impl<T> Waiting<T> {
-    fn new() -> Self {
-        Self { values: FuturesUnordered::new(), calls: HashMap::new() }
-    }
-
-    fn push(&mut self, place: Place, future: BoxFuture<'static, Result<T>>) {
-        *self.calls.entry(place.call).or_default() += 1;
-        self.values.push(Waiter(place, future));
-    }
-
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<(Place, Result<T>)>> {
-        let finished = ready!(self.values.poll_next_unpin(cx));
-        if let Some((place, _)) = &finished {
-            match self.calls.get_mut(&place.call) {
-                Some(waiters @ 2..) => *waiters -= 1,
-                _ => _ = self.calls.remove(&place.call),
-            }
-        }
-        Poll::Ready(finished)
-    }
-}
-
-impl<T> Future for Waiter<T> {
-    type Output = (Place, Result<T>);
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.1.as_mut().poll(cx).map(|result| (self.0, result))
     }
 }

@@ -2,8 +2,10 @@
 
 mod list;
 mod single;
+mod waiting;
 
 pub use self::list::ListOp;
 pub(crate) use self::list::Step;
 pub use self::single::Op;
 pub(crate) use self::single::{State, all};
+pub(crate) use self::waiting::Needs;

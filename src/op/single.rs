@@ -65,7 +65,9 @@ impl<T> Op<T> {
 
     /// The result if it is there, or else the operation itself. This never polls and never blocks.
     ///
-    /// Run the operation elsewhere, and the key that it waits for is cached for the next call.
+    /// Run the operation elsewhere, and the key that it waits for is cached for the next call. That does
+    /// not help a KMS v1 write, which needs a new key each time, or a provider whose cache is off. There,
+    /// use the result of the operation that was given back.
     ///
     /// ```
     /// use k8s_enc::{Chain, Context, Opened, Result};

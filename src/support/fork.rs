@@ -4,7 +4,9 @@
 
 use std::convert::Infallible;
 use std::mem;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arc_swap::ArcSwapOption;
 
@@ -27,9 +29,20 @@ impl<T> NotInherited<T> {
         self.value.as_ref().filter(|_| self.owner == process::id())
     }
 
-    #[cfg(any(feature = "grpc", feature = "etcd"))]
-    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+    fn get_mut(&mut self) -> Option<&mut T> {
         self.value.as_mut().filter(|_| self.owner == process::id())
+    }
+}
+
+/// For a future that waits for another thread. It gives `None` in a forked child, which has no such thread.
+impl<F: Future + Unpin> Future for NotInherited<F> {
+    type Output = Option<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match Pin::into_inner(self).get_mut() {
+            Some(future) => Pin::new(future).poll(cx).map(Some),
+            None => Poll::Ready(None),
+        }
     }
 }
 

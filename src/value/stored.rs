@@ -139,6 +139,13 @@ impl fmt::Debug for Stored<'_> {
     }
 }
 
+impl Plaintext {
+    /// Bytes that a caller has handed over. They are wiped on drop, unless others share them.
+    pub(crate) fn given_up(bytes: Bytes) -> Self {
+        Stored::from(bytes).into_unencrypted()
+    }
+}
+
 /// Takes an owned buffer over, and copies any other.
 impl From<Stored<'_>> for Plaintext {
     #[inline]

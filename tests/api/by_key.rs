@@ -62,6 +62,7 @@ fn a_key_gets_the_chain_of_its_resource() {
             ("/registry/ranges/serviceips", PLAIN),
             ("/registry/health", PLAIN),
             ("/bootstrap/abc", PLAIN),
+            ("/bootstrap/secrets/default/db", REFUSED),
             ("compact_rev_key", PLAIN),
         ] {
             assert_eq!(writer(&by_key, key), expected, "{key}");

@@ -57,6 +57,20 @@ fn both_apis_are_served_to_the_owner_alone_until_the_server_is_dropped() {
     assert!(!path.exists());
 }
 
+/// tokio lets a task finish only 128 things before it has to yield, which a caller that blocks never does.
+#[test]
+fn a_tokio_task_can_block_on_any_number_of_calls() {
+    let (_dir, path) = socket();
+    let (_server, chain) = (start(&path).unwrap(), client(&path, Version::V1));
+    let (sender, finished) = std::sync::mpsc::channel();
+    let work = async move { sender.send((0..200).filter(|_| try_write(&chain).is_ok()).count()) };
+    thread::spawn(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(runtime.spawn(work))
+    });
+    assert_eq!(finished.recv_timeout(Duration::from_secs(60)), Ok(200));
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_abstract_name_is_free_again_after_a_shutdown() {

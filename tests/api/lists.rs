@@ -118,6 +118,40 @@ fn a_long_run_of_one_seed_does_not_hold_up_the_other_seeds() {
 }
 
 #[test]
+fn a_list_gives_up_on_a_kms_that_is_down_and_on_no_other() {
+    for concurrency in [1, 32] {
+        let (down, up) = (FakeKms::new(), FakeKms::new());
+        let v1 = |name, fake: &FakeKms| Kms::new(name, Service::v1(fake.clone())).map(Provider::kms);
+        let writers = [chain([v1("down", &down)]), chain([v1("up", &up)]), Chain::identity()];
+        let stored: Vec<_> = (0..900).map(|i| write(&writers[i % 3], OBJECT)).collect();
+        let both = chain([v1("down", &down), v1("up", &up), Ok(Provider::identity())]);
+        down.set_fault(Some(Fault::Down));
+
+        let reads = both.transform_list_from_storage(stored.iter().map(|stored| (stored, cx())));
+        for (i, result) in reads.concurrency(concurrency).wait().into_iter().enumerate() {
+            assert_eq!(
+                result.err().map(|error| error.kind()),
+                (i % 3 == 0).then_some(ErrorKind::Unavailable)
+            );
+        }
+        let writes = both.transform_list_to_storage([(OBJECT, cx()); 300]).concurrency(concurrency).wait();
+        assert!(writes.into_iter().all(|result| kind(result) == ErrorKind::Unavailable));
+        let calls = down.calls();
+        assert!(calls.decrypt < 50 && calls.encrypt < 300 + 50, "{calls:?}");
+    }
+}
+
+#[test]
+fn keys_that_a_kms_refuses_do_not_make_a_list_give_up_on_it() {
+    let fake = FakeKms::new();
+    let mut stored: Vec<_> = (0..101).map(|_| write(&kms_chain(Service::v1, &fake), OBJECT)).collect();
+    stored[..100].iter_mut().for_each(|stored| stored[30] ^= 1);
+    let values = stored.iter().map(|stored| (stored, cx()));
+    let opened = kms_chain(Service::v1, &fake).transform_list_from_storage(values).wait();
+    assert_eq!(opened.iter().position(Result::is_ok), Some(100));
+}
+
+#[test]
 fn a_dropped_list_leaves_the_chain_working() {
     let fake = FakeKms::new();
     let (stored, chain) = (write(&kms_chain(Service::v1, &fake), OBJECT), kms_chain(Service::v1, &fake));

@@ -103,3 +103,12 @@ fn bytes_that_are_given_up_and_the_copy_of_shared_ones_are_wiped() {
     assert_eq!(leaks(changed), 0);
     assert_eq!(shared, OBJECT);
 }
+
+#[cfg(feature = "config")]
+#[test]
+fn bytes_that_are_refused_by_key_are_wiped() {
+    let registry = configs::registry("secrets", [configs::gcm("a", 1)]);
+    let by_key = registry.by_key(k8s_enc::resource::KubernetesLayout::new());
+    let (given_up, cx) = (Bytes::from(OBJECT.to_vec()), k8s_enc::Context::new("/other/secrets/default/db"));
+    assert_eq!(leaks(|| by_key.transform_bytes_to_storage(given_up, &cx).now().unwrap_err()), 0);
+}

@@ -4,6 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use k8s_enc::ErrorKind::Unavailable;
 use k8s_enc::grpc::Server;
 use k8s_enc::kms::{Service, Version};
@@ -55,6 +56,8 @@ fn a_child_waits_for_no_call_that_its_parent_began() {
         fake.set_fault(Some(Fault::Hang));
         let chain = client(&socket, Version::V2, LONG);
         let mut begun = Some(started_write(&chain));
+        let mut list = Some(chain.transform_list_to_storage([(OBJECT, cx()); 3]));
+        assert!(list.as_mut().unwrap().now_or_never().is_none());
         while fake.calls().status == 0 {
             settle();
         }
@@ -62,6 +65,13 @@ fn a_child_waits_for_no_call_that_its_parent_began() {
         let successor = Server::start(&socket, [Service::v2(FakeKms::new())]).unwrap();
         settle();
 
+        forked(|| {
+            assert_eq!(
+                list.take().unwrap().wait().into_iter().map(kind).collect::<Vec<_>>(),
+                [Unavailable; 3]
+            );
+            Vec::new()
+        });
         let from_child = forked(|| {
             let stored = write(&chain, OBJECT);
             let error = begun.take().unwrap().wait().unwrap_err();
@@ -93,6 +103,25 @@ fn a_child_reloads_though_its_parent_was_in_the_middle_of_it() {
         forked(|| {
             fake.set_fault(None);
             assert!(reloader.reload().wait().unwrap());
+            Vec::new()
+        });
+    });
+}
+
+#[test]
+fn a_child_does_not_wait_for_its_parents_look_at_the_file() {
+    alone(|| {
+        let (dir, fake) = (tempfile::tempdir().unwrap(), FakeKms::new());
+        let path = dir.path().join("config");
+        fs::write(&path, config("secrets", [gcm("a", 1)]).file()).unwrap();
+        let reloader = loader(&fake).watch(&path).unwrap();
+        // To open a pipe takes until it has a writer.
+        fs::remove_file(&path).unwrap();
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let begun = started(reloader.reload());
+        settle();
+        forked(|| {
+            assert_says(begun.wait().unwrap_err(), "the process forked");
             Vec::new()
         });
     });

@@ -6,6 +6,7 @@ use std::thread;
 use futures_channel::oneshot;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::support::fork::NotInherited;
 
 /// Where blocking work runs.
 #[derive(Clone, Copy)]
@@ -38,7 +39,8 @@ impl Blocking {
             #[cfg(feature = "tokio")]
             Self::Tokio => drop(tokio::task::spawn_blocking(job)),
         }
-        let outcome = receiver.await.map_err(|_| no_thread(&"the runtime is shutting down"))?;
+        let received = NotInherited::new(receiver).await.ok_or_else(Error::forked)?;
+        let outcome = received.map_err(|_| no_thread(&"the runtime is shutting down"))?;
         outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
 }

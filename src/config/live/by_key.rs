@@ -56,7 +56,9 @@ use crate::value::{Context, Opened, Stored};
 ///
 /// A root that is too short can also make a built-in resource look like a custom one: under the root
 /// `/`, `/kubernetes.io/secrets/default/db` reads as `secrets.kubernetes.io`. Such a key is not written
-/// in plaintext either, if the config encrypts the built-in resource.
+/// in plaintext either, if the config encrypts the built-in resource. **Under a longer root that cannot
+/// be told**, since real custom resources look the same. So if the server's prefix is
+/// `/registry/example.com` and the layout's root is `/registry`, Secrets are stored in plaintext.
 #[derive(Clone)]
 pub struct ByKey {
     source: Source,
@@ -121,7 +123,9 @@ impl ByKey {
         values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
     ) -> ListOp<'a, Vec<u8>> {
         let this = self.fixed();
-        list::write(values, move |values, ops| this.with_router(|router| router.write_together(values, ops)))
+        list::write(values, move |values, steps| {
+            this.with_router(|router| router.write_together(values, steps))
+        })
     }
 
     /// A copy that stays with the config now in force.

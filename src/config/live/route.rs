@@ -1,5 +1,7 @@
 //! From an etcd key to the chain that serves it, or to a refusal.
 
+use std::mem;
+
 use bytes::Bytes;
 
 use super::registry::Registry;
@@ -8,11 +10,11 @@ use crate::chain::Dispatch;
 use crate::error::Error;
 use crate::format::header::ENCRYPTED;
 use crate::observe::Direction;
-use crate::op::Op;
+use crate::op::{Needs, Op, Step};
 use crate::resource::layout::{Location, Locator};
 use crate::resource::{RawResource, Resource};
 use crate::support::escape::quoted;
-use crate::value::{Context, Opened, Stored, Unsealed};
+use crate::value::{Context, Opened, Plaintext, Stored, Unsealed};
 
 /// How a key that holds no known object is named to an observer.
 const NO_RESOURCE: RawResource<'static> = RawResource { name: b"", group: b"" };
@@ -46,23 +48,32 @@ impl Router<'_> {
         self.route_write(cx, |dispatch| dispatch.write(plain, cx, out))
     }
 
-    pub(super) fn write_bytes(self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.route_write(cx, |dispatch| dispatch.write_bytes(plain, cx))
+    pub(super) fn write_bytes(self, mut plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        let op = self.route_write(cx, |dispatch| dispatch.write_bytes(mem::take(&mut plain), cx));
+        if !plain.is_empty() {
+            // The key was refused.
+            drop(Plaintext::given_up(plain));
+        }
+        op
     }
 
-    /// Appends one operation to `ops` for each value. Neighbours of one resource are sealed together.
-    pub(super) fn write_together(self, values: &[Unsealed<'_>], ops: &mut Vec<Op<Vec<u8>>>) {
+    /// Appends one step to `steps` for each value. Neighbours of one resource are sealed together.
+    pub(super) fn write_together(self, values: &[Unsealed<'_>], steps: &mut Vec<Step<Vec<u8>>>) {
         let mut rest = values;
         while let [(plain, cx), later @ ..] = rest {
             let run = self.with_resource(cx, |resource| {
                 let is_same =
                     |(_, cx): &&Unsealed<'_>| self.with_resource(cx, |other| other == resource) == Some(true);
                 let run = 1 + later.iter().take_while(is_same).count();
-                self.registry.dispatch(resource).write_together(&rest[..run], ops);
+                self.registry.dispatch(resource).write_together(&rest[..run], steps);
                 run
             });
             if run.is_none() {
-                ops.push(self.write(plain, cx, Vec::new()));
+                steps.push(Step {
+                    op: self.write(plain, cx, Vec::new()),
+                    len: plain.len(),
+                    needs: Needs::default(),
+                });
             }
             rest = &rest[run.unwrap_or(1)..];
         }

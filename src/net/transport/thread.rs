@@ -1,13 +1,13 @@
 //! The one thread on which the clients' calls run.
 
-use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::{fmt, io, thread};
 
 use futures_channel::oneshot;
 use tokio::runtime::{self, Handle};
-use tokio::task::JoinHandle;
+use tokio::task::coop::unconstrained;
+use tokio::task::{JoinError, JoinHandle};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::fork::{NotInherited, PerProcess};
@@ -43,18 +43,20 @@ pub(crate) async fn run<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     let thread = THREAD.get_or_make(Thread::start).map_err(failed)?;
-    let mut task = NotInherited::new(AbortOnDrop(thread.runtime.spawn(work)));
-    poll_fn(|cx| match task.get_mut() {
-        Some(AbortOnDrop(task)) => Pin::new(task).poll(cx).map(|outcome| outcome.map_err(failed)?),
-        None => Poll::Ready(Err(Error::new(
-            ErrorKind::Unavailable,
-            "the process forked while the call was under way; make the call again",
-        ))),
-    })
-    .await
+    let task = NotInherited::new(AbortOnDrop(thread.runtime.spawn(work)));
+    // tokio makes a task yield after it has finished 128 things. One that blocks on this call cannot.
+    unconstrained(task).await.ok_or_else(Error::forked)?.map_err(failed)?
 }
 
 struct AbortOnDrop<T>(JoinHandle<T>);
+
+impl<T> Future for AbortOnDrop<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(cx)
+    }
+}
 
 impl<T> Drop for AbortOnDrop<T> {
     fn drop(&mut self) {

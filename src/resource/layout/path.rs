@@ -52,12 +52,16 @@ pub(super) fn below<'k>(root: &str, key: &'k [u8]) -> Option<(&'k [u8], &'k [u8]
     Some((&key[..root.len()], path))
 }
 
-/// Some keys stay where they are whatever the root: the compaction marks, kine's health key, and the
-/// cluster's certificates that k3s keeps.
+/// Some keys stay where they are whatever the root: the compaction marks, kine's health key, and k3s's own.
 fn is_bookkeeping(root: &str, key: &[u8]) -> bool {
     key.strip_prefix(root.as_bytes()).is_some_and(is_server_bookkeeping)
         || matches!(key, b"compact_rev_key" | b"compact_rev_key_apiserver" | b"/registry/health")
-        || key.starts_with(b"/bootstrap/")
+        || is_k3s_bootstrap(key)
+}
+
+/// Whether `key` is where k3s and RKE2 keep the cluster's certificates and its encryption config.
+pub(crate) fn is_k3s_bootstrap(key: &[u8]) -> bool {
+    key.strip_prefix(b"/bootstrap/").is_some_and(|name| !name.contains(&b'/'))
 }
 
 #[inline]
