@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use k8s_enc::ErrorKind;
 use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::rotation::{Record, RewriteOptions, Scan, Store};
 use pollster::block_on;
 
-use crate::servers::grpc::{Action, Proxy};
+use crate::servers::grpc::{Action, Proxy, field};
 use crate::servers::*;
 use crate::support::configs::{both, new, old};
 use crate::support::{assert_says, write};
@@ -104,4 +106,33 @@ fn a_store_that_does_not_tell_its_size_is_rewritten() {
         let report = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().force(true))).unwrap();
         assert!(report.check().is_ok() && report.summary().rewritten == 50);
     }
+}
+
+/// Rewrites through a proxy that tells this version, a size of 1.9 GiB, and a quota of 0.
+/// Gives how that ends, and how often the size was asked for.
+fn rewrite_nearly_full(etcd: &Etcd, version: &str) -> (k8s_enc::Result<()>, usize) {
+    let (mut status, polls) = (field(2, version.as_bytes()), Arc::new(AtomicUsize::new(0)));
+    prost::encoding::int64::encode(3, &(1950 << 20), &mut status);
+    prost::encoding::int64::encode(12, &0, &mut status);
+    let counter = Arc::clone(&polls);
+    let proxy = Proxy::start(&etcd.url, move |method, _| {
+        if !method.ends_with("Status") {
+            return Action::Forward;
+        }
+        counter.fetch_add(1, Relaxed);
+        Action::Append(status.clone())
+    });
+    let store = EtcdStore::new([&proxy.url], &Options::new()).unwrap();
+    let report = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().force(true))).unwrap();
+    (report.check(), polls.load(Relaxed))
+}
+
+#[test]
+fn the_first_releases_of_3_6_tell_the_default_quota_as_0() {
+    let etcd = Etcd::started_as(Backend::Etcd36, &[]);
+    fill(&etcd, 100);
+    let (ending, polls) = rewrite_nearly_full(&etcd, "3.6.4");
+    assert_says(ending.unwrap_err(), "of its quota of 2048.0 MiB");
+    assert!(polls < 20, "the writes that were waiting asked {polls} times");
+    rewrite_nearly_full(&etcd, "3.5.21").0.unwrap();
 }

@@ -126,6 +126,8 @@ pub(super) struct StatusRequest {}
 pub(super) struct StatusReply {
     #[prost(message, required, tag = 1)]
     pub(super) header: Header,
+    #[prost(string, tag = 2)]
+    pub(super) version: String,
     #[prost(int64, tag = 3)]
     pub(super) db_size: i64,
     #[prost(string, repeated, tag = 8)]

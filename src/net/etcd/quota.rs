@@ -17,6 +17,7 @@ use crate::support::fork::PerProcess;
 
 /// etcd commits to its file every 0.1 s by default. Only then does its size show a write.
 const COMMIT_DELAY: Duration = Duration::from_millis(400);
+const DEFAULT_QUOTA: u64 = 2 << 30;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How many times a poll that nobody answered is repeated at the next write.
 const QUICK_RETRIES: u64 = 2;
@@ -43,6 +44,7 @@ struct Ledger {
     fullest: Option<Usage>,
     next_poll: Option<Instant>,
     unanswered_polls: u64,
+    last_refusal: Option<Instant>,
 }
 
 struct Usage {
@@ -70,14 +72,19 @@ impl Quota {
         }
         // etcd adds fields of its own, and the pages of its file may be half empty.
         let cost = 2 * (key_and_value_len as u64 + 256);
-        let shared = self.ledger.get();
+        let (shared, arrival) = (self.ledger.get(), Instant::now());
         let mut ledger = shared.lock().await;
+        // A thousand writes may have been waiting behind the first that was refused, and each poll can take seconds.
+        if let Some(refusal) = ledger.refusal(cost).filter(|_| ledger.last_refusal > Some(arrival)) {
+            return Err(refusal);
+        }
         if ledger.next_poll.is_none_or(|due| due <= Instant::now()) || ledger.refusal(cost).is_some() {
             self.poll(cluster, &mut ledger).await;
         }
         let mut waits = 0;
         while let Some(refusal) = ledger.refusal(cost) {
             if ledger.shown == ledger.admitted || waits == MAX_WAITS {
+                ledger.last_refusal = Some(Instant::now());
                 return Err(refusal);
             }
             if let Some((_, due)) = ledger.showing {
@@ -113,13 +120,22 @@ impl Quota {
     }
 
     fn usage(&self, status: &StatusReply, shown: u64) -> Option<Usage> {
-        let told = u64::try_from(status.db_size_quota).ok().filter(|quota| *quota > 0);
         Some(Usage {
             size: status.db_size.try_into().ok()?,
-            quota: told.into_iter().chain(self.stated).min()?,
+            quota: told_quota(status).into_iter().chain(self.stated).min()?,
             has_alarm: status.errors.iter().any(|error| error.contains("NOSPACE")),
             shown,
         })
+    }
+}
+
+fn told_quota(status: &StatusReply) -> Option<u64> {
+    // kine gives a version of etcd as its own, but has no cluster ID.
+    let is_etcd_3_6 = status.version.starts_with("3.6.") && status.header.cluster_id != 0;
+    match status.db_size_quota {
+        // Its first releases tell the flag as it was given, where 0 stands for the default.
+        0 if is_etcd_3_6 => Some(DEFAULT_QUOTA),
+        quota => u64::try_from(quota).ok().filter(|quota| *quota > 0),
     }
 }
 

@@ -40,6 +40,8 @@ pub(crate) enum Action {
     Forward,
     /// Forwards the call, and adds this header, with the value 1, to the reply.
     Mark(&'static str),
+    /// Forwards the call, and puts these fields after the reply's own, which they override.
+    Append(Vec<u8>),
     /// Answers with this gRPC status code.
     Refuse(u16),
     Hang,
@@ -81,15 +83,16 @@ async fn answer(
     let method = request.uri().path().to_owned();
     let message = receive(&mut request.into_body()).await?;
     let head = Response::builder().header("content-type", "application/grpc");
-    let head = match decide(&method, &message) {
-        Action::Forward => head,
-        Action::Mark(name) => head.header(name, "1"),
+    let (head, appended) = match decide(&method, &message) {
+        Action::Forward => (head, Vec::new()),
+        Action::Mark(name) => (head.header(name, "1"), Vec::new()),
+        Action::Append(fields) => (head, fields),
         Action::Refuse(code) => {
             return respond.send_response(head.header("grpc-status", code).body(()).unwrap(), true).map(drop);
         }
         Action::Hang => return poll_fn(|cx| respond.poll_reset(cx)).await.map(drop),
     };
-    let reply = call(server, &method, &message).await;
+    let reply = [call(server, &method, &message).await, appended].concat();
     let mut stream = respond.send_response(head.body(()).unwrap(), false)?;
     stream.send_data(framed(&reply), false)?;
     stream.send_trailers(HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]))
