@@ -98,6 +98,11 @@ fn print_verification(report: &VerifyReport) -> Result {
     say(format_args!(
         "\nEvery value under {prefixes} that has not changed since revision {revision} opens under {hash}."
     ))?;
+    if report.summary().unmapped > 0 {
+        say(
+            "That leaves out the unencrypted values among the unmapped ones, which may be another server's.",
+        )?;
+    }
     if proof.stale() > 0 {
         say(format_args!(
             "{} are stale: rewrite them before you retire any key, in the file or in a KMS.",
@@ -107,7 +112,8 @@ fn print_verification(report: &VerifyReport) -> Result {
     Ok(())
 }
 
-pub(crate) fn print_summary(summary: &Summary) -> Result {
+/// Prints the warnings, the keys that were left alone, and the problems, on standard error.
+pub(crate) fn note_findings(summary: &Summary) {
     for warning in &summary.warnings {
         note(format_args!("warning: {warning}"));
     }
@@ -124,6 +130,10 @@ pub(crate) fn print_summary(summary: &Summary) -> Result {
         ));
     }
     summary.causes.iter().for_each(note);
+}
+
+pub(crate) fn print_summary(summary: &Summary) -> Result {
+    note_findings(summary);
     let rows = [
         ("current", summary.current),
         ("stale", summary.stale),

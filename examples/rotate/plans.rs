@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use k8s_enc::rotation::{self, FileOperator, Plan, RewriteOptions, Servers, Stage};
 
-use crate::common::output::{Output, note, say};
+use crate::common::output::{Output, note, note_findings, say};
 use crate::common::{Result, load_config, loader};
 use crate::scans::Etcd;
 
@@ -47,7 +47,7 @@ pub(crate) struct Run {
     /// At most this many writes a second
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
-    /// Give up when the servers have not loaded a file after this long
+    /// Give up when the roll-out command has not ended, or the servers have not loaded a file, after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u64,
     /// Go on although the rotation began at other endpoints. These must be the store that the servers use
@@ -85,22 +85,31 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
         plan.forget_store();
     }
 
-    let mut text =
-        "There is nothing to do: the file holds this config already. The store was not read.".to_owned();
+    let (mut ending, options) = (Ok(()), RewriteOptions::new().rate_limit(args.rate.unwrap_or(0)));
     if plan.stage() != Stage::Done {
-        plan.run(&scan, &loader(), RewriteOptions::new().rate_limit(args.rate.unwrap_or(0)), &mut operator)
-            .await?;
-        text = format!("The rotation is done, and every server has loaded {}.", plan.target().hash());
+        ending = plan.run(&scan, &loader(), options, &mut operator).await;
     }
-    let archive = operator.archive_path(&plan);
-    if let Some(archive) = &archive {
-        text +=
-            &format!("\nThe old keys are in {archive:?}. Keep that file with the backups that need them.");
+    if let Some(summary) = operator.last_scan() {
+        note_findings(summary);
     }
-    output.print(
-        || with_field(&plan.to_json(), "archive", archive.map(|path| path.display().to_string())),
-        || say(text),
-    )
+    let text = || if ending.is_ok() { print_success(&plan, &operator) } else { Ok(()) };
+    output.print(|| operator.to_json(&plan, &ending), text)?;
+    Ok(ending?)
+}
+
+fn print_success(plan: &Plan, operator: &FileOperator) -> Result {
+    match operator.last_scan() {
+        Some(_) => {
+            say(format_args!("The rotation is done, and every server has loaded {}.", plan.target().hash()))?
+        }
+        None => say("There is nothing to do: the file holds this config already. The store was not read.")?,
+    }
+    match operator.archive_path(plan) {
+        Some(archive) => say(format_args!(
+            "The old keys are in {archive:?}. Keep that file with the backups that need them."
+        )),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::process::Command;
 
 use k8s_enc::Context;
-use k8s_enc::config::{Config, Registry};
+use k8s_enc::config::{Config, Registry, Rule};
 use k8s_enc::rotation::Plan;
 use serde_json::Value;
 
+use crate::servers::grpc::{Action, Proxy};
 use crate::servers::*;
 use crate::support::configs::{both, cbc, config, old};
 use crate::support::{assert_says, path};
@@ -215,4 +216,58 @@ fn the_flags_that_guard_a_key_do() {
         rotate("census --etcd ETCD --directory gadgets=gadgets.node.k8s.io", &[]).1,
         "gadgets.node.k8s.io",
     );
+    etcd.ctl(&["put", "/cache/core/configmaps/shard/root/a/b", "{}"], b"");
+    assert_says(rotate("census --etcd ETCD --kcp", &[]).1, "configmaps");
+}
+
+/// A copy of the live file stands for what a server has loaded.
+#[test]
+fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
+    let (etcd, program) = (etcd_with_secrets(), example("rotate"));
+    let dir = etcd.dir.path();
+    let target = Config::new([Rule::new(["secrets", "deployments"], [cbc("key2", 2)])]).unwrap();
+    fs::write(dir.join("target"), target.file()).unwrap();
+    for name in ["live", "loaded"] {
+        fs::write(dir.join(name), config("secrets", [cbc("old", 1)]).file()).unwrap();
+    }
+    let others = [("/registry/deployments/a/web", "{}"), ("/theirs/key", "text")];
+    create_all(&etcd.store(), others.map(|(key, value)| (key.into(), value.into())));
+    let rotate = |url: &str, flags: &[&str]| {
+        let mut command = Command::new(&program);
+        command.current_dir(dir).args([
+            "run",
+            "--etcd",
+            url,
+            "--config=live",
+            "--target=target",
+            "--state=state",
+        ]);
+        command
+            .args(["--metrics-cmd=sha256sum loaded", "--snapshot-cmd=test -e ready", "--json"])
+            .args(flags);
+        let result = output(&mut command, b"");
+        let json: Value = serde_json::from_slice(&result.stdout).unwrap();
+        assert_eq!(result.status.success(), json["verdict"] == "ok");
+        (json, String::from_utf8(result.stderr).unwrap())
+    };
+    assert_says(rotate(&etcd.url, &["--timeout=0"]).1, "gave up after 0 s");
+
+    let copy = "--roll-out-cmd=cp live loaded";
+    etcd.ctl(&["put", "/registry/secrets/a/lost", "k8s:enc:aescbc:v1:lost:"], b"");
+    let (json, said) = rotate(&etcd.url, &[copy]);
+    assert_eq!(json["verdict"], "unreadable");
+    assert_eq!(json["scan"]["causes"][0]["keys"][0], "/registry/secrets/a/lost");
+    assert_says(said, "1 value: ");
+    etcd.ctl(&["del", "/registry/secrets/a/lost"], b"");
+
+    assert_says(rotate(&etcd.url, &[copy]).1, "the snapshot command ended");
+    fs::write(dir.join("ready"), "").unwrap();
+    let moved = Proxy::start(&etcd.url, |_, _| Action::Forward);
+    assert_says(rotate(&moved.url, &[copy]).1, "another store");
+    let (json, said) = rotate(&moved.url, &[copy, "--forget-store"]);
+    assert_eq!((&json["stage"], &json["scan"]["unmapped_keys"][0]), (&"done".into(), &"/theirs/key".into()));
+    assert_says(&said, r#"did you mean "deployments.apps"?"#);
+    assert_says(&said, r#""/theirs/key" belongs to no known resource"#);
+    assert_eq!(fs::read(dir.join("loaded")).unwrap(), target.file());
+    assert_eq!(rotate(&moved.url, &[]).0["scan"], Value::Null);
 }

@@ -13,7 +13,7 @@ use crate::rotation::plan::files::Hashes;
 use crate::rotation::plan::{Operator, Plan, Stage};
 use crate::rotation::scan::codec::MAX_STATE_LEN;
 use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::verdict;
+use crate::rotation::scan::{Summary, json, verdict};
 
 /// An [`Operator`] for API servers that read their config from a file.
 ///
@@ -46,6 +46,7 @@ pub struct FileOperator {
     last_status: String,
     saved: Option<Plan>,
     answers: Vec<Answer>,
+    last_scan: Option<Summary>,
 }
 
 impl FileOperator {
@@ -83,6 +84,7 @@ impl FileOperator {
             on_status: Box::new(|_| {}),
             last_status: String::new(),
             answers: Vec::new(),
+            last_scan: None,
         })
     }
 
@@ -94,7 +96,8 @@ impl FileOperator {
         self
     }
 
-    /// How long to wait for the servers to load a file before giving up: 10 minutes by default.
+    /// How long to wait for the roll-out command, and then for the servers to load a file, before giving
+    /// up: 10 minutes by default. The snapshot command may take any time.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
@@ -146,6 +149,20 @@ impl FileOperator {
     pub fn archive_path(&self, plan: &Plan) -> Option<PathBuf> {
         let hex = plan.archive().hash().trim_start_matches("sha256:");
         plan.changes_the_file().then(|| disk::beside(&self.state, &format!(".archive-{}.yaml", &hex[..12])))
+    }
+
+    /// What the latest rewrite or verification found. `None` if this operator has not read the store.
+    pub fn last_scan(&self) -> Option<&Summary> {
+        self.last_scan.as_ref()
+    }
+
+    /// [`Plan::to_json`], with the `archive`, the last `scan`, and the verdict for how a run ended.
+    pub fn to_json(&self, plan: &Plan, ending: &Result<()>) -> String {
+        let mut fields = plan.json_fields();
+        let archive = self.archive_path(plan).filter(|_| matches!(plan.stage(), Stage::Remove | Stage::Done));
+        fields["archive"] = archive.map(|path| path.display().to_string()).into();
+        fields["scan"] = self.last_scan().map(json::summary).into();
+        json::with_verdict(fields, ending)
     }
 
     fn saved_or(
@@ -209,7 +226,7 @@ impl Operator for FileOperator {
         let replaced = fs::metadata(path).and_then(|like| disk::replace(path, config.file(), Some(&like)));
         replaced.map_err(|error| disk::failed("replace", path, &error))?;
         match &self.roll_out_command {
-            Some(command) => shell::run(command)
+            Some(command) => shell::run(command, Some(self.timeout))
                 .await
                 .map_err(|how| incomplete(format_args!("the roll-out command {how}"))),
             None => Ok(()),
@@ -222,7 +239,7 @@ impl Operator for FileOperator {
     }
 
     async fn snapshot(&mut self) -> Result<()> {
-        shell::run(&self.snapshot_command)
+        shell::run(&self.snapshot_command, None)
             .await
             .map_err(|how| incomplete(format_args!("the snapshot command {how}")))
     }
@@ -239,6 +256,10 @@ impl Operator for FileOperator {
         }
         self.say(format!("waiting up to {limit} s for every server to load {wanted}: {laggards}"));
         Ok(())
+    }
+
+    fn scanned(&mut self, summary: &Summary) {
+        self.last_scan = Some(summary.clone());
     }
 }
 

@@ -15,11 +15,11 @@ use crate::support::escape::Escaped;
 const MAX_OUTPUT_LEN: u64 = 64 << 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Runs `command` to its end. What it prints goes to standard error, which leaves standard output to
+/// Runs `command` to its end, or to `limit`. What it prints goes to standard error, which leaves standard output to
 /// the program. The error says how it failed.
-pub(super) async fn run(command: &str) -> Result<(), String> {
+pub(super) async fn run(command: &str, limit: Option<Duration>) -> Result<(), String> {
     let mut running = Running::start(shell(command).stdout(io::stderr()))?;
-    let status = running.wait(None, || true).await?;
+    let status = running.wait(limit, || true).await?;
     if status.success() { Ok(()) } else { Err(format!("ended with {status}")) }
 }
 

@@ -33,6 +33,10 @@ impl Hashes {
         hashes.into_iter().map(|hash| parse(hash.as_ref())).collect::<Result<_>>().map(Self)
     }
 
+    pub(super) fn are_all_known(&self) -> bool {
+        self.0.iter().all(Option::is_some)
+    }
+
     /// Fails unless every server has `config`.
     pub(super) fn check_all_have(&self, config: &Config) -> Result<()> {
         let (wanted, servers) = (config.hash(), self.0.len());

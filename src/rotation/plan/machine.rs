@@ -1,6 +1,6 @@
 //! The order of a rotation, enforced.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::binding::Binding;
 use super::compare::{HazardKind, compare};
@@ -85,7 +85,9 @@ impl Plan {
             }
         }
         if rules == current.rules() {
-            return Err(Error::invalid_input("no rule writes with aescbc, aesgcm or secretbox"));
+            return Err(Error::invalid_input(
+                "no rule writes with aescbc, aesgcm or secretbox, so there is no key to replace; give a target config instead",
+            ));
         }
         Self::new(current, &Config::new(rules)?)
     }
@@ -107,9 +109,13 @@ impl Plan {
     /// The stage and the hashes of the plan's files, with a [verdict](crate::rotation::error_to_json) of `ok`.
     /// It holds no key, and cannot be read back.
     pub fn to_json(&self) -> String {
+        with_verdict(self.json_fields(), &Ok(()))
+    }
+
+    pub(in crate::rotation) fn json_fields(&self) -> Value {
         let Files { current, added, promoted, target } = &self.state.files;
         let hashes = json!({"current": current, "added": added.hash(), "promoted": promoted.hash(), "target": target.hash()});
-        with_verdict(json!({"stage": self.stage().name(), "hashes": hashes}), &Ok(()))
+        json!({"stage": self.stage().name(), "hashes": hashes})
     }
 
     /// What the plan is waiting for.

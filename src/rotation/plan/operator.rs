@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::machine::Plan;
 use crate::config::Config;
 use crate::error::Result;
+use crate::rotation::scan::Summary;
 
 /// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
 ///
@@ -36,6 +37,12 @@ pub trait Operator: Send {
         _ = (config, hashes, waited);
         Ok(())
     }
+
+    /// Is told what each rewrite and each verification found. Show the user the last one's warnings, and the
+    /// keys that it left alone. The default does nothing.
+    fn scanned(&mut self, summary: &Summary) {
+        _ = summary;
+    }
 }
 
 macro_rules! forward {
@@ -59,6 +66,10 @@ macro_rules! forward {
 
             fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {
                 (**self).waiting(config, hashes, waited)
+            }
+
+            fn scanned(&mut self, summary: &Summary) {
+                (**self).scanned(summary);
             }
         }
     )*};

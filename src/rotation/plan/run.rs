@@ -9,7 +9,7 @@ use super::stage::Stage;
 use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, Result};
 use crate::rotation::scan::rewrite::{self, Rewrite};
-use crate::rotation::scan::{Proof, RewriteOptions, Scan};
+use crate::rotation::scan::{Proof, RewriteOptions, Scan, verdict};
 use crate::rotation::store::Store;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -98,7 +98,13 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
         match (fits, opens) {
             (Ok(()), Ok(())) => {}
             (Err(outdated), Ok(())) => return Err(outdated),
-            (Err(outdated), Err(error)) => return Err(error.context(outdated)),
+            (Err(outdated), Err(error)) => {
+                return Err(error.context(outdated).with_verdict(verdict::OUTDATED));
+            }
+            // Every server has the file that the plan began from, so a new plan would fail as well.
+            (Ok(()), Err(error)) if self.plan.stage() == Stage::Add && hashes.are_all_known() => {
+                return Err(error);
+            }
             (Ok(()), Err(error)) => {
                 if self.plan.stage() == Stage::Remove {
                     self.rewind().await?;
@@ -176,7 +182,9 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
             }
         }
         self.has_rewritten = true;
-        self.plan.rewritten(&rewrite.finish())
+        let report = rewrite.finish();
+        self.operator.scanned(report.summary());
+        self.plan.rewritten(&report)
     }
 
     /// Moves on with a new proof, made while every server had the config that writes with the new key.
@@ -195,7 +203,9 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
 
     /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
     async fn verify(&mut self, config: Config) -> Result<Result<Proof>> {
-        Ok(self.scan.verify(&self.registry(config)?).await?.proof())
+        let report = self.scan.verify(&self.registry(config)?).await?;
+        self.operator.scanned(report.summary());
+        Ok(report.proof())
     }
 
     /// The store does not bear the target out, so the next run rewrites again.
@@ -211,7 +221,7 @@ impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
 }
 
 /// During a rewrite the servers are asked before each page, or less often if asking takes a while: for
-/// a tenth of the time at most, but every 10 s. A server takes longer than that to drop a key.
+/// a tenth of the time at most, but at the first page after 10 s. A server takes longer than that to drop a key.
 fn time_between_questions(asking_took: Duration) -> Duration {
     let is_instant = asking_took < Duration::from_millis(20);
     if is_instant { Duration::ZERO } else { Duration::from_secs(10).min(10 * asking_took) }

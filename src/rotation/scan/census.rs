@@ -40,20 +40,19 @@ impl Census {
     /// The write keys of `config` that no stored value of their resources uses yet, each in words.
     ///
     /// That is what a config looks like that the API servers have not loaded, and a rewrite under such a
-    /// config would leave them unable to read.
+    /// config would leave them unable to read. A key that is in use counts too if its rule covers a
+    /// resource with no encrypted value, since the servers may have a narrower rule.
     pub fn unused_write_keys(&self, config: &Config) -> Vec<String> {
-        let mut is_used = BTreeMap::<usize, bool>::new();
-        for row in self.rows.iter().filter(|row| !row.resource.starts_with('(')) {
+        let mut rows_by_rule = BTreeMap::<usize, Vec<&CensusRow>>::new();
+        for row in self.rows.iter().filter(|row| row.is_of_a_resource()) {
             if let Some(&rule) = config.positions(Resource::parse(&row.resource)).first() {
-                *is_used.entry(rule).or_default() |= row.is_written_by(&config.rules()[rule].providers[0]);
+                rows_by_rule.entry(rule).or_default().push(row);
             }
         }
-        let unused = is_used.into_iter().filter(|(_, is_used)| !is_used);
-        let describe = |writer: &ProviderConfig| match write_name(writer) {
-            Some(name) => format!("{} {}", writer.kind(), quoted(name)),
-            None => writer.kind().into(),
-        };
-        unused.map(|(rule, _)| describe(&config.rules()[rule].providers[0])).collect()
+        let rules = rows_by_rule.into_iter();
+        rules
+            .filter_map(|(rule, rows)| describe_if_unused(&config.rules()[rule].providers[0], &rows))
+            .collect()
     }
 
     /// The rows, with a [verdict](super::error_to_json).
@@ -70,6 +69,25 @@ impl Census {
         });
         rows.collect()
     }
+}
+
+/// `rows` are those of the writer's rule, sorted by resource.
+fn describe_if_unused(writer: &ProviderConfig, rows: &[&CensusRow]) -> Option<String> {
+    let key = match write_name(writer) {
+        Some(name) => format!("{} {}", writer.kind(), quoted(name)),
+        None => writer.kind().into(),
+    };
+    if !rows.iter().any(|row| row.is_written_by(writer)) {
+        return Some(key);
+    }
+    let resources = rows.chunk_by(|a, b| a.resource == b.resource);
+    let mut unencrypted = resources
+        .filter(|rows| rows.iter().all(|row| row.provider == "identity" && !row.is_written_by(writer)));
+    let first = quoted(&unencrypted.next()?[0].resource);
+    Some(match unencrypted.count() {
+        0 => format!("{key} for {first}"),
+        others => format!("{key} for {first} and {others} more resources"),
+    })
 }
 
 fn write_name(writer: &ProviderConfig) -> Option<&str> {
@@ -134,6 +152,10 @@ impl CensusCounter {
 }
 
 impl CensusRow {
+    pub(crate) fn is_of_a_resource(&self) -> bool {
+        !self.resource.starts_with('(')
+    }
+
     fn is_written_by(&self, writer: &ProviderConfig) -> bool {
         let is_named = match (write_name(writer), &self.name) {
             // A header may end a name at any of its colons.

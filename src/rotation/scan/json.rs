@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 ///
 /// | Verdict | Meaning |
 /// |---|---|
-/// | `ok` | The job is complete, and nothing is stale. |
+/// | `ok` | The job is complete. If it opened the values, none is stale. |
 /// | `stale` | Every value opens, and some still need an old key. |
 /// | `unreadable` | Some value does not open under the config. |
 /// | `unreachable` | The store or a KMS failed, which says nothing of the values. |
@@ -35,7 +35,7 @@ pub(crate) fn with_verdict(mut fields: Value, result: &Result<()>) -> String {
     escape_for_terminals(&fields.to_string())
 }
 
-pub(super) fn summary(summary: &Summary) -> Value {
+pub(in crate::rotation) fn summary(summary: &Summary) -> Value {
     let keys =
         |keys: &[Bytes]| keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect::<Vec<Value>>();
     let causes = summary.causes.iter().map(|cause| {

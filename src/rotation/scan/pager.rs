@@ -1,6 +1,7 @@
 //! Paging through a store, without trusting it to do that right.
 
 use std::collections::VecDeque;
+use std::num::NonZeroU32;
 use std::task::Poll;
 
 use bytes::Bytes;
@@ -39,6 +40,15 @@ impl<'s, S: Store> Pager<'s, S> {
             scanned: 0,
             total: None,
         }
+    }
+
+    /// Keeps a page to ten seconds of work at `rate`. A checkpoint is saved, and a plan asks the servers,
+    /// only between two pages.
+    pub(super) fn paced(mut self, rate: Option<NonZeroU32>) -> Self {
+        if let Some(rate) = rate {
+            self.page_size = self.page_size.min((rate.get() as usize).saturating_mul(10));
+        }
+        self
     }
 
     /// The next records, or `None` once the store has said that there are no more.

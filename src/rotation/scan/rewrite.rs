@@ -84,7 +84,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
         )?;
         Ok(Self {
             settings,
-            pager: settings.pager(job.prefixes.clone()),
+            pager: settings.pager(job.prefixes.clone()).paced(rate).paced(settings.rate),
             visitor: Visitor::new(settings, &judge.registry),
             replacer: Replacer { judge, checker, pace: rate.map(Pace::new), dry_run },
             checkpoint: resume.filter(|checkpoint| store.is_one_of(&checkpoint.0.store) != Some(false)),

@@ -74,7 +74,8 @@ impl VerifyReport {
 ///
 /// It cannot be stored, because it ages. It speaks of the store that was scanned, and of each value
 /// that has not changed since [`revision`](Self::revision). It does not cover backups, etcd's history,
-/// or what a server writes later, which may be while the scan is still running.
+/// or what a server writes later, which may be while the scan is still running. Nor does it cover the
+/// unencrypted values among the [`unmapped`](Summary::unmapped) ones.
 #[derive(Clone, Debug)]
 pub struct Proof {
     config_hash: String,

@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 ///
 /// A copy of a store holds the same values and revisions, and a restored etcd can even have the same
 /// cluster ID. So a store is known by where it is reached.
+///
+/// `==` says whether two IDs were made alike, and not whether they are of one store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoreId {
     pub(in crate::rotation) names: BTreeSet<String>,

@@ -46,7 +46,8 @@ impl Rig {
         let mut attempts = (0..1000).map(|_| {
             self.stuck_operator(snapshot).inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
         });
-        attempts.find_map(Result::ok).unwrap().roll_out_command(self.command("cp live loaded"))
+        let operator = attempts.find_map(Result::ok).unwrap();
+        operator.roll_out_command(self.command("cp live loaded")).timeout(Duration::from_secs(60))
     }
 
     fn run(&self, plan: &mut Plan, operator: &mut FileOperator) -> Result<()> {
@@ -141,6 +142,14 @@ fn it_says_which_server_it_gave_up_on_and_why() {
     assert_says(block_on(servers.check_loaded(old().config())).unwrap_err(), "server 1 has");
     block_on(Servers::new([rig.command(commands[1])]).unwrap().check_loaded(old().config())).unwrap();
     assert_says(Servers::new([""; 0]).unwrap_err(), "needs a command");
+}
+
+#[test]
+fn it_gives_up_on_a_roll_out_command_that_hangs() {
+    let rig = Rig::new();
+    let mut operator = rig.stuck_operator("true").unwrap().roll_out_command("exec sleep 20");
+    let error = rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
+    assert_says(error, "the roll-out command did not end within 0 s");
 }
 
 #[test]

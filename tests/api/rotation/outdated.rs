@@ -1,5 +1,7 @@
 //! Saved plans that the cluster has left behind.
 
+use k8s_enc::rotation::error_to_json;
+
 use super::*;
 use crate::support::configs::config;
 use crate::support::{assert_says, kind};
@@ -49,6 +51,20 @@ fn after_a_later_rotation_no_stage_rolls_anything_out() {
         assert_outdated(&mut server, &store, &saved[&stage]);
     }
     assert_eq!(intact(&store, &server.registry()), 10);
+}
+
+#[test]
+fn an_outdated_plan_and_a_value_that_does_not_open_are_told_apart() {
+    let (store, mut server, saved) = rotated();
+    server.run(&mut Plan::new_key(new().config(), "third").unwrap(), &store).unwrap();
+    for stage in ROLL_OUTS.into_iter().chain(SCANS) {
+        let error = server.run(&mut Plan::from_bytes(&saved[&stage]).unwrap(), &store).unwrap_err();
+        assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+    }
+    put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
+    let mut fresh = Plan::new_key(&server.loaded, "fourth").unwrap();
+    let json = error_to_json(&server.run(&mut fresh, &store).unwrap_err());
+    assert!(json.contains(r#""verdict":"unreadable""#) && !json.contains("outdated"), "{json}");
 }
 
 #[test]

@@ -165,12 +165,14 @@ fn a_census_shows_a_write_key_that_no_server_has_used() {
     assert_eq!(unused(both().config()), ["aesgcm \"new\""]);
     assert_eq!(unused(&config("secrets", [cbc("older", 1)])), ["aescbc \"older\""]);
     assert_eq!(unused(&config("secrets", [Identity, cbc("old", 1)])), ["identity"]);
-    for used in [old().config(), &config("pods", [Identity]), &config("events", [gcm("new", 2)])] {
+    for used in [&config("pods", [Identity]), &config("events", [gcm("new", 2)])] {
         assert_eq!(unused(used), [""; 0]);
     }
+    assert_eq!(unused(&config("secrets", [cbc("old", 1)])), [""; 0]);
+    assert_eq!(unused(old().config()), [r#"aescbc "old" for "pods""#]);
     let colons = registry("*.*", [gcm("a:b", 2)]);
     put(&store, &colons, &etcd_key(9));
-    assert_eq!(unused(colons.config()), [""; 0]);
+    assert_eq!(unused(&config("secrets", [gcm("a:b", 2)])), [""; 0]);
 }
 
 #[test]

@@ -366,3 +366,20 @@ fn a_checkpoint_stops_before_a_value_that_failed_and_force_writes_plain_values_o
     let first = force(None);
     assert_eq!((first.summary().rewritten, force(first.checkpoint().cloned()).summary().caught_up), (1, 0));
 }
+
+/// A plan asks the servers, and saves its checkpoint, only between two pages.
+#[test]
+fn under_a_rate_limit_a_page_has_ten_seconds_of_writes_at_most() {
+    let (store, longest) = (filled(&new(), 100), AtomicUsize::new(0));
+    let watched = hooked(&store, |call| {
+        if let Call::Range(page) = call {
+            longest.fetch_max(page.records.len(), Relaxed);
+        }
+        Ok(())
+    });
+    block_on(Scan::new(&watched).rewrite(&both(), RewriteOptions::new().rate_limit(3)))
+        .unwrap()
+        .check()
+        .unwrap();
+    assert_eq!(longest.load(Relaxed), 30);
+}
