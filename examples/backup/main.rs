@@ -110,6 +110,9 @@ async fn census(source: &Source, with_history: bool, output: &mut Output) -> Res
     if with_history {
         let audit = source.scan(&backup)?.audit().await?;
         output.print(|| audit.to_json(), || audit::print(&backup, &audit))?;
+        if source.is_narrowed()? {
+            note("keys outside the prefixes that were read are left out of the audit");
+        }
         return Ok(audit.check()?);
     }
     let census = source.scan(&backup)?.census().await?;

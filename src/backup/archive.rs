@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::input::{cut_off, damaged, write_failed};
+use super::input::{SIDE_FILES, cut_off, damaged, write_failed};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::support::escape::quoted;
@@ -55,7 +55,7 @@ fn find_database(zip: &mut ZipArchive<BufReader<&File>>) -> Result<usize> {
     for position in 0..zip.len() {
         let mut entry = zip.by_index(position).map_err(zip_error)?;
         let head = sniff::head(&mut entry).map_err(unpacking_failed)?;
-        if entry.name_raw().ends_with(b"-wal") && !head.is_empty() {
+        if SIDE_FILES.iter().any(|suffix| entry.name_raw().ends_with(suffix.as_bytes())) && !head.is_empty() {
             let log = quoted(entry.name_raw());
             return refuse(&format_args!("holds {log}, which has the latest writes; extract it all first"));
         }

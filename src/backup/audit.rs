@@ -6,14 +6,16 @@ use super::carve;
 use super::database::{Content, Place};
 use super::store::Backup;
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::{Census, CensusCounter, Scan, with_verdict};
+use crate::resource::layout::Location;
+use crate::rotation::{Census, CensusCounter, CensusRow, Scan, with_verdict};
 
 /// How many values go by between two reports of progress.
 const PROGRESS_STEP: u64 = 1000;
 
 /// The result of [`Scan::audit`]: every value in a backup's file, by where it lies.
 ///
-/// Whoever has the file, and the key that a row names, can read that row's values.
+/// Whoever has the file, and the key that a row names, can read that row's values. An unencrypted Secret in
+/// Kubernetes' usual encoding is counted as `secrets` whatever its etcd key.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Audit {
@@ -23,8 +25,8 @@ pub struct Audit {
     pub history: Census,
     /// kine's column `old_value`, in which each row keeps the value that it replaced.
     pub old_values: Census,
-    /// Values whose starts were found in free space: free pages, gaps in SQLite's pages, and outdated
-    /// copies of pages in and under its log.
+    /// Values whose starts were found in free space: free pages, gaps in SQLite's pages, outdated
+    /// copies of pages in and under its log, and tables that are not kine's.
     ///
     /// One value may be there several times. The resource is `(unmapped)` if no key is left beside the
     /// value, except for unencrypted Secrets and ConfigMaps. The scope does not narrow these rows, and
@@ -36,16 +38,16 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Fails if the file has no live value in the scan's scope, as when that is given wrongly.
+    /// Fails if the file has no live object in the scan's scope, as when that or the layout is wrong.
     ///
     /// # Errors
     ///
     /// [`Incomplete`](ErrorKind::Incomplete).
     pub fn check(&self) -> Result<()> {
-        if self.live.rows.is_empty() {
+        if !self.live.rows.iter().any(CensusRow::is_of_a_resource) {
             return Err(Error::new(
                 ErrorKind::Incomplete,
-                "the backup has no live keys where the audit looked",
+                "the backup has no live object where the audit looked; check the etcd prefix",
             ));
         }
         Ok(())
@@ -85,6 +87,10 @@ impl Scan<'_, Backup> {
                         Place::OldValue => &mut old_values,
                     };
                     if let Some(location) = coverage.locate(key) {
+                        // A wrong layout must not hide a Secret that is in plaintext.
+                        let location = carve::by_content(value)
+                            .filter(|object| object.resource == "secrets")
+                            .map_or(location, Location::Object);
                         counter.add(location, value, value.len() as u64);
                     }
                     if matches!(place, Place::Live) {

@@ -46,7 +46,7 @@ pub(super) fn search(
         for marker in [ENCRYPTED.as_bytes(), PROTOBUF].into_iter().chain(JSON_AND_CBOR) {
             for at in memmem::find_iter(&bytes, marker).filter(|at| chunk.contains(at)) {
                 let (before, value) = bytes.split_at(at);
-                match object_of(value, before, layout) {
+                match by_content(value).or_else(|| by_key(before, layout)) {
                     Some(object) => found(Location::Object(object), with_header(value)),
                     None if JSON_AND_CBOR.contains(&marker) => {}
                     None => found(Location::Unmapped, with_header(value)),
@@ -57,12 +57,14 @@ pub(super) fn search(
     Ok(not_zero)
 }
 
-fn object_of<'k>(value: &[u8], before: &'k [u8], layout: &dyn Layout) -> Option<Object<'k>> {
-    for (start, resource) in [(SECRET, "secrets"), (CONFIG_MAP, "configmaps")] {
-        if value.starts_with(start) {
-            return Some(Object::new(resource));
-        }
-    }
+/// What `value` is, if it is an unencrypted Secret or ConfigMap.
+pub(super) fn by_content(value: &[u8]) -> Option<Object<'static>> {
+    let kinds = [(SECRET, "secrets"), (CONFIG_MAP, "configmaps")];
+    kinds.into_iter().find(|(start, _)| value.starts_with(start)).map(|(_, resource)| Object::new(resource))
+}
+
+/// The object whose key ends shortly before the end of `before`.
+fn by_key<'k>(before: &'k [u8], layout: &dyn Layout) -> Option<Object<'k>> {
     // The bytes on both sides of the key may be printable too, so each slash could be its start.
     let (before, mut gap) = (&before[before.len().saturating_sub(MAX_KEY_LEN)..], 0);
     for text in before.rsplit(|byte| !byte.is_ascii_graphic()) {

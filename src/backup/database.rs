@@ -44,7 +44,13 @@ pub(super) trait Database: Send + Sync {
     /// The value that the index has for `key`.
     fn read(&self, key: &[u8], entry: &Entry) -> Result<Record>;
 
+    /// Fails unless all that has been read is of one state of the database.
     fn check_unchanged(&self) -> Result<()>;
+
+    /// Fails too if a server has written a later state beside that one.
+    fn check_is_latest(&self) -> Result<()> {
+        self.check_unchanged()
+    }
 
     /// Shows `visit` all that the file holds.
     fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()>;

@@ -56,6 +56,14 @@ impl Input {
     }
 }
 
+/// How the names of the files end that have writes which SQLite's database lacks, packed or not.
+pub(super) const SIDE_FILES: [&str; 4] = ["-journal", "-journal.gz", "-wal.gz", "-wal"];
+
+/// Whether the file with this suffix is beside `database`, and is not empty.
+pub(super) fn has_beside(database: &Path, suffix: &str) -> bool {
+    fs::metadata(beside(database, suffix)).is_ok_and(|file| file.len() > 0)
+}
+
 /// The path of a file that SQLite keeps beside a database.
 pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
     let mut path = database.as_os_str().to_owned();

@@ -1,6 +1,5 @@
 //! From a path to the database in it.
 
-use std::fs;
 use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +7,7 @@ use std::sync::Arc;
 use super::archive::{self, Packed};
 use super::database::Database;
 use super::etcd::EtcdFile;
-use super::input::{Input, beside, read_failed, write_failed};
+use super::input::{Input, SIDE_FILES, has_beside, read_failed, write_failed};
 #[cfg(feature = "backup-kine")]
 use super::kine::KineFile;
 use super::sniff::{self, Kind};
@@ -63,12 +62,10 @@ fn unpack(packed: Packed<'_>, path: &Path) -> Result<Arc<dyn Database>> {
         packed.unpack(&file)?;
         return Ok(Arc::new(EtcdFile::open(Input::new(file)?)?));
     }
-    let has_content =
-        |suffix| fs::metadata(beside(&path.with_extension(""), suffix)).is_ok_and(|log| log.len() > 0);
-    if has_content("-wal") || has_content("-wal.gz") {
-        return Err(Error::invalid_input(
-            "a -wal file beside it may hold its latest writes; unpack both into one directory first",
-        ));
+    if let Some(suffix) = SIDE_FILES.iter().find(|suffix| has_beside(&path.with_extension(""), suffix)) {
+        return Err(Error::invalid_input(format_args!(
+            "a {suffix} file beside it may hold its latest writes; unpack both into one directory first"
+        )));
     }
     #[cfg(feature = "backup-kine")]
     return Ok(Arc::new(KineFile::unpacked(|file| packed.unpack(file))?));

@@ -13,11 +13,15 @@ use super::open::{self, Options};
 use super::store::Backup;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::resource::layout::is_k3s_bootstrap;
 use crate::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Summary, Swap};
 use crate::support::escape::quoted;
 use crate::support::sync::locked;
 
 const MAX_PAGE_KEYS: usize = 1000;
+
+const K3S_WARNING: &str = "the value under /bootstrap/ was copied as it is. If k3s or RKE2 manages the encryption \
+    config, that value still holds the old keys, sealed under the server's token, and a restore brings the old config back";
 
 impl Scan<'_, Backup> {
     /// Writes a copy of the backup to `destination`, with each stale value sealed under `registry`.
@@ -32,8 +36,8 @@ impl Scan<'_, Backup> {
     ///
     /// # Errors
     ///
-    /// [`Incomplete`](ErrorKind::Incomplete) if a value fails, no object is seen, a KMS key ID changes or
-    /// the job is cancelled; [`on_problem`](Self::on_problem) is told of each value.
+    /// [`Incomplete`](ErrorKind::Incomplete) if a value fails, no object is seen, a KMS key ID changes, a
+    /// server writes to the backup or the job is cancelled; [`on_problem`](Self::on_problem) is told of each value.
     /// [`InvalidInput`](ErrorKind::InvalidInput) if `destination` exists, or `options` has a dry run or a
     /// checkpoint. Or the error of a disk or a KMS.
     pub async fn reencrypt(
@@ -55,11 +59,15 @@ impl Scan<'_, Backup> {
         options: RewriteOptions,
     ) -> Result<Summary> {
         let mut draft = Draft::start(self.store().database.clone(), destination)?;
-        let summary = self.write_values(registry, options, &mut draft).await?;
+        let mut summary = self.write_values(registry, options, &mut draft).await?;
         let written = draft.finish()?;
         let checked = self.check_copy(registry, written.path()).await;
         checked.map_err(|error| error.context("checking the new file"))?;
+        self.store().database.check_is_latest()?;
         written.publish(destination, self.store().format())?;
+        if self.store().keys(b"/").any(is_k3s_bootstrap) {
+            summary.warnings.push(K3S_WARNING.into());
+        }
         Ok(summary)
     }
 

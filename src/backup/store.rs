@@ -22,7 +22,8 @@ pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
 /// A backup as a read-only [`Store`] of the keys that were live in it.
 ///
 /// Only the keys are kept in memory. No [`Plan`](crate::rotation::Plan) accepts a proof that was made
-/// on it. If the file changes while it is open, reads fail as [`Incomplete`](ErrorKind::Incomplete).
+/// on it. It shows the state that the file had when it was opened. Once that can no longer be read, reads
+/// fail as [`Incomplete`](ErrorKind::Incomplete).
 pub struct Backup {
     pub(super) database: Arc<dyn Database>,
 }

@@ -1,21 +1,8 @@
 //! Backups in a gzip or a zip.
 
-use std::io::{Cursor, Write};
-
 use k8s_enc::backup::{Backup, Options};
-use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
 
 use crate::files::*;
-
-fn zip(entries: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, bytes) in entries {
-        writer.start_file(*name, SimpleFileOptions::default()).unwrap();
-        writer.write_all(bytes).unwrap();
-    }
-    writer.finish().unwrap().into_inner()
-}
 
 #[test]
 fn an_archive_opens_like_the_file_in_it() {
@@ -34,7 +21,7 @@ fn a_zip_must_hold_one_whole_database() {
     assert_refused(open(&zip(&[])), "holds no database");
     assert_refused(open(&zip(&[("notes", b"text")])), "holds no database");
     assert_refused(open(&zip(&[("a", &bytes), ("b", &bytes)])), "holds 2 databases");
-    assert_refused(open(&zip(&[("state.db", &bytes), ("state.db-wal", b"log")])), "has the latest writes");
+    assert_refused(open(&zip(&[("state.db", &bytes), ("state.db-wal", b"log")])), "state.db-wal");
     assert_refused(open(&gzip(&gzip(&bytes))), "another archive");
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Format};
-use k8s_enc::rotation::{Cancel, RewriteOptions, Scan, Scope, Store, StoreId};
+use k8s_enc::rotation::{Cancel, KubernetesLayout, RewriteOptions, Scan, Scope, Store, StoreId};
 use pollster::block_on;
 
 use crate::files::*;
@@ -79,6 +79,14 @@ fn the_audit_accounts_for_every_value_in_the_file() {
     assert_eq!(found("identity") + 1, occurrences(&bytes, SECRET));
     assert_eq!(found("old") + 24, occurrences(&bytes, b"k8s:enc:aescbc:v1:old:"));
     assert!(free.iter().all(|(resource, ..)| ["secrets", "events"].contains(resource)), "{free:?}");
+}
+
+#[test]
+fn an_audit_under_the_wrong_root_is_not_clean() {
+    let backup = open(&snapshot()).unwrap();
+    let audit = block_on(Scan::new(&backup).layout(KubernetesLayout::new().root("/other")).audit()).unwrap();
+    assert_eq!(rows(&audit.history), [("(unmapped)", "old", 2), ("secrets", "identity", 1)]);
+    assert_says(audit.check().unwrap_err(), "no live object");
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn open_both([database, log]: &[Vec<u8>; 2]) -> k8s_enc::Result<Backup> {
 }
 
 #[test]
-fn the_rows_are_the_same_in_the_log_in_the_file_and_in_a_gzip() {
+fn the_rows_are_the_same_in_the_log_in_the_file_and_in_an_archive() {
     let kine = Kine::rotated();
     let in_log = kine.backup();
     assert_eq!((in_log.format(), in_log.revision()), (Format::Kine, 42));
@@ -99,12 +99,72 @@ fn the_rows_are_the_same_in_the_log_in_the_file_and_in_a_gzip() {
 
     kine.run(CHECKPOINT);
     let [database, _] = kine.files();
-    for backup in [kine.backup(), open(&database).unwrap(), open(&gzip(&database)).unwrap()] {
-        assert_eq!(records(&backup), records(&in_log));
+    assert_eq!(records(&kine.backup()), records(&in_log));
+    for file in [gzip(&database), zip(&[("state.db", &database)]), database] {
+        assert_eq!(records(&open(&file).unwrap()), records(&in_log));
     }
-    let folder = Folder::new();
-    folder.write("state.db-wal", b"log");
-    assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))), "may hold its latest writes");
+}
+
+#[test]
+fn a_log_or_a_journal_that_would_be_passed_over_is_refused() {
+    let kine = Kine::rotated();
+    kine.run(CHECKPOINT);
+    let [database, _] = kine.files();
+    for suffix in ["-wal", "-wal.gz", "-journal", "-journal.gz"] {
+        let (folder, name) = (Folder::new(), format!("state.db{suffix}"));
+        folder.write(&name, b"log");
+        assert_refused(Backup::open(folder.write("state.db", &database)), suffix);
+        assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))), suffix);
+        assert_refused(open(&zip(&[("state.db", &database), (&name, b"log")])), suffix);
+    }
+}
+
+#[test]
+fn nothing_is_reencrypted_from_a_file_that_kine_has_written_to_since() {
+    for is_log_empty in [false, true] {
+        let (kine, folder) = (Kine::rotated(), Folder::new());
+        if is_log_empty {
+            kine.run(CHECKPOINT);
+        }
+        let backup = Backup::open(kine.folder.path("state.db")).unwrap();
+        kine.put_secret(20, None);
+        let result =
+            block_on(Scan::new(&backup).reencrypt(&both(), folder.path("new"), RewriteOptions::new()));
+        assert_says(result.unwrap_err(), "changed while");
+        assert_eq!(folder.names(), [""; 0]);
+    }
+}
+
+#[test]
+fn the_audit_searches_tables_that_are_not_kines() {
+    let kine = Kine::rotated();
+    kine.run("CREATE TABLE saved AS SELECT name, value FROM kine");
+    kine.run(&format!("{COMPACT}; UPDATE kine SET old_value = NULL; VACUUM; {CHECKPOINT}"));
+    assert!(plain_secrets_in_free_space(&kine) >= 20);
+    assert_eq!(plain_secrets_in_free_space(&kine), occurrences(&kine.files().concat(), SECRET));
+}
+
+#[test]
+fn the_backup_can_be_read_while_an_audit_reports_its_progress() {
+    let (backup, (sender, read)) = (Kine::rotated().backup(), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        block_on(Scan::new(&backup).on_progress(|_| _ = sender.send(backup.get(key(0)).is_ok())).audit())
+    });
+    assert_eq!(read.recv_timeout(std::time::Duration::from_secs(30)), Ok(true));
+}
+
+#[test]
+fn reencryption_warns_of_the_config_that_k3s_keeps_in_the_store() {
+    let (kine, folder) = (Kine::rotated(), Folder::new());
+    let warnings = |name| {
+        let backup = kine.backup();
+        let summary =
+            block_on(Scan::new(&backup).reencrypt(&both(), folder.path(name), RewriteOptions::new()));
+        summary.unwrap().warnings.concat()
+    };
+    assert_eq!(warnings("first"), "");
+    kine.append("/bootstrap/0123456789ab", false, b"sealed under the token");
+    assert_says(warnings("second"), "k3s");
 }
 
 #[test]
@@ -233,7 +293,9 @@ fn reencryption_refuses_to_lose_a_table_or_to_meet_an_old_log() {
     };
     folder.write("new-wal", b"log");
     assert_says(reencrypt("new").unwrap_err(), "a -wal file of that name exists");
+    folder.write("next-journal", b"journal");
+    assert_says(reencrypt("next").unwrap_err(), "a -journal file of that name exists");
     kine.run("CREATE TABLE notes (text)");
     assert_says(reencrypt("other").unwrap_err(), r#""notes", which is not kine's"#);
-    assert_eq!(folder.names(), ["new-wal"]);
+    assert_eq!(folder.names(), ["new-wal", "next-journal"]);
 }

@@ -1,4 +1,4 @@
-//! The parts of an SQLite file that hold no row.
+//! The parts of an SQLite file that hold no row of kine's.
 
 use std::ops::Range;
 
@@ -12,7 +12,8 @@ use crate::error::Result;
 /// The first page starts with the file's own header.
 const FILE_HEADER_LEN: usize = 100;
 
-/// Shows `visit` the gaps in the pages that are in use, and then the other pages.
+/// Shows `visit` the gaps in the pages that kine and SQLite use, and then the other pages. Those include
+/// any other table's, which may be a copy of kine's that someone has left.
 pub(super) fn for_each(
     connection: &Connection,
     input: &Input,
@@ -20,8 +21,10 @@ pub(super) fn for_each(
 ) -> SqlResult<()> {
     let size = sqlite_page_size(&input.read(0, FILE_HEADER_LEN)?);
     let mut is_used = vec![false; input.len.div_ceil(size) as usize];
-    let mut statement =
-        connection.prepare("SELECT pageno, pagetype = 'overflow', unused FROM dbstat('main')")?;
+    let mut statement = connection.prepare(
+        "SELECT pageno, pagetype = 'overflow', unused FROM dbstat('main')
+         WHERE name GLOB 'sqlite_*' OR name IN (SELECT name FROM sqlite_schema WHERE tbl_name = 'kine')",
+    )?;
     let mut pages = statement.query([])?;
     while let Some(row) = pages.next()? {
         let page = u64::from(row.get::<_, u32>(0)?).saturating_sub(1);

@@ -6,18 +6,18 @@ mod sqlite;
 mod wal;
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 use tempfile::NamedTempFile;
 
 use self::sqlite::SqlResult;
 use self::wal::Wal;
 use super::database::{Content, Database, Format, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
-use super::input::{Input, beside, cut_off, damaged, read_failed};
+use super::input::{Input, SIDE_FILES, beside, changed, cut_off, damaged, has_beside, read_failed};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
@@ -30,38 +30,51 @@ pub(super) struct KineFile {
     connection: Mutex<Connection>,
     /// The file that the connection reads.
     input: Input,
-    /// If that is a copy with a log laid over it: the database's own file, and the log.
-    originals: Option<(Input, Wal)>,
+    source: Source,
     index: Index,
     revision: i64,
+}
+
+/// What the file that the connection reads is.
+enum Source {
+    /// The database's own file at this path, which had no log.
+    File(PathBuf),
+    /// A copy of this database, with this log laid over it.
+    WithLog(Input, Wal),
+    Unpacked,
 }
 
 impl KineFile {
     pub(super) fn open(input: Input, path: &Path) -> Result<Self> {
         let path = fs::canonicalize(path).map_err(read_failed)?;
-        let has_content = |suffix| fs::metadata(beside(&path, suffix)).is_ok_and(|file| file.len() > 0);
-        if has_content("-journal") {
-            return Err(Error::invalid_input(
-                "the -journal file beside it shows an unfinished write; open a copy of both with sqlite3 first",
-            ));
-        }
-        if !has_content("-wal") {
-            return Self::new(sqlite::connect(&path)?, input, None);
+        match SIDE_FILES.into_iter().find(|suffix| has_beside(&path, suffix)) {
+            None => return Self::new(sqlite::connect(&path)?, input, Source::File(path)),
+            Some("-wal") => {}
+            Some("-journal") => {
+                return Err(Error::invalid_input(
+                    "the -journal file beside it shows an unfinished write; open a copy of both with sqlite3 first",
+                ));
+            }
+            Some(suffix) => {
+                return Err(Error::invalid_input(format_args!(
+                    "a {suffix} file beside it may hold its latest writes; unpack that too"
+                )));
+            }
         }
         let page_size = sniff::sqlite_page_size(&input.read(0, FILE_HEADER_LEN)?);
         let wal = Input::open(&beside(&path, "-wal")).and_then(|log| Wal::read(log, page_size));
         let wal = wal.map_err(|error| error.context("its -wal file"))?;
         let (connection, copy) = sqlite::connect_to_copy(|copy| wal.apply(&input, copy))?;
-        Self::new(connection, copy, Some((input, wal)))
+        Self::new(connection, copy, Source::WithLog(input, wal))
     }
 
     /// Opens what `fill` writes to a temporary file.
     pub(super) fn unpacked(fill: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
         let (connection, copy) = sqlite::connect_to_copy(fill)?;
-        Self::new(connection, copy, None)
+        Self::new(connection, copy, Source::Unpacked)
     }
 
-    fn new(connection: Connection, input: Input, originals: Option<(Input, Wal)>) -> Result<Self> {
+    fn new(connection: Connection, input: Input, source: Source) -> Result<Self> {
         let needed = sniff::stated_len(Kind::Sqlite, &input.read(0, FILE_HEADER_LEN)?);
         if input.len < needed {
             return Err(cut_off(format_args!("it has {} bytes, and its pages take {needed}", input.len)));
@@ -69,7 +82,7 @@ impl KineFile {
         let read = sqlite::check(&connection).and_then(|()| Ok(read_index(&connection)?));
         input.check_unchanged()?;
         let (index, revision) = read?;
-        Ok(Self { connection: Mutex::new(connection), input, originals, index, revision })
+        Ok(Self { connection: Mutex::new(connection), input, source, index, revision })
     }
 
     fn read_row(&self, key: &[u8], id: i64) -> SqlResult<Record> {
@@ -85,20 +98,31 @@ impl KineFile {
         })?)
     }
 
+    /// The connection is not locked while a row is visited, since the visitor may read the backup too.
     fn visit_rows(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> SqlResult<()> {
-        let connection = locked(self.connection.lock());
-        let mut statement = connection.prepare("SELECT id, name, value, old_value FROM kine")?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            let key = bytes(row, 1)?;
-            let place = Place::of(key, &entry(row.get(0)?), &self.index);
-            for (place, value) in [(place, bytes(row, 2)?), (Place::OldValue, bytes(row, 3)?)] {
+        let mut last = 0;
+        while let Some((id, [key, value, old_value])) = self.row_after(last)? {
+            let place = Place::of(&key, &entry(id), &self.index);
+            for (place, value) in [(place, &value), (Place::OldValue, &old_value)] {
                 if !value.is_empty() || matches!(place, Place::Live) {
-                    visit(Content::Value { place, key, value })?;
+                    visit(Content::Value { place, key: &key, value })?;
                 }
             }
+            last = id;
         }
+        let connection = locked(self.connection.lock());
         free_space::for_each(&connection, &self.input, |part| visit(Content::FreeSpace(&self.input, part)))
+    }
+
+    /// The next row's ID, with its key, its value and its old value.
+    fn row_after(&self, id: i64) -> SqlResult<Option<(i64, [Vec<u8>; 3])>> {
+        let connection = locked(self.connection.lock());
+        let mut statement = connection
+            .prepare_cached("SELECT id, name, value, old_value FROM kine WHERE id > ? ORDER BY id LIMIT 1")?;
+        let copy = |row: &Row<'_>| {
+            Ok((row.get(0)?, [bytes(row, 1)?, bytes(row, 2)?, bytes(row, 3)?].map(Vec::from)))
+        };
+        Ok(statement.query_row([id], copy).optional()?)
     }
 }
 
@@ -162,15 +186,22 @@ impl Database for KineFile {
         self.input.check_unchanged()
     }
 
+    fn check_is_latest(&self) -> Result<()> {
+        match &self.source {
+            Source::File(path) if has_beside(path, "-wal") => Err(changed()),
+            Source::WithLog(database, wal) => database.check_unchanged().and(wal.input.check_unchanged()),
+            _ => self.check_unchanged(),
+        }
+    }
+
     fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()> {
         self.visit_rows(visit)?;
-        let Some((database, wal)) = &self.originals else {
+        let Source::WithLog(database, wal) = &self.source else {
             return Ok(());
         };
         wal.outdated_pages(database).try_for_each(|part| visit(Content::FreeSpace(database, part)))?;
         wal.outdated_frames().try_for_each(|part| visit(Content::FreeSpace(&wal.input, part)))?;
-        database.check_unchanged()?;
-        wal.input.check_unchanged()
+        self.check_is_latest()
     }
 
     fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()> {
