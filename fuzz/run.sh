@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs fuzz targets one after another, on the stable toolchain.
+# Runs fuzz targets, as many at once as there are cores, on the stable toolchain.
 #
 #   run.sh SECONDS [TARGET...]     the default is every target
 #
@@ -14,7 +14,11 @@ PATH=$PWD/target/tools/bin:$PATH
 targets=("$@")
 ((${#targets[@]})) || mapfile -t targets < <(cargo fuzz list)
 
-for target in "${targets[@]}"; do
+flags=(--sanitizer none --debug-assertions)
+cargo fuzz build "${flags[@]}" 2>&1 | tail -n 30
+
+fuzz() {
+  local target=$1 seeds log
   mkdir -p "fuzz/corpus/$target"
   case $target in
     config) seeds=(tests/corpus/verdicts tests/corpus/configs) ;;
@@ -25,7 +29,19 @@ for target in "${targets[@]}"; do
     *) seeds=() ;;
   esac
   log=fuzz/corpus/$target.log
-  cargo fuzz run --sanitizer none --debug-assertions "$target" "fuzz/corpus/$target" "${seeds[@]}" -- \
+  cargo fuzz run "${flags[@]}" "$target" "fuzz/corpus/$target" "${seeds[@]}" -- \
     -max_total_time="$seconds" -timeout=10 -rss_limit_mb=1024 >"$log" 2>&1 || { tail -n 60 "$log" && exit 1; }
   echo "$target: $(tail -n 1 "$log")"
+}
+
+cores=$(nproc)
+for ((first = 0; first < ${#targets[@]}; first += cores)); do
+  running=()
+  for target in "${targets[@]:first:cores}"; do
+    fuzz "$target" &
+    running+=($!)
+  done
+  status=0
+  for job in "${running[@]}"; do wait "$job" || status=1; done
+  ((status == 0)) || exit 1
 done
