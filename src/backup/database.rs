@@ -80,8 +80,17 @@ pub(super) enum Place {
     OldValue,
 }
 
-impl Place {
-    pub(super) fn of(key: &[u8], entry: &Entry, index: &Index) -> Self {
-        if index.is_live(key, entry) { Self::Live } else { Self::History }
+/// The writes whose values are live, in order.
+pub(super) struct LiveWrites(Vec<(i64, u32)>);
+
+impl LiveWrites {
+    pub(super) fn new(index: &Index) -> Self {
+        let mut writes: Vec<_> = index.live().map(|slot| slot.entry.order()).collect();
+        writes.sort_unstable();
+        Self(writes)
+    }
+
+    pub(super) fn place_of(&self, entry: &Entry) -> Place {
+        if self.0.binary_search(&entry.order()).is_ok() { Place::Live } else { Place::History }
     }
 }

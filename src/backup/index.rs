@@ -1,12 +1,10 @@
 //! Where each key's latest value lies. Both kinds of file are ordered by revision, not by key.
 
-use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::ops::Range;
 
-/// A tree takes twice the memory of a sorted list, so only this many new keys wait in one, or an
-/// eighth of all keys if that is more.
-const MIN_RECENT: usize = if cfg!(test) { 4 } else { 1 << 15 };
+use hashbrown::HashTable;
 
 /// One write to a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +15,13 @@ pub(super) struct Entry {
     /// In etcd, the offset and the length of the message that holds the value.
     pub(super) at: u64,
     pub(super) len: u32,
+}
+
+impl Entry {
+    /// What tells this write from every other, and orders them.
+    pub(super) fn order(&self) -> (i64, u32) {
+        (self.revision, self.sub_revision)
+    }
 }
 
 pub(super) struct Slot {
@@ -47,11 +52,7 @@ impl Index {
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<&Slot> {
-        self.position(key).map(|at| &self.slots[at])
-    }
-
-    pub(super) fn is_live(&self, key: &[u8], entry: &Entry) -> bool {
-        self.get(key).is_some_and(|slot| !slot.is_deleted && slot.entry == *entry)
+        self.slots.get(self.slots.binary_search_by(|slot| self.key(slot).cmp(key)).ok()?)
     }
 
     /// The keys under `prefix` that come after `after`, deleted or not.
@@ -64,61 +65,55 @@ impl Index {
     pub(super) fn live(&self) -> impl Iterator<Item = &Slot> {
         self.slots.iter().filter(|slot| !slot.is_deleted)
     }
-
-    fn position(&self, key: &[u8]) -> Option<usize> {
-        self.slots.binary_search_by(|slot| self.key(slot).cmp(key)).ok()
-    }
 }
 
 /// Takes writes and deletions in the order of their revisions.
 #[derive(Default)]
 pub(super) struct IndexBuilder {
+    /// Its slots are in the order in which their keys were met.
     index: Index,
-    /// The keys that `index` does not have yet, each with whether it is deleted.
-    recent: BTreeMap<Box<[u8]>, (Entry, bool)>,
+    /// Each key's hash, and the position of its slot.
+    positions: HashTable<(u64, usize)>,
+    hasher: RandomState,
 }
 
 impl IndexBuilder {
     pub(super) fn put(&mut self, key: &[u8], entry: Entry) {
-        if let Some(at) = self.index.position(key) {
-            let slot = &mut self.index.slots[at];
+        let hash = self.hasher.hash_one(key);
+        if let Some(slot) = self.find(hash, key) {
             (slot.entry, slot.is_deleted) = (entry, false);
             return;
         }
-        self.recent.insert(key.into(), (entry, false));
-        if self.recent.len() > MIN_RECENT.max(self.index.slots.len() / 8) {
-            self.merge();
-        }
+        let Index { keys, slots } = &mut self.index;
+        self.positions.insert_unique(hash, (hash, slots.len()), |&(hash, _)| hash);
+        slots.push(Slot { key_at: keys.len(), key_len: key.len() as u32, is_deleted: false, entry });
+        keys.extend_from_slice(key);
     }
 
     /// Marks `key` as deleted, and says whether it was live.
     pub(super) fn delete(&mut self, key: &[u8]) -> bool {
-        let is_deleted = match (self.index.position(key), self.recent.get_mut(key)) {
-            (Some(at), _) => &mut self.index.slots[at].is_deleted,
-            (None, Some((_, is_deleted))) => is_deleted,
-            (None, None) => return false,
-        };
-        !mem::replace(is_deleted, true)
+        self.find(self.hasher.hash_one(key), key)
+            .is_some_and(|slot| !mem::replace(&mut slot.is_deleted, true))
     }
 
-    pub(super) fn finish(mut self) -> Index {
-        self.merge();
-        self.index
+    pub(super) fn finish(self) -> Index {
+        let Index { keys, mut slots } = self.index;
+        slots.sort_unstable_by_key(|slot| &keys[slot.key_range()]);
+        Index { keys, slots }
     }
 
-    fn merge(&mut self) {
-        let Index { keys, slots } = &mut self.index;
-        for (key, (entry, is_deleted)) in mem::take(&mut self.recent) {
-            slots.push(Slot { key_at: keys.len(), key_len: key.len() as u32, is_deleted, entry });
-            keys.extend_from_slice(&key);
-        }
-        // The stable sort finds the two sorted runs, and merges them.
-        slots.sort_by_key(|slot| &keys[slot.key_range()]);
+    fn find(&mut self, hash: u64, key: &[u8]) -> Option<&mut Slot> {
+        let index = &mut self.index;
+        let &(_, at) =
+            self.positions.find(hash, |&(other, at)| other == hash && index.key(&index.slots[at]) == key)?;
+        Some(&mut index.slots[at])
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]

@@ -80,7 +80,7 @@ impl Scan<'_, Backup> {
     ) -> Result<Summary> {
         let (backup, coverage) = (self.store(), self.coverage()?);
         let mut slots: Vec<&Slot> = backup.database.index().live().collect();
-        slots.sort_unstable_by_key(|slot| (slot.entry.revision, slot.entry.sub_revision));
+        slots.sort_unstable_by_key(|slot| slot.entry.order());
 
         let overlay = Overlay { backup, written: Mutex::default() };
         let scan = self.over(&overlay);

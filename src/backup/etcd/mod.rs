@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, Revision};
 use super::bolt::{Meta, Reader};
-use super::database::{Content, Database, Format, NewValues, Place};
+use super::database::{Content, Database, Format, LiveWrites, NewValues};
 use super::index::{Entry, Index, IndexBuilder};
 use super::input::{Input, changed, damaged, read_failed};
 use crate::error::{Error, Result};
@@ -107,7 +107,7 @@ impl Database for EtcdFile {
     }
 
     fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()> {
-        let mut reader = Reader::new(&self.input, self.meta);
+        let (mut reader, live) = (Reader::new(&self.input, self.meta), LiveWrites::new(&self.index));
         for bucket in reader.buckets()? {
             reader.for_each(&bucket, |item| {
                 if bucket.name != KEY_BUCKET {
@@ -117,7 +117,7 @@ impl Database for EtcdFile {
                 if revision.is_deletion || key.is_empty() {
                     return Ok(());
                 }
-                let place = Place::of(key, &revision.entry(item.at, item.value), &self.index);
+                let place = live.place_of(&revision.entry(item.at, item.value));
                 visit(Content::Value { place, key, value })
             })?;
         }

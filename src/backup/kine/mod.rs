@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use self::sqlite::SqlResult;
 use self::wal::Wal;
-use super::database::{Content, Database, Format, NewValues, Place};
+use super::database::{Content, Database, Format, LiveWrites, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
 use super::input::{Input, SIDE_FILES, beside, changed, cut_off, damaged, has_beside, read_failed};
 use super::sniff::{self, Kind};
@@ -100,9 +100,9 @@ impl KineFile {
 
     /// The connection is not locked while a row is visited, since the visitor may read the backup too.
     fn visit_rows(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> SqlResult<()> {
-        let mut last = 0;
+        let (live, mut last) = (LiveWrites::new(&self.index), 0);
         while let Some((id, [key, value, old_value])) = self.row_after(last)? {
-            let place = Place::of(&key, &entry(id), &self.index);
+            let place = live.place_of(&entry(id));
             for (place, value) in [(place, &value), (Place::OldValue, &old_value)] {
                 if !value.is_empty() || matches!(place, Place::Live) {
                     visit(Content::Value { place, key: &key, value })?;
