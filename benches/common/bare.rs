@@ -6,6 +6,7 @@
 use std::hint::black_box;
 
 use hkdf::Hkdf;
+use k8s_enc::Plaintext;
 use sha2::Sha256;
 use zeroize::Zeroize;
 
@@ -49,32 +50,55 @@ impl Bare {
 
     pub(crate) fn seal(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.plain));
-        match &self.cipher {
-            Cipher::AesCbc(cbc) => cbc.seal(&mut self.buffer),
-            Cipher::AesGcm(gcm) => gcm.seal(&mut self.buffer),
-            Cipher::Secretbox => secretbox::seal(&mut self.buffer),
-            Cipher::KmsV2(seed) => derive(seed).seal(&mut self.buffer),
-        }
+        self.cipher.seal(&mut self.buffer);
     }
 
     pub(crate) fn open(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.sealed));
-        self.open_buffer();
+        self.cipher.open(&mut self.buffer);
     }
 
     /// The least that a safe read of borrowed bytes adds: a buffer is allocated, wiped and freed.
     pub(crate) fn open_and_wipe(&mut self) {
         self.buffer = black_box(&self.sealed).clone();
-        self.open_buffer();
+        self.cipher.open(&mut self.buffer);
         self.buffer[..].zeroize();
     }
 
-    fn open_buffer(&mut self) {
-        match &self.cipher {
-            Cipher::AesCbc(cbc) => cbc.open(&mut self.buffer),
-            Cipher::AesGcm(gcm) => gcm.open(&mut self.buffer),
-            Cipher::Secretbox => secretbox::open(&mut self.buffer),
-            Cipher::KmsV2(seed) => derive(seed).open(&mut self.buffer),
+    /// A sealed value for each of `sizes`, rounded up to whole blocks.
+    pub(crate) fn seal_list(&self, sizes: &[usize]) -> Vec<Vec<u8>> {
+        let mut list: Vec<_> =
+            sizes.iter().map(|size| vec![1; size.next_multiple_of(16) + TAG_LEN]).collect();
+        list.iter_mut().for_each(|buffer| self.cipher.seal(buffer));
+        list
+    }
+
+    /// Opens each value in place. They are wiped when the result is dropped.
+    pub(crate) fn open_list(&self, list: impl Iterator<Item = Vec<u8>>) -> Vec<Plaintext> {
+        let open = |mut buffer: Vec<u8>| {
+            self.cipher.open(&mut buffer);
+            Plaintext::from(buffer)
+        };
+        list.map(open).collect()
+    }
+}
+
+impl Cipher {
+    fn seal(&self, buffer: &mut [u8]) {
+        match self {
+            Self::AesCbc(cbc) => cbc.seal(buffer),
+            Self::AesGcm(gcm) => gcm.seal(buffer),
+            Self::Secretbox => secretbox::seal(buffer),
+            Self::KmsV2(seed) => derive(seed).seal(buffer),
+        }
+    }
+
+    fn open(&self, buffer: &mut [u8]) {
+        match self {
+            Self::AesCbc(cbc) => cbc.open(buffer),
+            Self::AesGcm(gcm) => gcm.open(buffer),
+            Self::Secretbox => secretbox::open(buffer),
+            Self::KmsV2(seed) => derive(seed).open(buffer),
         }
     }
 }

@@ -10,11 +10,12 @@ use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Chain, Context, Provider, Result, Secret};
 use serde_json::json;
 
+use crate::common::bare::Bare;
 use crate::common::sizes::secret_sizes;
 use crate::common::turns::{cpu_time_once, fastest, has_flag, round, time, time_once};
 use crate::common::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
 use crate::peer::Peer;
-use crate::{Target, row};
+use crate::{Target, row, shown};
 
 const KEY_PREFIX: &str = "/registry/secrets/default/secret-";
 const KMS_DELAY: Duration = Duration::from_millis(5);
@@ -48,7 +49,7 @@ pub(crate) fn writes() {
     }
 }
 
-/// In CPU time. Ours includes wiping and freeing the results, and Go's its garbage collection.
+/// In CPU time. Ours and the bare library's include wiping and freeing the results, and Go's its garbage collection.
 pub(crate) fn reads(go: &mut Peer) {
     let (keys, sizes) = (etcd_keys(10_000), secret_sizes(10_000));
     let plain: Vec<_> = sizes.iter().map(|&size| object(size)).collect();
@@ -67,16 +68,24 @@ pub(crate) fn reads(go: &mut Peer) {
             let shared = shared.clone().into_iter().zip(contexts());
             [cpu_time_once(|| unwrapped(by_key.transform_list_from_storage(shared).wait()))]
         });
+        let bare = Bare::new(name, &object(16));
+        let stored = bare.seal_list(&sizes);
+        let [bare_owned] = round(|| {
+            let owned = stored.clone().into_iter();
+            [cpu_time_once(|| bare.open_list(owned))]
+        });
+        let [bare_shared] = round(|| [cpu_time_once(|| bare.open_list(stored.iter().cloned()))]);
         go.load(config.file(), true).unwrap();
         let request = json!({"op": "time-list", "resource": "secrets", "key": KEY_PREFIX, "sizes": sizes, "millis": 150});
-        [owned, shared, go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap()]
+        [owned, bare_owned, shared, bare_shared, go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap()]
     };
     let times = fastest(12, || PROVIDERS.map(&mut time_provider).into());
-    for ((name, least), [owned, shared, theirs]) in PROVIDERS.into_iter().zip([9.0, 4.0, 3.0, 8.0]).zip(times)
-    {
-        for (buffers, ours) in [("owned", owned), ("shared", shared)] {
+    for ((name, least), times) in PROVIDERS.into_iter().zip([9.0, 4.0, 3.0, 8.0]).zip(times) {
+        let [owned, bare_owned, shared, bare_shared, theirs] = times;
+        for (buffers, ours, bare) in [("owned", owned, bare_owned), ("shared", shared, bare_shared)] {
             let measure = format!("10,000 {name} Secrets read by key, from {buffers} buffers");
-            row(&measure, ours, ("Go", theirs), (theirs / ours, "times as fast"), Target::AtLeast(least));
+            let go = format!("Go (our library alone takes {})", shown(bare));
+            row(&measure, ours, (&go, theirs), (theirs / ours, "times as fast"), Target::AtLeast(least));
         }
     }
 }

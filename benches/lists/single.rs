@@ -37,7 +37,7 @@ pub(crate) fn reads_against_libraries() {
     }
 }
 
-/// The read of an empty value that is not encrypted, by key and from a chain in hand.
+/// The read of a short value that is not encrypted, by key and from a chain in hand.
 pub(crate) fn look_ups() {
     let rule = Rule::new(
         ["secrets", "deployments.apps", "*.cert-manager.io"],
@@ -64,14 +64,14 @@ pub(crate) fn look_ups() {
     let times = fastest(ROUNDS, || {
         let times = cases.iter().map(|(_, by_key, key)| {
             let cx = || Context::new(black_box(key));
-            let ours = || by_key.transform_from_storage(black_box(&[][..]), &cx()).now().unwrap();
-            let in_hand = || chain.transform_from_storage(black_box(&[][..]), &cx()).now().unwrap();
+            let ours = || by_key.transform_from_storage(black_box(&b"{}"[..]), &cx()).now().unwrap();
+            let in_hand = || chain.transform_from_storage(black_box(&b"{}"[..]), &cx()).now().unwrap();
             round(|| [time(ours), time(in_hand)])
         });
         times.collect()
     });
     for ((what, ..), [ours, in_hand]) in cases.iter().zip(times) {
-        let measure = format!("An empty read by key, of {what}");
+        let measure = format!("A short read by key, of {what}");
         row(&measure, ours, ("A chain in hand", in_hand), (ours - in_hand, "ns more"), Target::AtMost(60.0));
     }
 }
