@@ -234,3 +234,14 @@ fn no_cut_or_splice_of_a_slip_panics() {
         }
     }
 }
+
+#[test]
+fn a_lost_or_a_repeated_top_level_line_is_not_blamed_on_its_namesake() {
+    let says = |text: String| Config::parse(text).unwrap_err().to_string();
+    let with_kms = String::from_utf8(config("secrets", [kms(Version::V2, "k")]).file().into()).unwrap();
+    let without_first_line = with_kms.split_once("apiVersion: apiserver.config.k8s.io/v1\n").unwrap().1;
+    assert_says(says(without_first_line.into()), "must be apiserver.config.k8s.io/v1");
+    assert_says(says(good().replacen("resources:\n", "", 1)), "a rule must be inside a top-level resources:");
+    let rules = &good()[good().find("resources:").unwrap()..];
+    assert_says(says(good() + rules), "twice");
+}

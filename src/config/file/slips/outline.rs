@@ -39,7 +39,7 @@ struct Mark {
 impl Outline {
     pub(super) fn add(&mut self, line: &Line<'_>) -> Result<(), Stop> {
         let Some((name, value)) = line.field() else { return self.add_resource(line) };
-        let place = schema::places(name).find(|place| self.has_room_for(*place)).ok_or(Stop::Lost)?;
+        let place = self.place_of(name, line.column).ok_or(Stop::Lost)?;
         if !is_closed(value) {
             return Err(Stop::Lost);
         }
@@ -48,6 +48,10 @@ impl Outline {
         match (place.is_in_list_item(), line.dash) {
             (true, Some(dash)) => self.start_item(place, mark, dash)?,
             (true, None) => self.continue_item(place, mark)?,
+            (false, Some(_)) if place.name == "resources" => {
+                let why = "a rule must be inside a top-level resources:, so add that line above, or remove the - if this is it";
+                return slip(why.into());
+            }
             (false, Some(_)) => return slip(format!("{} is not a list item; remove its -", mark.name)),
             (false, None) => self.continue_mapping(place, mark)?,
         }
@@ -67,6 +71,22 @@ impl Outline {
 
     fn open_field(&self, depth: usize) -> Option<&'static str> {
         self.0.get(depth).filter(|mapping| mapping.is_open).map(|mapping| mapping.last.name)
+    }
+
+    fn place_of(&self, name: &str, column: usize) -> Option<Place> {
+        let mut places = schema::places(name).filter(|place| self.has_room_for(*place));
+        match self.0.get(ROOT) {
+            // The root's field has been given already, and this is a second one.
+            Some(root)
+                if column == root.first.column
+                    && name == "resources"
+                    && root.names.contains(&"resources") =>
+            {
+                None
+            }
+            Some(root) if column > root.first.column => places.last(),
+            _ => places.next(),
+        }
     }
 
     fn has_room_for(&self, place: Place) -> bool {
