@@ -21,7 +21,7 @@ const DEFAULT_QUOTA: u64 = 2 << 30;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How many times a poll that nobody answered is repeated at the next write.
 const QUICK_RETRIES: u64 = 2;
-/// How many times a write that finds no room waits for earlier ones to show in the size.
+/// How many times a write that finds no room waits for earlier ones, which have ended, to show in the size.
 const MAX_WAITS: u32 = 4;
 
 pub(super) struct Quota {
@@ -91,7 +91,8 @@ impl Quota {
                 sleep_until(due).await;
             }
             self.poll(cluster, &mut ledger).await;
-            waits += 1;
+            // A write that is still under way ends within its own timeout.
+            waits += u32::from(self.ended.get().load(Relaxed) == ledger.admitted);
         }
         ledger.admitted += cost;
         Ok(Permit { quota: self, cost })
