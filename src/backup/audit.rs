@@ -7,7 +7,7 @@ use super::database::{Content, Place};
 use super::store::Backup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::Location;
-use crate::rotation::{Census, CensusCounter, CensusRow, Scan, with_verdict};
+use crate::rotation::{Census, CensusCounter, Scan, with_verdict};
 
 /// How many values go by between two reports of progress.
 const PROGRESS_STEP: u64 = 1000;
@@ -35,6 +35,8 @@ pub struct Audit {
     /// How many bytes of free space are not zero. Only if this is 0 is free space known to hold
     /// nothing, since the rest of a value whose start was overwritten cannot be recognised.
     pub unerased_bytes: u64,
+    /// Whether the layout knows the key of any live value.
+    has_live_object: bool,
 }
 
 impl Audit {
@@ -44,7 +46,7 @@ impl Audit {
     ///
     /// [`Incomplete`](ErrorKind::Incomplete).
     pub fn check(&self) -> Result<()> {
-        if !self.live.rows.iter().any(CensusRow::is_of_a_resource) {
+        if !self.has_live_object {
             return Err(Error::new(
                 ErrorKind::Incomplete,
                 "the backup has no live object where the audit looked; check the etcd prefix",
@@ -78,6 +80,7 @@ impl Scan<'_, Backup> {
         let (database, coverage) = (&self.store().database, self.coverage()?);
         let [mut live, mut history, mut old_values, mut free_space] = <[CensusCounter; 4]>::default();
         let (total, mut live_keys, mut unerased_bytes) = (database.index().live().count() as u64, 0, 0);
+        let mut has_live_object = false;
         let visited = database.contents(&mut |content| {
             match content {
                 Content::Value { place, key, value } => {
@@ -87,6 +90,7 @@ impl Scan<'_, Backup> {
                         Place::OldValue => &mut old_values,
                     };
                     if let Some(location) = coverage.locate(key) {
+                        has_live_object |= matches!((place, &location), (Place::Live, Location::Object(_)));
                         // A wrong layout must not hide a Secret that is in plaintext.
                         let location = carve::by_content(value)
                             .filter(|object| object.resource == "secrets")
@@ -112,6 +116,6 @@ impl Scan<'_, Backup> {
         visited?;
         let [live, history, old_values, free_space] =
             [live, history, old_values, free_space].map(CensusCounter::finish);
-        Ok(Audit { live, history, old_values, free_space, unerased_bytes })
+        Ok(Audit { live, history, old_values, free_space, unerased_bytes, has_live_object })
     }
 }

@@ -57,7 +57,8 @@ impl Input {
 }
 
 /// How the names of the files end that have writes which SQLite's database lacks, packed or not.
-pub(super) const SIDE_FILES: [&str; 4] = ["-journal", "-journal.gz", "-wal.gz", "-wal"];
+/// The first that is there counts, so a log that has been unpacked comes before its packed copy.
+pub(super) const SIDE_FILES: [&str; 4] = ["-journal", "-journal.gz", "-wal", "-wal.gz"];
 
 /// Whether the file with this suffix is beside `database`, and is not empty.
 pub(super) fn has_beside(database: &Path, suffix: &str) -> bool {

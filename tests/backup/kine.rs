@@ -117,6 +117,9 @@ fn a_log_or_a_journal_that_would_be_passed_over_is_refused() {
         assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))), suffix);
         assert_refused(open(&zip(&[("state.db", &database), (&name, b"log")])), suffix);
     }
+    kine.put_secret(20, None);
+    kine.folder.write("state.db-wal.gz", b"the log, packed");
+    assert_eq!(Backup::open(kine.folder.path("state.db")).unwrap().revision(), 43);
 }
 
 #[test]
@@ -133,6 +136,16 @@ fn nothing_is_reencrypted_from_a_file_that_kine_has_written_to_since() {
         assert_says(result.unwrap_err(), "changed while");
         assert_eq!(folder.names(), [""; 0]);
     }
+}
+
+#[test]
+fn a_live_secret_in_plaintext_does_not_make_a_wrong_root_pass() {
+    let kine = Kine::new();
+    kine.put_secret(0, None);
+    let layout = k8s_enc::resource::KubernetesLayout::new().root("/other");
+    let audit = block_on(Scan::new(&kine.backup()).layout(layout).audit()).unwrap();
+    assert_eq!(rows(&audit.live), [("secrets", "identity", 1)]);
+    assert_says(audit.check().unwrap_err(), "no live object");
 }
 
 #[test]

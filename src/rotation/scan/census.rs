@@ -152,7 +152,7 @@ impl CensusCounter {
 }
 
 impl CensusRow {
-    pub(crate) fn is_of_a_resource(&self) -> bool {
+    fn is_of_a_resource(&self) -> bool {
         !self.resource.starts_with('(')
     }
 
