@@ -34,7 +34,7 @@ impl Client {
     }
 }
 
-const SHORT: Duration = Duration::from_secs(2);
+const SHORT: Duration = Duration::from_secs(5);
 const LONG: Duration = Duration::from_secs(60);
 
 fn each_kind(test: impl Fn(Plugin, Version) + Sync) {

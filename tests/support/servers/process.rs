@@ -4,8 +4,9 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, iter, thread};
 
 use crate::support::path;
 
@@ -15,8 +16,12 @@ pub(crate) fn tool(name: &str) -> PathBuf {
     tool
 }
 
+/// A server may bind its port much later, so none is given twice, and none is from the range in which the
+/// system picks ports for others. Two test programs at once start far apart.
 pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static GIVEN: AtomicU32 = AtomicU32::new(0);
+    let next = || 10_000 + (std::process::id() % 20 * 1000 + GIVEN.fetch_add(1, Relaxed)) % 20_000;
+    iter::repeat_with(|| next() as u16).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 #[track_caller]
@@ -56,6 +61,11 @@ impl Process {
     pub(crate) fn signal(&self, signal: i32) {
         // SAFETY: the ID is of our own child, which has not been waited for.
         assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);
+        if signal == libc::SIGSTOP {
+            // Until then, another of its threads may still answer.
+            // SAFETY: as above, and the status may be null.
+            assert!(unsafe { libc::waitpid(self.0.id() as i32, std::ptr::null_mut(), libc::WUNTRACED) } > 0);
+        }
     }
 }
 
