@@ -25,6 +25,8 @@ use servers::{ApiServer, Backend, Etcd, load, run};
 use support::configs::{cbc, gcm, old, registry};
 use support::write;
 
+const SCAN_ROUNDS: usize = 5;
+
 /// Each takes the number to divide its counts of keys by.
 type Section = fn(usize);
 
@@ -107,13 +109,20 @@ fn rewrites(divisor: usize) {
     }
 }
 
+/// The stores take turns, so that a slow minute harms no one size. Each row is the run that cost etcd least.
 fn scans(divisor: usize) {
     print_head("A verification of values of 256 bytes");
-    let (etcd, value, mut loaded) = (quick_etcd(Backend::Etcd36), old_value(256), 0);
-    for count in [62_500, 250_000, 1_000_000].map(|count| count / divisor) {
-        load(&etcd, (loaded..count).map(|i| (etcd_key(i).into(), value.clone())));
-        loaded = count;
-        print_row("etcd 3.6", &etcd, "verify", count);
+    let value = old_value(256);
+    let stores = [62_500, 250_000, 1_000_000].map(|count| {
+        let (etcd, count) = (quick_etcd(Backend::Etcd36), count / divisor);
+        load(&etcd, (0..count).map(|i| (etcd_key(i).into(), value.clone())));
+        (etcd, count)
+    });
+    let round = || stores.each_ref().map(|(etcd, count)| measure("etcd 3.6", etcd, "verify", *count));
+    let rounds: Vec<_> = (0..SCAN_ROUNDS).map(|_| round()).collect();
+    for size in 0..stores.len() {
+        let runs = rounds.iter().map(|round| &round[size]);
+        println!("{}", runs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1);
     }
 }
 
@@ -148,6 +157,8 @@ fn large_values(divisor: usize) {
     {
         let mut etcd = quick_etcd(backend);
         load(&etcd, sizes.iter().enumerate().map(|(i, size)| (etcd_key(i).into(), old_value(*size))));
+        // Without syncs, etcd 3.4 loses its last write if it is killed at once.
+        thread::sleep(Duration::from_secs(1));
         // etcd keeps its latest writes in memory, which would hide what the scan adds. It drops them
         // on a restart if it has taken a snapshot since.
         etcd.process = None;
@@ -176,8 +187,12 @@ fn print_head(title: &str) {
     println!("|---|--:|--:|--:|--:|--:|--:|");
 }
 
-/// Runs a job, and looks at the server's memory every few milliseconds.
 fn print_row(name: &str, server: &Etcd, job: &str, count: usize) {
+    println!("{}", measure(name, server, job, count).1);
+}
+
+/// Runs a job, and looks at the server's memory every few milliseconds. Gives the server's CPU time, and a row.
+fn measure(name: &str, server: &Etcd, job: &str, count: usize) -> (f64, String) {
     let (cpu_before, heap_before) = (server.cpu_seconds(), server.heap_mib());
     let mut heap = heap_before;
     let (seconds, peak) = thread::scope(|scope| {
@@ -189,7 +204,10 @@ fn print_row(name: &str, server: &Etcd, job: &str, count: usize) {
         child.join().unwrap()
     });
     let cpu = server.cpu_seconds() - cpu_before;
-    println!("| {name} | {count} | {seconds:.2} | {peak:.1} | {cpu:.2} | {heap_before:.0} | {heap:.0} |");
+    (
+        cpu,
+        format!("| {name} | {count} | {seconds:.2} | {peak:.1} | {cpu:.2} | {heap_before:.0} | {heap:.0} |"),
+    )
 }
 
 /// Only Secrets, so that kubectl's way covers the same values.
