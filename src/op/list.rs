@@ -23,7 +23,7 @@ const BYTES_PER_VALUE: usize = 1 << 10;
 /// executor. Dropping a list cancels it without harm to other callers.
 ///
 /// Once 16 calls in a row have found a KMS down, the values that would need another call to it fail as
-/// [`Unavailable`](crate::ErrorKind::Unavailable) without one.
+/// [`Unavailable`](crate::ErrorKind::Unavailable) without one. No observer is told of those.
 ///
 /// ```
 /// use k8s_enc::{Chain, Context, Key, Provider, Secret};
