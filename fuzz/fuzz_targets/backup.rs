@@ -6,8 +6,14 @@ use std::io::Write;
 
 use k8s_enc::backup::{Backup, Options};
 use k8s_enc::config::{Config, ProviderConfig, Registry, Rule};
-use k8s_enc::rotation::{RewriteOptions, Scan};
+use k8s_enc::rotation::{Census, CensusRow, RewriteOptions, Scan};
 use k8s_enc::{Key, Op};
+
+/// The encrypted rows, and how many other values there are. Only an audit knows a Secret by its content.
+fn comparable(census: Census) -> (Vec<CensusRow>, u64) {
+    let (plain, encrypted): (Vec<_>, _) = census.rows.into_iter().partition(|row| row.provider == "identity");
+    (encrypted, plain.iter().map(|row| row.values).sum())
+}
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = tempfile::NamedTempFile::new().unwrap();
@@ -22,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let job = async move {
         let scan = Scan::new(&backup);
         let live = scan.audit().await?.live;
-        assert_eq!(live.rows, scan.census().await?.rows);
+        assert_eq!(comparable(live), comparable(scan.census().await?));
         // A copy is synced to disk, which is slow, so only one input in 16 gets one.
         if checksum % 16 != 0 {
             return Ok(());
