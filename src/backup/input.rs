@@ -60,6 +60,11 @@ impl Input {
 /// The first that is there counts, so a log that has been unpacked comes before its packed copy.
 pub(super) const SIDE_FILES: [&str; 4] = ["-journal", "-journal.gz", "-wal", "-wal.gz"];
 
+/// The suffix of the first of those files that is beside `database`.
+pub(super) fn side_file(database: &Path) -> Option<&'static str> {
+    SIDE_FILES.into_iter().find(|suffix| has_beside(database, suffix))
+}
+
 /// Whether the file with this suffix is beside `database`, and is not empty.
 pub(super) fn has_beside(database: &Path, suffix: &str) -> bool {
     fs::metadata(beside(database, suffix)).is_ok_and(|file| file.len() > 0)

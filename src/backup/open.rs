@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::archive::{self, Packed};
 use super::database::Database;
 use super::etcd::EtcdFile;
-use super::input::{Input, SIDE_FILES, has_beside, read_failed, write_failed};
+use super::input::{Input, read_failed, side_file, write_failed};
 #[cfg(feature = "backup-kine")]
 use super::kine::KineFile;
 use super::sniff::{self, Kind};
@@ -62,7 +62,7 @@ fn unpack(packed: Packed<'_>, path: &Path) -> Result<Arc<dyn Database>> {
         packed.unpack(&file)?;
         return Ok(Arc::new(EtcdFile::open(Input::new(file)?)?));
     }
-    if let Some(suffix) = SIDE_FILES.iter().find(|suffix| has_beside(&path.with_extension(""), suffix)) {
+    if let Some(suffix) = side_file(&path.with_extension("")) {
         return Err(Error::invalid_input(format_args!(
             "a {suffix} file beside it may hold its latest writes; unpack both into one directory first"
         )));

@@ -32,14 +32,15 @@ pub(crate) fn write<'a, P: AsRef<[u8]> + ?Sized + 'a>(
     write: impl Fn(&[Unsealed<'a>], &mut Vec<Step<Vec<u8>>>) + Send + 'a,
 ) -> ListOp<'a, Vec<u8>> {
     let values: Vec<_> = values.into_iter().map(|(plain, cx)| (plain.as_ref(), cx)).collect();
-    // The steps of the current group, with the one for `values[next]` last.
+    // Where the next group starts, and the steps that are left of the current one, in reverse.
     let (mut next, mut steps) = (0, Vec::with_capacity(values.len().min(MAX_TOGETHER)));
     ListOp::new(values.len(), move |_| {
         if steps.is_empty() && next < values.len() {
-            write(first_group(&values[next..]), &mut steps);
+            let group = first_group(&values[next..]);
+            next += group.len();
+            write(group, &mut steps);
             steps.reverse();
         }
-        next = values.len().min(next + 1);
         steps.pop()
     })
 }

@@ -17,7 +17,7 @@ use self::sqlite::SqlResult;
 use self::wal::Wal;
 use super::database::{Content, Database, Format, LiveWrites, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
-use super::input::{Input, SIDE_FILES, beside, changed, cut_off, damaged, has_beside, read_failed};
+use super::input::{Input, beside, changed, cut_off, damaged, has_beside, read_failed, side_file};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
@@ -47,7 +47,7 @@ enum Source {
 impl KineFile {
     pub(super) fn open(input: Input, path: &Path) -> Result<Self> {
         let path = fs::canonicalize(path).map_err(read_failed)?;
-        match SIDE_FILES.into_iter().find(|suffix| has_beside(&path, suffix)) {
+        match side_file(&path) {
             None => return Self::new(sqlite::connect(&path)?, input, Source::File(path)),
             Some("-wal") => {}
             Some("-journal") => {

@@ -164,6 +164,13 @@ pub(super) struct Header {
     pub(super) revision: i64,
 }
 
+impl Header {
+    /// kine has no cluster ID.
+    pub(super) fn is_from_etcd(&self) -> bool {
+        self.cluster_id != 0
+    }
+}
+
 #[derive(Message)]
 #[prost(skip_debug)]
 pub(super) struct KeyValue {

@@ -131,8 +131,8 @@ impl Quota {
 }
 
 fn told_quota(status: &StatusReply) -> Option<u64> {
-    // kine gives a version of etcd as its own, but has no cluster ID.
-    let is_etcd_3_6 = status.version.starts_with("3.6.") && status.header.cluster_id != 0;
+    // kine gives a version of etcd as its own.
+    let is_etcd_3_6 = status.version.starts_with("3.6.") && status.header.is_from_etcd();
     match status.db_size_quota {
         // Its first releases tell the flag as it was given, where 0 stands for the default.
         0 if is_etcd_3_6 => Some(DEFAULT_QUOTA),

@@ -137,7 +137,7 @@ impl Cursor {
         let Some(last) = expected.last().filter(|_| reply.more) else {
             return;
         };
-        let (revision, serializable) = (reply.header.revision, reply.header.cluster_id != 0);
+        let (revision, serializable) = (reply.header.revision, reply.header.is_from_etcd());
         let (key, limit) = (request.key.clone(), expected.len() as i64);
         let narrow = RangeRequest { key, range_end: narrow_end(last), limit, revision, serializable };
         self.support = match store.range(narrow).await {
