@@ -6,7 +6,10 @@
 //! It shows the shape of a plugin. A real one asks a vault or a hardware module, so that the key is
 //! never on the API server's machine. This one has a single key: if that is lost, so is every value.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
+
 use std::error::Error;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -67,7 +70,7 @@ async fn serve(Flags { socket, key_file }: Flags) -> Result<(), Box<dyn Error>> 
     let key = LocalKey::load(&key_file).map_err(|error| format!("key file {key_file:?}: {error}"))?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let server = Server::start(&socket, [Service::v2(key)])?;
-    println!("listening on {}", socket.display());
+    _ = writeln!(io::stdout(), "listening on {}", socket.display());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -78,7 +81,7 @@ async fn serve(Flags { socket, key_file }: Flags) -> Result<(), Box<dyn Error>> 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     if let Err(error) = serve(Flags::parse()).await {
-        eprintln!("kms_plugin: {error}");
+        _ = writeln!(io::stderr(), "kms_plugin: {error}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS

@@ -14,6 +14,8 @@
 //! The exit status is 2 if the config is refused, and 0 at the end of input.
 //! KMS providers need the `grpc` feature. The JSON and base64 buffers here are not wiped.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
+
 use std::error::Error;
 use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
@@ -43,7 +45,7 @@ fn main() -> ExitCode {
         Ok(Err(error)) => (error.into(), 1),
         Err(error) => (error, 2),
     };
-    eprintln!("pipe: {error}");
+    _ = writeln!(io::stderr(), "pipe: {error}");
     ExitCode::from(status)
 }
 
@@ -55,7 +57,7 @@ fn load() -> Result<Registry, Box<dyn Error>> {
     };
     let config = Config::load(path)?;
     for warning in config.warnings() {
-        eprintln!("pipe: warning: {warning}");
+        _ = writeln!(io::stderr(), "pipe: warning: {warning}");
     }
     let loader = Loader::new();
     #[cfg(feature = "grpc")]

@@ -2,6 +2,8 @@
 //!
 //!     cargo run --release --features backup-kine,grpc --example backup -- census snapshot.db --history
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
+
 #[path = "../common/mod.rs"]
 mod common;
 

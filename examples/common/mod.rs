@@ -20,7 +20,7 @@ pub(crate) const NAME: &str = env!("CARGO_CRATE_NAME");
 pub(crate) fn load_config(path: &Path) -> Result<Config> {
     let config = Config::load(path)?;
     for warning in config.warnings() {
-        eprintln!("{NAME}: warning: {warning}");
+        output::note(format_args!("warning: {warning}"));
     }
     Ok(config)
 }

@@ -56,20 +56,21 @@ impl Output {
         if self.is_json && !self.has_printed {
             _ = say(error_to_json(&error));
         }
-        eprintln!("{NAME}: {error:#}");
+        note(format_args!("{error:#}"));
         ExitCode::FAILURE
     }
 }
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader of a pipe has gone.
 pub(crate) fn say(line: impl Display) -> Result {
-    Ok(writeln!(io::stdout(), "{line}")?)
+    let failed = |error| Error::new(ErrorKind::Incomplete, format_args!("cannot print the result: {error}"));
+    Ok(writeln!(io::stdout(), "{line}").map_err(failed)?)
 }
 
-/// Prints a line on standard error.
+/// Prints a line on standard error. The job goes on if that is full or closed.
 pub(crate) fn note(line: impl Display) {
     clear_bar();
-    eprintln!("{NAME}: {line}");
+    _ = writeln!(io::stderr(), "{NAME}: {line}");
 }
 
 pub(crate) fn print_census(census: &Census) -> Result {

@@ -12,20 +12,15 @@ static BAR: LazyLock<ProgressBar> = LazyLock::new(|| {
     ProgressBar::no_length().with_style(style)
 });
 
-/// The first Ctrl-C asks the job to stop, and the second ends the program.
+/// The first Ctrl-C asks the job to stop, and the second ends the program. The handler has a thread of its
+/// own, so it acts at once, whatever the job is doing.
 static CANCEL: LazyLock<Cancel> = LazyLock::new(|| {
-    tokio::spawn(async {
-        while tokio::signal::ctrl_c().await.is_ok() {
-            if CANCEL.is_cancelled() {
-                std::process::exit(130);
-            }
-            CANCEL.cancel();
-        }
-    });
+    // Without a handler, Ctrl-C ends the program, which is safe too.
+    _ = ctrlc::set_handler(|| if CANCEL.is_cancelled() { std::process::exit(130) } else { CANCEL.cancel() });
     Cancel::new()
 });
 
-/// A scan that draws the bar and stops on Ctrl-C. Call it within tokio's runtime.
+/// A scan that draws the bar and stops on Ctrl-C.
 pub(crate) fn scan_with_bar<'a, S: Store>(
     store: &'a S,
     on_progress: impl Fn(&Progress<'_>) + Send + Sync + 'a,

@@ -1,9 +1,9 @@
 //! Printing a table.
 
-use std::io::{self, Write};
 use std::iter;
 
 use super::Result;
+use super::output::say;
 
 /// The first `texts` columns are aligned left, and the rest right.
 pub(crate) fn print_table<const N: usize>(
@@ -19,7 +19,7 @@ pub(crate) fn print_table<const N: usize>(
             let padding = " ".repeat(width - cell.chars().count());
             if i < texts { format!("{cell}{padding}") } else { padding + cell }
         });
-        writeln!(io::stdout(), "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        say(cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tonic::Status;
 
 use crate::framing::{self, Part, Pieces, Reader};
+use crate::log::log;
 use crate::schema::{Kind, Method};
 use crate::values;
 
@@ -135,7 +136,6 @@ fn trailers(status: &Status) -> Frame<Bytes> {
 }
 
 fn logged(status: Status) -> Status {
-    let message = format!("etcd_shim: {}", status.message());
-    eprintln!("{message}");
-    Status::new(status.code(), message)
+    log(status.message());
+    Status::new(status.code(), format!("etcd_shim: {}", status.message()))
 }

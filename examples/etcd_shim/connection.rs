@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::call;
+use crate::log::log;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -31,7 +32,7 @@ const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 pub(crate) async fn serve(client: TcpStream, etcd_address: String, by_key: ByKey) {
     if let Err(error) = relay(client, &etcd_address, by_key).await {
-        eprintln!("etcd_shim: no connection to etcd at {etcd_address}: {error}");
+        log(format_args!("no connection to etcd at {etcd_address}: {error}"));
     }
 }
 

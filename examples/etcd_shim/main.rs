@@ -6,7 +6,10 @@
 //! `docs/servers.md` says what it does with each call. Start reading at `values.rs`, which holds every
 //! read and write of a value. The files that follow here each build on the ones before.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
+
 mod framing;
+mod log;
 mod protobuf;
 mod schema;
 
@@ -28,6 +31,8 @@ use k8s_enc::Event;
 use k8s_enc::config::{Loader, Reloader};
 use k8s_enc::resource::KubernetesLayout;
 use tokio::net::TcpListener;
+
+use self::log::log;
 
 /// Serves etcd's API, and encrypts and decrypts the values that pass. It has no TLS and no
 /// authentication. The exit status is 2 if a flag or the config is refused, and 1 if it cannot listen.
@@ -66,27 +71,32 @@ async fn main() -> ExitCode {
     let reloader = match load(&cli) {
         Ok(reloader) => reloader,
         Err(error) => {
-            eprintln!("etcd_shim: {error}");
+            log(error);
             return ExitCode::from(2);
         }
     };
     let listener = match listen(&cli.listen).await {
         Ok(listener) => listener,
         Err(error) => {
-            eprintln!("etcd_shim: cannot listen on {}: {error}", cli.listen);
+            log(format_args!("cannot listen on {}: {error}", cli.listen));
             return ExitCode::FAILURE;
         }
     };
 
     // Polls the KMS plugins, and follows the file.
-    tokio::spawn(reloader.run());
+    let reloading = tokio::spawn(reloader.run());
+    tokio::spawn(async {
+        let Err(error) = reloading.await;
+        log(format_args!("the config is no longer followed: {error}"));
+        std::process::exit(1);
+    });
     let by_key = reloader.by_key(KubernetesLayout::new().root(&cli.etcd_prefix));
     loop {
         match listener.accept().await {
             Ok((client, _)) => _ = tokio::spawn(connection::serve(client, cli.etcd.clone(), by_key.clone())),
             Err(error) => {
                 // The usual cause is a lack of file descriptors, which passes as clients leave.
-                eprintln!("etcd_shim: cannot accept a connection: {error}");
+                log(format_args!("cannot accept a connection: {error}"));
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
@@ -100,15 +110,15 @@ fn load(cli: &Cli) -> k8s_enc::Result<Reloader> {
         .reload_interval(Duration::from_secs(cli.reload_interval))
         .watch(&cli.config)?;
     for warning in reloader.current().config().warnings() {
-        eprintln!("etcd_shim: warning: {warning}");
+        log(format_args!("warning: {warning}"));
     }
     Ok(reloader)
 }
 
 fn log_reloads(event: &Event<'_>) {
     match event {
-        Event::ConfigLoaded { hash, .. } => eprintln!("etcd_shim: loaded the config {hash}"),
-        Event::Reloaded { error: Some(error), .. } => eprintln!("etcd_shim: kept the old config: {error}"),
+        Event::ConfigLoaded { hash, .. } => log(format_args!("loaded the config {hash}")),
+        Event::Reloaded { error: Some(error), .. } => log(format_args!("kept the old config: {error}")),
         _ => {}
     }
 }
@@ -117,12 +127,12 @@ async fn listen(address: &str) -> io::Result<TcpListener> {
     let listener = TcpListener::bind(address).await?;
     let address = listener.local_addr()?;
     if is_exposed(address) {
-        eprintln!(
-            "etcd_shim: warning: {address} is not a loopback address. The shim has no TLS and no \
+        log(format_args!(
+            "warning: {address} is not a loopback address. The shim has no TLS and no \
              authentication, so whoever can reach it can read and change every value."
-        );
+        ));
     }
-    eprintln!("etcd_shim: listening on {address}");
+    log(format_args!("listening on {address}"));
     Ok(listener)
 }
 

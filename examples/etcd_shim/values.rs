@@ -4,6 +4,7 @@ use k8s_enc::config::ByKey;
 use k8s_enc::{Context, Error, ErrorKind};
 use tonic::{Code, Status};
 
+use crate::log::log;
 use crate::protobuf::Message;
 use crate::schema::{self, KEY, KEY_VALUE_VALUE, Kind, PUT_IGNORE_VALUE, PUT_VALUE};
 
@@ -52,7 +53,7 @@ pub(crate) async fn open(by_key: &ByKey, reply_kind: Kind, mut reply: Message) -
             // Deleting or replacing a bad value is the cure, so its event has to get through. Clients
             // allow for a missing `prev_kv`, since etcd leaves out one that it has compacted.
             Err(error) if kind == Kind::EventPrevKv => {
-                eprintln!("etcd_shim: left the previous value out of a watch event: {error}");
+                log(format_args!("left the previous value out of a watch event: {error}"));
                 field.remove();
             }
             Err(error) => return Err(unreadable(reply_kind, &error)),

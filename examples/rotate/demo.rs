@@ -5,7 +5,7 @@ use k8s_enc::rotation::{MemoryStore, Operator, Plan, RewriteOptions, Scan};
 use k8s_enc::{Context, Key, Secret};
 
 use crate::common::Result;
-use crate::common::output::print_census;
+use crate::common::output::{print_census, say};
 use crate::common::progress::{clear_bar, scan_with_bar};
 use crate::common::table::print_table;
 
@@ -22,13 +22,13 @@ pub(crate) async fn demo() -> Result {
 
     let mut plan = Plan::new_key(&current, "key2")?;
     let early = Scan::new(&store).verify(&Registry::new(plan.target().clone())?).await?;
-    println!("\nDropping key1 now would lose {} values.\n", early.summary().failed);
+    say(format_args!("\nDropping key1 now would lose {} values.\n", early.summary().failed))?;
 
     let mut server = PretendServer { loaded: current, stages: Vec::new() };
     plan.run(&scan_with_bar(&store, |_| {}), &Loader::new(), RewriteOptions::new(), &mut server).await?;
     clear_bar();
     print_table(["STAGE", "CONFIG ON THE SERVERS"], 2, server.stages)?;
-    println!();
+    say("")?;
     print_census(&Scan::new(&store).census().await?)
 }
 

@@ -3,12 +3,15 @@
 //!     cargo run --release --example rotate
 //!     cargo run --release --features etcd,grpc --example rotate -- verify --etcd URL --config FILE
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
+
 #[path = "../common/mod.rs"]
 mod common;
 
 mod connection;
 mod demo;
 mod plans;
+mod run;
 mod scans;
 
 use std::fs;
@@ -35,7 +38,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Do a whole rotation, or go on with one that was interrupted
-    Run(plans::Run),
+    Run(Box<run::Run>),
+    /// Say where a run stands, from its state file
+    Status {
+        /// The run's --state
+        #[arg(long, value_name = "FILE")]
+        state: PathBuf,
+    },
     /// Write the three config files of a rotation, to roll them out yourself
     Plan(plans::WriteFiles),
     /// List what could go wrong in going straight from one config to another
@@ -60,7 +69,8 @@ async fn main() -> ExitCode {
     let result = match command {
         None if json => Err("--json needs a command".into()),
         None => demo::demo().await,
-        Some(Command::Run(args)) => plans::run(&args, &mut output).await,
+        Some(Command::Run(args)) => run::run(&args, &mut output).await,
+        Some(Command::Status { state }) => run::status(&state, &mut output),
         Some(Command::Plan(args)) => plans::write_files(&args, &mut output),
         Some(Command::Compare { old, new }) => plans::compare(&old, &new, &mut output),
         Some(Command::Census(etcd)) => scans::census(&etcd, &mut output).await,

@@ -15,7 +15,9 @@ impl BestMatch {
     /// Takes the next entry's result, and gives it back if no later one could be better.
     pub(super) fn add(&mut self, result: Result<Opened>) -> Option<Opened> {
         match result {
-            Ok(opened) if opened.authenticated || looks_like_object(&opened.data) => return Some(opened),
+            Ok(opened) if opened.authenticated || looks_like_object(&opened.data) => {
+                return Some(Opened { is_shadowed: self.doubtful.is_some(), ..opened });
+            }
             Ok(opened) => _ = self.doubtful.get_or_insert(opened),
             Err(error) if self.error.as_ref().is_none_or(|kept| doubt(&error) > doubt(kept)) => {
                 self.error = Some(error);

@@ -25,11 +25,7 @@ impl Dispatch<'_> {
                 if self.reports_success() {
                     return self.read_with(identity, stored, cx);
                 }
-                Op::ready(Ok(Opened {
-                    data: stored.into_unencrypted(),
-                    stale: identity != 0,
-                    authenticated: false,
-                }))
+                Op::ready(Ok(Opened::of(stored.into_unencrypted(), identity != 0, false)))
             }
             (Matches::None, _) => self.refuse(Direction::FromStorage, self.unknown_key(&stored), cx),
         }
@@ -44,9 +40,7 @@ impl Dispatch<'_> {
         };
         let ending = Ending::of(&stored, entry.prefix.len());
         match cipher.open(entry.prefix.len(), stored, cx) {
-            Some(data) => {
-                Op::ready(Ok(Opened { data, stale: position != 0, authenticated: cipher.authenticates() }))
-            }
+            Some(data) => Op::ready(Ok(Opened::of(data, position != 0, cipher.authenticates()))),
             None => {
                 let failed = explain::failure(Op::ready(Err(Error::undecryptable())), entry, ending);
                 self.conclude(self.attempt(Direction::FromStorage, position), failed, cx, |_: &mut Opened| {

@@ -130,7 +130,7 @@ impl Entry {
         match &self.backend {
             Backend::Identity => Op::ready(Ok(Opened::new(stored.into_unencrypted()))),
             Backend::Local { cipher, .. } => {
-                let opened = |data| Opened { data, stale: false, authenticated: cipher.authenticates() };
+                let opened = |data| Opened::of(data, false, cipher.authenticates());
                 Op::ready(cipher.open(0, stored, cx).map(opened).ok_or_else(Error::undecryptable))
             }
             Backend::Kms(kms) => kms.open(stored, cx),

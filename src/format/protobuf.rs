@@ -37,6 +37,21 @@ impl<'a> Reader<'a> {
         Some((number, value))
     }
 
+    /// The first field with this number.
+    #[cfg(feature = "rotation")]
+    pub(crate) fn find(mut self, number: u64) -> Option<Value<'a>> {
+        std::iter::from_fn(|| self.field()).find_map(|(found, value)| (found == number).then_some(value))
+    }
+
+    /// The message in the first field with this number.
+    #[cfg(feature = "rotation")]
+    pub(crate) fn enter(self, number: u64) -> Option<Self> {
+        match self.find(number)? {
+            Value::Bytes(message) => Some(Self(message)),
+            _ => None,
+        }
+    }
+
     #[inline]
     fn tag(&mut self, max_number: u64) -> Option<(u64, u64)> {
         let tag = self.varint()?;

@@ -136,6 +136,6 @@ impl DataKey {
         }
         // Kubernetes 1.24 and earlier wrote CBC. A damaged GCM body can pass its padding check too.
         let data = AesCbc::new(self.secret.expose())?.open(body)?;
-        looks_like_object(&data).then_some(Opened { data, stale: true, authenticated: false })
+        looks_like_object(&data).then_some(Opened::of(data, true, false))
     }
 }

@@ -45,8 +45,10 @@ mod plan;
 
 mod operator;
 
-pub use self::operator::{FileOperator, Servers};
-pub use self::plan::{Hazard, HazardKind, Operator, Plan, Stage, compare, hazards_to_json};
+pub use self::operator::{FileOperator, SavedRun, Servers};
+pub use self::plan::{
+    Hazard, HazardKind, Operator, Plan, ServerState, Sighting, Stage, compare, hazards_to_json,
+};
 pub use self::scan::{
     Cancel, Cause, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport,
     Scan, Scope, Summary, VerifyReport, error_to_json,

@@ -5,6 +5,8 @@ pub(crate) mod base64;
 #[cfg(feature = "config")]
 pub(crate) mod buffer;
 pub(crate) mod clock;
+#[cfg(feature = "rotation")]
+pub(crate) mod draft;
 pub(crate) mod escape;
 #[cfg(feature = "config")]
 pub(crate) mod fork;

@@ -25,16 +25,23 @@ pub struct Opened {
     pub stale: bool,
     /// Whether a MAC vouches for `data`. False for identity and aescbc.
     pub authenticated: bool,
+    /// Whether an earlier entry gave garbage without failing. kube-apiserver would stop at that.
+    pub(crate) is_shadowed: bool,
 }
 
 impl Opened {
     /// A result that is neither stale nor authenticated. Set those fields if it is.
     pub fn new(data: impl Into<Plaintext>) -> Self {
-        Self { data: data.into(), stale: false, authenticated: false }
+        Self::of(data.into(), false, false)
+    }
+
+    #[inline]
+    pub(crate) fn of(data: Plaintext, stale: bool, authenticated: bool) -> Self {
+        Self { data, stale, authenticated, is_shadowed: false }
     }
 
     #[inline]
     pub(crate) fn authenticated(data: Plaintext, stale: bool) -> Self {
-        Self { data, stale, authenticated: true }
+        Self::of(data, stale, true)
     }
 }

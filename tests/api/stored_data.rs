@@ -85,3 +85,13 @@ fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
     let proof = pollster::block_on(scan.verify(&target)).unwrap().proof().unwrap();
     assert_says(plan.verified(&proof).unwrap_err(), "another store");
 }
+
+#[test]
+fn a_plan_that_holds_the_file_that_it_began_from_resumes() {
+    let bytes = fixture("plan-1-current.json");
+    let plan = Plan::from_bytes(&bytes).unwrap();
+    let current =
+        Config::parse([b"# Written by hand.\n", config("secrets", [cbc("key1", 1)]).file()].concat());
+    let made_now = Plan::new(&current.unwrap(), &config("secrets", [gcm("new", 2)])).unwrap();
+    assert!(plan.stage() == Stage::Add && plan.to_bytes() == bytes && made_now.to_bytes() == bytes);
+}

@@ -14,8 +14,11 @@ pub(crate) mod grpc;
 mod process;
 #[path = "servers/records.rs"]
 mod records;
+#[path = "servers/relay.rs"]
+mod relay;
 
 pub(crate) use self::apiserver::ApiServer;
 pub(crate) use self::etcd::{Backend, Etcd};
 pub(crate) use self::process::{Process, eventually, example, free_port, output, run, tool};
 pub(crate) use self::records::{all_records, create_all, keys_under, load};
+pub(crate) use self::relay::Relay;

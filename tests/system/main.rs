@@ -31,5 +31,7 @@ mod plugin;
 mod plugin_server;
 mod quota;
 mod rotate;
+mod rotate_faults;
+mod rotate_live;
 mod shim;
 mod stores;

@@ -19,7 +19,7 @@ use crate::support::{assert_says, path};
 const STAGES: [&str; 7] = ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"];
 
 /// Ends `rotate`, which is its parent, the second time that it is run in the stage named in `kill-at`.
-/// That is after a file has been replaced, after a scan, or within the snapshot.
+/// That is around a roll-out, after a scan, or within the snapshot.
 const KILL_ONCE: &str = r#"
     if grep -qs "\"stage\": \"$(cat kill-at)\"" state; then
         if [ -e armed ]; then rm armed; kill -9 $PPID; exit 1; fi
@@ -36,13 +36,8 @@ fn a_run_that_is_killed_in_each_stage_resumes_under_a_live_server() {
         let list = server.get_json("/api/v1/namespaces/default/secrets");
         list["items"].as_array().unwrap().iter().map(|item| item["data"].clone()).collect::<Vec<_>>()
     };
-    let (before, kubectl) = (secrets(&server), server.kubectl());
-    let dir = kubectl.get_current_dir().unwrap();
-    let words = [kubectl.get_program()]
-        .into_iter()
-        .chain(kubectl.get_args())
-        .map(|word| format!("'{}'", word.display()));
-    let metrics = format!("{KILL_ONCE}\nHOME=. {} get --raw /metrics", words.collect::<Vec<_>>().join(" "));
+    let (before, dir) = (secrets(&server), server.dir().to_owned());
+    let (dir, metrics) = (&dir, format!("{KILL_ONCE}\n{}", server.shell("get --raw /metrics")));
     let snapshot = format!(
         "{KILL_ONCE}\n'{}' --endpoints {} snapshot save snapshot.db",
         tool("etcdctl").display(),
@@ -54,7 +49,7 @@ fn a_run_that_is_killed_in_each_stage_resumes_under_a_live_server() {
         let mut command = Command::new(&program);
         command.current_dir(dir).env_remove("KUBECONFIG");
         command.args(["run", "--etcd", &etcd.url, "--config=encryption", "--new-key=key2", "--state=state"]);
-        command.args(["--metrics-cmd", &metrics, "--snapshot-cmd", &snapshot]);
+        command.args(["--metrics-cmd", &metrics, "--snapshot-cmd", &snapshot, "--drain=2"]);
         command
     };
     let saved = || Plan::from_bytes(&fs::read(dir.join("state")).unwrap()).unwrap();
@@ -98,7 +93,7 @@ fn a_run_that_is_killed_in_each_stage_resumes_under_a_live_server() {
 
 const SECRETS: usize = 20;
 
-fn etcd_with_secrets() -> Etcd {
+pub(crate) fn etcd_with_secrets() -> Etcd {
     let etcd = Etcd::started_as(Backend::Etcd36, &[]);
     let seal = |i| {
         let key = format!("/registry/secrets/a/s{i}");
@@ -115,7 +110,8 @@ fn shell_blocks(page: &Path) -> Vec<String> {
     page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }
 
-/// etcd is real. In place of an API server, `kubectl` reports the live file as loaded at once.
+/// etcd is real. In place of an API server, `kubectl` reports the live file as loaded at once, and
+/// `sleep` does not wait.
 #[test]
 fn the_commands_of_the_guide_work_as_they_stand() {
     let (etcd, blocks) = (etcd_with_secrets(), shell_blocks(&path("docs/rotation.md")));
@@ -131,6 +127,7 @@ fn the_commands_of_the_guide_work_as_they_stand() {
     symlink(tool("etcdctl"), bin.join("etcdctl")).unwrap();
     let metric = r#"apiserver_encryption_config_controller_last_config_info{hash=\"sha256:$(sha256sum <live.yaml | cut -c-64)\"} 1"#;
     fs::write(bin.join("kubectl"), format!("#!/bin/sh\necho \"{metric}\"\n")).unwrap();
+    symlink("/bin/true", bin.join("sleep")).unwrap();
     fs::set_permissions(bin.join("kubectl"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::write(&live, old().config().file()).unwrap();
 
@@ -243,7 +240,7 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
             "--state=state",
         ]);
         command
-            .args(["--metrics-cmd=sha256sum loaded", "--snapshot-cmd=test -e ready", "--json"])
+            .args(["--metrics-cmd=sha256sum loaded", "--snapshot-cmd=test -e ready", "--json", "--drain=0"])
             .args(flags);
         let result = output(&mut command, b"");
         let json: Value = serde_json::from_slice(&result.stdout).unwrap();

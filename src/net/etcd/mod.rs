@@ -101,7 +101,23 @@ impl Store for EtcdStore {
         let id = transport::run(async move { this.cluster.id().await }).await?;
         let names =
             self.0.cluster.endpoints().map(|endpoint| format!("etcd {id:x} at {}", endpoint.normalized()));
-        Ok(StoreId::new(names))
+        let mut id = StoreId::new(names);
+        id.is_remote = true;
+        Ok(id)
+    }
+
+    /// etcd checks the rights of a transaction even if its comparison fails, as this one must.
+    async fn check_writable(&self, key: &[u8]) -> Result<()> {
+        let this = Arc::clone(&self.0);
+        let request = messages::swap(&Record::new(Bytes::copy_from_slice(key), "", i64::MAX), Bytes::new());
+        // kine has no users.
+        transport::run(async move {
+            if this.cluster.id().await? != 0 {
+                this.cluster.call(request).await?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// etcd commits the writes that wait together, so more of them cost it less each. kine takes a

@@ -1,10 +1,14 @@
-//! Files that hold keys: replaced whole or not at all, and never readable by more users than before.
+//! The files that an operator keeps: their names, their locks, and their errors.
 
-use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{self, Read, Write};
+use std::fs::{File, TryLockError};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::rotation::plan::Plan;
+use crate::rotation::scan::codec::MAX_STATE_LEN;
 use crate::support::escape::quoted;
 use crate::value::Plaintext;
 
@@ -15,57 +19,55 @@ pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Options that create a file for its owner alone.
-pub(super) fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.write(true);
+/// Where the run with this state keeps every key. `None` if the plan changes no file.
+pub(super) fn archive_path(state: &Path, plan: &Plan) -> Option<PathBuf> {
+    let hex = plan.archive().hash().trim_start_matches("sha256:");
+    plan.changes_the_file().then(|| beside(state, &format!(".archive-{}.yaml", &hex[..12])))
+}
+
+/// Locks `path` through a file beside it, since `path` itself gets replaced. The system releases the lock
+/// when this process ends, however it ends.
+pub(super) fn lock(path: &Path) -> Result<File> {
+    let (lock_path, mut options) = (beside(path, ".lock"), File::options());
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options
-}
-
-/// Puts `bytes` at `path` by renaming a whole file over it, and waits until that is on the disk.
-///
-/// The file gets the owner and the permissions of `like`, or else is private.
-pub(super) fn replace(path: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<()> {
-    let draft = beside(path, ".draft");
-    // A crash may have left one. It is not written over, since others may be able to read it.
-    _ = fs::remove_file(&draft);
-    let mut file = private().create_new(true).open(&draft)?;
-    let written = fill(&mut file, bytes, like).and_then(|()| fs::rename(&draft, path));
-    if written.is_err() {
-        _ = fs::remove_file(&draft);
-    }
-    written?;
-    if cfg!(unix) {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        File::open(folder.unwrap_or(Path::new(".")))?.sync_all()?;
-    }
-    Ok(())
-}
-
-fn fill(file: &mut File, bytes: &[u8], like: Option<&Metadata>) -> io::Result<()> {
-    if let Some(like) = like {
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            fchown(&*file, Some(like.uid()), Some(like.gid()))?;
+    let file = options
+        .write(true)
+        .create(true)
+        .open(&lock_path)
+        .map_err(|error| failed("create", &lock_path, error))?;
+    // A look at the status holds the lock for a moment.
+    for _ in 0..20 {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::Error(error)) => return Err(failed("lock", &lock_path, error)),
         }
-        file.set_permissions(like.permissions())?;
     }
-    file.write_all(bytes)?;
-    file.sync_all()
+    Err(Error::invalid_input(format_args!("another rotation is running with {}", shown(path))))
 }
 
-/// At most one byte over `limit`, or `None` if there is no such file.
-pub(super) fn read(path: &Path, limit: usize) -> io::Result<Option<Plaintext>> {
+pub(super) fn is_locked(path: &Path) -> bool {
+    File::open(beside(path, ".lock"))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// `None` if there is no such file.
+pub(super) fn read_plan(state: &Path) -> Result<Option<Plan>> {
+    let bytes = read(state).map_err(|error| failed("read", state, error))?;
+    bytes.map(|bytes| Plan::from_bytes(&bytes).map_err(|error| error.context(shown(state)))).transpose()
+}
+
+/// At most one byte over the limit of a state, or `None` if there is no such file.
+pub(super) fn read(path: &Path) -> io::Result<Option<Plaintext>> {
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
     // With all the room there from the start, growing leaves no copy of the keys behind.
-    let mut bytes = Vec::with_capacity(limit + 2);
-    let read = file.take(limit as u64 + 1).read_to_end(&mut bytes);
+    let len = file.metadata()?.len().min(MAX_STATE_LEN as u64) + 1;
+    let mut bytes = Vec::with_capacity(len as usize + 1);
+    let read = file.take(len).read_to_end(&mut bytes);
     let bytes = Plaintext::from(bytes);
     read.map(|_| Some(bytes))
 }
@@ -74,6 +76,29 @@ pub(super) fn shown(path: &Path) -> String {
     quoted(path.as_os_str().as_encoded_bytes()).to_string()
 }
 
-pub(super) fn failed(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorKind::InvalidInput, format_args!("cannot {verb} {}: {error}", shown(path)))
+/// A wrong path is the caller's fault. A disk that is full or failing is not.
+pub(super) fn failed(verb: &str, path: &Path, error: io::Error) -> Error {
+    use io::ErrorKind::*;
+
+    let kind = match error.kind() {
+        NotFound | PermissionDenied | NotADirectory | IsADirectory | ReadOnlyFilesystem | InvalidFilename
+        | InvalidInput | AlreadyExists => ErrorKind::InvalidInput,
+        StorageFull | QuotaExceeded | FileTooLarge => ErrorKind::Incomplete,
+        _ => ErrorKind::Unavailable,
+    };
+    Error::new(kind, format_args!("cannot {verb} {}: {error}", shown(path))).with_source(error)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_not_the_callers_fault() {
+        let kind = |path: &str| failed("write", path.as_ref(), std::fs::write(path, "x").unwrap_err()).kind();
+        assert_eq!(
+            ["/dev/full", "/no/such/folder"].map(kind),
+            [ErrorKind::Incomplete, ErrorKind::InvalidInput]
+        );
+    }
 }

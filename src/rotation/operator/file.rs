@@ -1,25 +1,32 @@
 //! The operator itself.
 
-use std::fs::{self, File, TryLockError};
+use std::fmt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, io};
 
-use super::servers::{Answer, Servers, describe_laggards, not_loaded};
+use super::servers::Servers;
 use super::{disk, shell};
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result};
-use crate::rotation::plan::files::Hashes;
-use crate::rotation::plan::{Operator, Plan, Stage};
-use crate::rotation::scan::codec::MAX_STATE_LEN;
+use crate::rotation::plan::{Operator, Plan, Sighting, Stage};
 use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::{Summary, json, verdict};
+use crate::rotation::scan::{Cancel, Summary, json, verdict};
+use crate::support::draft::Draft;
+
+/// A server looks at its file once a minute, and may take as long again to try a new KMS.
+const RESEND_AFTER: Duration = Duration::from_secs(150);
 
 /// An [`Operator`] for API servers that read their config from a file.
 ///
-/// It saves the plan in a state file that only its owner can read, replaces the config by renaming a
-/// whole file over it, and writes the old keys to an [archive](Self::archive_path) before it drops
-/// them. While it exists, no other `FileOperator` can use that state file.
+/// It saves the plan in a state file that only its owner can read, and writes the old keys and the new to
+/// an [archive](Self::archive_path) before it uses any. It replaces the config by renaming a whole file over
+/// it, which has the same owner, mode, ACL and extended attributes. While it exists, no other `FileOperator`
+/// can use that state file or that config; it locks them through files whose names end in `.lock`.
+///
+/// Commands run through the shell as they are typed. Each ends with all its children when it times out, when
+/// the run is cancelled, and when this process dies. That needs a process group of its own, so a command cannot
+/// ask a question at the terminal.
 ///
 /// ```no_run
 /// use k8s_enc::config::Loader;
@@ -36,16 +43,17 @@ use crate::rotation::scan::{Summary, json, verdict};
 pub struct FileOperator {
     config: PathBuf,
     state: PathBuf,
-    /// The system releases it when this process ends, however it ends.
-    _lock: File,
+    _locks: [File; 2],
     servers: Servers,
     snapshot_command: String,
     roll_out_command: Option<String>,
+    rewrite_command: Option<String>,
+    cancel: Cancel,
     timeout: Duration,
     on_status: Box<dyn Fn(&str) + Send + Sync>,
     last_status: String,
     saved: Option<Plan>,
-    answers: Vec<Answer>,
+    seen: Sighting,
     last_scan: Option<Summary>,
 }
 
@@ -58,7 +66,7 @@ impl FileOperator {
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the config is missing, if the state cannot be
-    /// read, or if another operator is using it.
+    /// read, or if another operator is using either.
     pub fn new(
         config: impl AsRef<Path>,
         state: impl Into<PathBuf>,
@@ -67,44 +75,52 @@ impl FileOperator {
     ) -> Result<Self> {
         let (config, state) = (config.as_ref(), state.into());
         // To rename over a symbolic link would replace the link, and not the file.
-        let config = fs::canonicalize(config).map_err(|error| disk::failed("find", config, &error))?;
-        let lock = lock(&state)?;
-        let bytes =
-            disk::read(&state, MAX_STATE_LEN).map_err(|error| disk::failed("read", &state, &error))?;
-        let saved = bytes.map(|bytes| Plan::from_bytes(&bytes)).transpose();
+        let config = fs::canonicalize(config).map_err(|error| disk::failed("find", config, error))?;
         Ok(Self {
-            saved: saved.map_err(|error| error.context(disk::shown(&state)))?,
+            _locks: [disk::lock(&state)?, disk::lock(&config)?],
+            saved: disk::read_plan(&state)?,
             config,
             state,
-            _lock: lock,
             servers,
             snapshot_command: snapshot_command.into(),
             roll_out_command: None,
+            rewrite_command: None,
+            cancel: Cancel::new(),
             timeout: Duration::from_secs(600),
             on_status: Box::new(|_| {}),
             last_status: String::new(),
-            answers: Vec::new(),
+            seen: Sighting::default(),
             last_scan: None,
         })
     }
 
     /// Runs `command` through the shell each time the config has been replaced. Use it to copy the file to
-    /// other machines, or to restart servers that do not reload it. After a crash it may run again.
+    /// other machines, or to restart servers that do not reload it. It may run again for the same file: after a
+    /// crash, and when a server lags or has gone back.
     #[must_use]
     pub fn roll_out_command(mut self, command: impl Into<String>) -> Self {
         self.roll_out_command = Some(command.into());
         self
     }
 
+    /// Runs `command` through the shell in place of the plan's own rewrite, so that the store only has to be
+    /// readable. It should have the API servers write every encrypted object again, and wait until they have.
+    /// A scan judges it, and it runs again if values are left.
+    #[must_use]
+    pub fn rewrite_command(mut self, command: impl Into<String>) -> Self {
+        self.rewrite_command = Some(command.into());
+        self
+    }
+
     /// How long to wait for the roll-out command, and then for the servers to load a file, before giving
-    /// up: 10 minutes by default. The snapshot command may take any time.
+    /// up: 10 minutes by default. The snapshot and rewrite commands may take any time.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
     }
 
-    /// Calls `report` with a line for the user: when a stage begins, and when it waits for a server.
+    /// Calls `report` with a line for the user: when a stage begins, when it waits, and when it goes back.
     #[must_use]
     pub fn on_status(mut self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_status = Box::new(report);
@@ -116,7 +132,7 @@ impl FileOperator {
     /// # Errors
     ///
     /// As for [`Plan::new_key`], or [`InvalidInput`](crate::ErrorKind::InvalidInput) if the state file holds
-    /// another rotation that is not finished.
+    /// another rotation that has changed the config and is not finished.
     pub fn plan_new_key(&self, name: &str) -> Result<Plan> {
         let writes_with_it = |target: &Config| {
             let local = target
@@ -144,11 +160,10 @@ impl FileOperator {
         self.saved_or(|saved| saved.rules() == target.rules(), new)
     }
 
-    /// The file beside the state that gets [`Plan::archive`], the last config with the old keys. Keep it
-    /// with the backups that need them. `None` if the plan changes no file.
+    /// The file beside the state that gets [`Plan::archive`], the config with the old keys and the new.
+    /// Keep it with the backups that need the old ones. `None` if the plan changes no file.
     pub fn archive_path(&self, plan: &Plan) -> Option<PathBuf> {
-        let hex = plan.archive().hash().trim_start_matches("sha256:");
-        plan.changes_the_file().then(|| disk::beside(&self.state, &format!(".archive-{}.yaml", &hex[..12])))
+        disk::archive_path(&self.state, plan)
     }
 
     /// What the latest rewrite or verification found. `None` if this operator has not read the store.
@@ -159,7 +174,7 @@ impl FileOperator {
     /// [`Plan::to_json`], with the `archive`, the last `scan`, and the verdict for how a run ended.
     pub fn to_json(&self, plan: &Plan, ending: &Result<()>) -> String {
         let mut fields = plan.json_fields();
-        let archive = self.archive_path(plan).filter(|_| matches!(plan.stage(), Stage::Remove | Stage::Done));
+        let archive = self.archive_path(plan).filter(|path| path.exists());
         fields["archive"] = archive.map(|path| path.display().to_string()).into();
         fields["scan"] = self.last_scan().map(json::summary).into();
         json::with_verdict(fields, ending)
@@ -170,19 +185,38 @@ impl FileOperator {
         is_wanted: impl Fn(&Config) -> bool,
         new: impl Fn(&Config) -> Result<Plan>,
     ) -> Result<Plan> {
-        let live = Config::load(&self.config)?;
+        let live = Config::load(&self.config).map_err(|error| self.naming_archive(error))?;
         match &self.saved {
+            // As after a server has refused the first file.
+            Some(plan) if plan.has_not_changed(&live) && !is_wanted(plan.target()) => new(&live),
             Some(plan) if plan.stage() != Stage::Done && !is_wanted(plan.target()) => {
-                Err(Error::invalid_input(format_args!(
-                    "{} holds another rotation, at its {} stage; finish that one first, as it was begun",
-                    disk::shown(&self.state),
-                    plan.stage()
-                )))
+                let (state, stage) = (disk::shown(&self.state), plan.stage());
+                Err(self.naming_archive(Error::invalid_input(format_args!(
+                    "{state} holds another rotation, at its {stage} stage; finish that one first, as it was begun"
+                ))))
             }
             Some(plan) if plan.stage() != Stage::Done => Ok(plan.clone()),
             Some(plan) if is_wanted(plan.target()) && plan.target().hash() == live.hash() => Ok(plan.clone()),
             _ => new(&live),
         }
+    }
+
+    fn naming_archive(&self, error: Error) -> Error {
+        match self.saved.as_ref().and_then(|plan| self.archive_path(plan)).filter(|path| path.exists()) {
+            Some(path) => {
+                error.followed_by(&format!("the old keys and the new are in {}", disk::shown(&path)))
+            }
+            None => error,
+        }
+    }
+
+    async fn run(&self, what: &str, command: &str, limit: Option<Duration>) -> Result<()> {
+        let ending = shell::run(command, limit, &self.cancel).await;
+        ending.map_err(|how| incomplete(format_args!("the {what} command {how}")))
+    }
+
+    fn say_stage(&mut self, stage: Stage) {
+        self.say(format!("{stage}: {}", stage.description()));
     }
 
     /// Says each thing once.
@@ -195,67 +229,93 @@ impl FileOperator {
 }
 
 impl Operator for FileOperator {
+    async fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> Result<()> {
+        self.cancel = cancel.clone();
+        self.say_stage(plan.stage());
+        Draft::new(&self.state).map_err(|error| disk::failed("write", &self.state, error))?;
+        if plan.changes_the_file() {
+            Draft::like(&self.config).map_err(|error| disk::failed("replace", &self.config, error))?;
+        }
+        Ok(())
+    }
+
+    async fn archive(&mut self, plan: &Plan) -> Result<Option<String>> {
+        let Some(path) = self.archive_path(plan) else { return Ok(None) };
+        if !disk::read(&path).is_ok_and(|bytes| bytes.is_some_and(|bytes| *bytes == *plan.archive().file())) {
+            write_private(&path, plan.archive().file())?;
+        }
+        Ok(Some(disk::shown(&path)))
+    }
+
     async fn save(&mut self, plan: &Plan) -> Result<()> {
-        let write = |path: &Path, bytes: &[u8]| {
-            disk::replace(path, bytes, None).map_err(|error| disk::failed("write", path, &error))
-        };
-        if let Some(archive) = self.archive_path(plan).filter(|_| plan.stage() == Stage::Remove) {
-            write(&archive, plan.archive().file())?;
-        }
-        write(&self.state, &plan.to_bytes())?;
-        let is_new_stage =
-            self.last_status.is_empty() || self.saved.as_ref().map(Plan::stage) != Some(plan.stage());
+        // For a caller that drives the plan by hand.
+        self.archive(plan).await?;
+        write_private(&self.state, &plan.to_bytes())?;
+        let earlier = self.saved.replace(plan.clone()).map(|earlier| earlier.stage());
+        let is_new_stage = self.last_status.is_empty() || earlier.unwrap_or(Stage::Add) != plan.stage();
         if is_new_stage && plan.stage() != Stage::Done {
-            self.say(format!("{}: {}", plan.stage(), plan.stage().doing()));
+            self.say_stage(plan.stage());
         }
-        self.saved = Some(plan.clone());
         Ok(())
     }
 
     async fn roll_out(&mut self, config: &Config) -> Result<()> {
-        // Someone may have changed the file a moment ago, so that no server reports it yet.
+        // Someone may have changed the file since the last look.
         let (path, live) = (&self.config, Config::load(&self.config)?);
-        let fits = self.saved.as_ref().map(|plan| plan.check_safe_to_replace(&Hashes::parse([live.hash()])?));
-        if let Some(Err(_)) = fits {
-            let why = format!(
-                "the plan is outdated: someone else has changed {}; make a new plan from it",
-                disk::shown(path)
-            );
+        if self.saved.as_ref().is_some_and(|plan| !plan.has_file(live.hash())) {
+            let why = format!("the plan is outdated: someone else has changed {}", disk::shown(path));
             return Err(incomplete(why).with_verdict(verdict::OUTDATED));
         }
-        let replaced = fs::metadata(path).and_then(|like| disk::replace(path, config.file(), Some(&like)));
-        replaced.map_err(|error| disk::failed("replace", path, &error))?;
+        let failed = |error| disk::failed("replace", path, error);
+        let draft = Draft::like(path).and_then(|draft| draft.fill(config.file())).map_err(failed)?;
+        self.cancel.check()?;
+        draft.replace().map_err(failed)?;
         match &self.roll_out_command {
-            Some(command) => shell::run(command, Some(self.timeout))
-                .await
-                .map_err(|how| incomplete(format_args!("the roll-out command {how}"))),
+            Some(command) => self.run("roll-out", command, Some(self.timeout)).await,
             None => Ok(()),
         }
     }
 
+    /// The file is read last, since that takes no time.
+    async fn look(&mut self) -> Result<Sighting> {
+        self.seen = self.servers.ask(&self.cancel).await?.live_file(&Config::load(&self.config)?);
+        let can_resend = self.roll_out_command.is_some() && !self.timeout.is_zero();
+        self.seen.resend_after = can_resend.then(|| RESEND_AFTER.min(self.timeout / 2));
+        Ok(self.seen.clone())
+    }
+
     async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        self.answers = self.servers.ask().await;
-        Ok(self.answers.iter().map(|answer| answer.clone().unwrap_or_default()).collect())
+        Ok(self.look().await?.hashes())
+    }
+
+    fn has_own_rewrite(&self) -> bool {
+        self.rewrite_command.is_some()
+    }
+
+    async fn rewrite(&mut self) -> Result<()> {
+        self.run("rewrite", self.rewrite_command.as_deref().unwrap_or_default(), None).await
     }
 
     async fn snapshot(&mut self) -> Result<()> {
-        shell::run(&self.snapshot_command, None)
-            .await
-            .map_err(|how| incomplete(format_args!("the snapshot command {how}")))
+        self.run("snapshot", &self.snapshot_command, None).await
     }
 
     fn waiting(&mut self, config: &Config, _: &[String], waited: Duration) -> Result<()> {
         let (limit, wanted) = (self.timeout.as_secs(), config.hash());
-        let laggards = describe_laggards(config, &self.answers).unwrap_or_default();
+        let laggards = self.seen.laggards(|hash| hash == wanted).unwrap_or_default();
         if waited >= self.timeout {
             let message = format_args!(
-                "gave up after {limit} s of waiting for every server to load {wanted}: {laggards}; a server that \
-                 does not reload its config has to be restarted"
+                "gave up after {limit} s of waiting for every server to load {wanted}: {laggards}"
             );
-            return Err(not_loaded(message, &self.answers));
+            let hint = "a server that does not reload its config needs a roll-out command that restarts it";
+            return Err(self.seen.not_loaded(message).with_hint(hint));
         }
         self.say(format!("waiting up to {limit} s for every server to load {wanted}: {laggards}"));
         Ok(())
+    }
+
+    fn note(&mut self, line: &str) {
+        self.say(line.into());
     }
 
     fn scanned(&mut self, summary: &Summary) {
@@ -273,17 +333,7 @@ impl fmt::Debug for FileOperator {
     }
 }
 
-/// The state file itself cannot carry the lock, since each save replaces it.
-fn lock(state: &Path) -> Result<File> {
-    let path = disk::beside(state, ".lock");
-    let failed = |error: io::Error| disk::failed("lock", &path, &error);
-    let file = disk::private().create(true).open(&path).map_err(failed)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Error::invalid_input(format_args!(
-            "another rotation is running with the state {}",
-            disk::shown(state)
-        ))),
-        Err(TryLockError::Error(error)) => Err(failed(error)),
-    }
+fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = Draft::new(path).and_then(|draft| draft.fill(bytes)?.replace());
+    written.map_err(|error| disk::failed("write", path, error))
 }

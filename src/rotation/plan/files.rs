@@ -10,6 +10,8 @@ use crate::rotation::scan::verdict;
 pub(super) struct Files {
     /// The hash of the file that the servers had before. A state of the first release lacks it.
     pub(super) current: Option<String>,
+    /// That file, to put back if a server refuses the next. A state from before version 0.2 lacks it.
+    pub(super) current_file: Option<Config>,
     /// Reads with the keys of both, and writes as before.
     pub(super) added: Config,
     /// Reads with the keys of both, and writes as the target does.
@@ -19,22 +21,11 @@ pub(super) struct Files {
 
 /// The hashes that the servers report, as `sha256:` and lower-case hex. `None` is a server that does
 /// not answer.
-pub(in crate::rotation) struct Hashes(Vec<Option<String>>);
+pub(super) struct Hashes(Vec<Option<String>>);
 
 impl Hashes {
-    pub(in crate::rotation) fn parse(hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let parse = |hash: &str| match hash.strip_prefix("sha256:").unwrap_or(hash) {
-            "" => Ok(None),
-            hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                Ok(Some(format!("sha256:{}", hex.to_ascii_lowercase())))
-            }
-            _ => Err(Error::invalid_input("a server's config hash is neither 64 hex digits nor empty")),
-        };
-        hashes.into_iter().map(|hash| parse(hash.as_ref())).collect::<Result<_>>().map(Self)
-    }
-
-    pub(super) fn are_all_known(&self) -> bool {
-        self.0.iter().all(Option::is_some)
+    pub(super) fn parse(hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        hashes.into_iter().map(|hash| parse_hash(hash.as_ref())).collect::<Result<_>>().map(Self)
     }
 
     /// Fails unless every server has `config`.
@@ -48,7 +39,45 @@ impl Hashes {
     }
 }
 
+/// As `sha256:` and lower-case hex, or `None` if it is empty.
+pub(in crate::rotation) fn parse_hash(hash: &str) -> Result<Option<String>> {
+    match hash.strip_prefix("sha256:").unwrap_or(hash) {
+        "" => Ok(None),
+        hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            Ok(Some(format!("sha256:{}", hex.to_ascii_lowercase())))
+        }
+        _ => Err(Error::invalid_input("a server's config hash is neither 64 hex digits nor empty")),
+    }
+}
+
 impl Files {
+    pub(super) fn is_own(&self, hash: &str) -> bool {
+        self.hashes().contains(&Some(hash))
+    }
+
+    /// Which of the plan's files `hash` is.
+    pub(super) fn name(&self, hash: &str) -> &'static str {
+        let mut named = self.hashes().into_iter().zip(["first", "added", "promoted"]);
+        named.find_map(|(own, name)| (own == Some(hash)).then_some(name)).unwrap_or("target")
+    }
+
+    pub(super) fn reads_new_key(&self, hash: &str) -> bool {
+        self.hashes()[1..].contains(&Some(hash))
+    }
+
+    pub(super) fn writes_new_key(&self, hash: &str) -> bool {
+        self.hashes()[2..].contains(&Some(hash))
+    }
+
+    /// The file that the servers had before that of `stage`, if it is known.
+    pub(super) fn before(&self, stage: Stage) -> Option<&Config> {
+        match stage {
+            Stage::Add => self.current_file.as_ref(),
+            Stage::Promote => Some(&self.added),
+            _ => Some(&self.promoted),
+        }
+    }
+
     /// The file that every server should have at `stage`.
     pub(super) fn at(&self, stage: Stage) -> &Config {
         match stage {

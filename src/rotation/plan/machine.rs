@@ -62,7 +62,13 @@ impl Plan {
         } else {
             (merge(current, target, Writer::Current)?, merge(current, target, Writer::Target)?)
         };
-        let files = Files { current: Some(current.hash().into()), added, promoted, target: target.clone() };
+        let files = Files {
+            current: Some(current.hash().into()),
+            current_file: Some(current.clone()),
+            added,
+            promoted,
+            target: target.clone(),
+        };
         let binding = Binding::default();
         Ok(Self { state: State { stage: Stage::Add, files, binding, checkpoint: None, rewritten_at: 0 } })
     }
@@ -113,7 +119,7 @@ impl Plan {
     }
 
     pub(in crate::rotation) fn json_fields(&self) -> Value {
-        let Files { current, added, promoted, target } = &self.state.files;
+        let Files { current, added, promoted, target, .. } = &self.state.files;
         let hashes = json!({"current": current, "added": added.hash(), "promoted": promoted.hash(), "target": target.hash()});
         json!({"stage": self.stage().name(), "hashes": hashes})
     }
@@ -133,7 +139,8 @@ impl Plan {
         &self.state.files.target
     }
 
-    /// The last config that reads with the old keys. Archive it with the backups that need them.
+    /// The config that reads with the old keys and the new, and so opens the store at every stage. Keep
+    /// it on disk from before the first roll-out, and afterwards with the backups that need the old keys.
     pub fn archive(&self) -> &Config {
         &self.state.files.promoted
     }
@@ -165,7 +172,7 @@ impl Plan {
         hashes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<()> {
         self.expect(&ROLL_OUTS)?;
-        self.check_safe_to_replace(&Hashes::parse(hashes)?)?;
+        self.state.files.check_safe_to_replace(self.stage(), &Hashes::parse(hashes)?)?;
         self.check_proof(proof, self.config(), false)
     }
 
@@ -174,7 +181,9 @@ impl Plan {
     /// A hash is 64 hex digits, with or without `sha256:`, or empty for a server that does not answer.
     pub fn rolled_out(&mut self, hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         self.expect(&ROLL_OUTS)?;
-        self.check_hashes(&Hashes::parse(hashes)?)?;
+        let hashes = Hashes::parse(hashes)?;
+        self.state.files.check_not_outdated(self.stage(), &hashes)?;
+        hashes.check_all_have(self.config())?;
         self.state.stage = match self.stage() {
             Stage::Add => Stage::Promote,
             Stage::Promote => Stage::Rewrite,
@@ -203,7 +212,9 @@ impl Plan {
     /// rewritten, made after the rewrite, and with nothing stale.
     pub fn verified(&mut self, proof: &Proof) -> Result<()> {
         self.expect(&[Stage::Verify])?;
-        self.advance_with(proof, false)
+        self.check_final_proof(proof, false)?;
+        self.state.stage = Stage::Snapshot;
+        Ok(())
     }
 
     /// Moves on once a backup has been taken.
@@ -218,7 +229,9 @@ impl Plan {
     /// Make a new one, as [`run`](Self::run) does: a snapshot takes time, and a proof ages.
     pub fn retire(&mut self, proof: &Proof) -> Result<()> {
         self.expect(&[Stage::Retire])?;
-        self.advance_with(proof, false)
+        self.check_final_proof(proof, false)?;
+        self.state.stage = Stage::Remove;
+        Ok(())
     }
 
     /// Goes back to rewrite from the first key, as after a failed verification.
@@ -227,10 +240,14 @@ impl Plan {
     /// get the old keys again first.
     pub fn rewind(&mut self) -> Result<()> {
         self.expect(&[Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire, Stage::Remove])?;
-        let state = &mut self.state;
-        state.stage = if state.stage == Stage::Remove { Stage::Promote } else { Stage::Rewrite };
-        (state.checkpoint, state.binding.sample) = Default::default();
+        self.go_back(if self.stage() == Stage::Remove { Stage::Promote } else { Stage::Rewrite });
         Ok(())
+    }
+
+    /// What the rewrite has shown no longer counts.
+    pub(super) fn go_back(&mut self, stage: Stage) {
+        self.state.stage = stage;
+        (self.state.checkpoint, self.state.binding.sample) = Default::default();
     }
 
     /// Lets the plan go on with a store that it has not met, as when etcd has moved to other addresses.
@@ -254,26 +271,23 @@ impl Plan {
         current.as_deref() != Some(target.hash()) || added.hash() != target.hash()
     }
 
-    /// Fails unless this stage's file can take the place of each of these.
-    pub(in crate::rotation) fn check_safe_to_replace(&self, hashes: &Hashes) -> Result<()> {
-        self.state.files.check_safe_to_replace(self.stage(), hashes)
+    pub(in crate::rotation) fn has_file(&self, hash: &str) -> bool {
+        self.state.files.is_own(hash)
     }
 
-    /// Fails unless every server has the file of this stage.
-    pub(super) fn check_hashes(&self, hashes: &Hashes) -> Result<()> {
-        self.state.files.check_not_outdated(self.stage(), hashes)?;
-        hashes.check_all_have(self.config())
+    /// Whether the plan is still at its first stage, and `live` is the file that it began from.
+    pub(in crate::rotation) fn has_not_changed(&self, live: &Config) -> bool {
+        self.stage() == Stage::Add && self.state.files.current.as_deref() == Some(live.hash())
     }
 
-    /// Leaves [`Verify`](Stage::Verify) or [`Retire`](Stage::Retire).
-    pub(super) fn advance_with(&mut self, proof: &Proof, is_same_handle: bool) -> Result<()> {
+    /// Fails unless `proof` shows that nothing in the plan's store needs an old key.
+    pub(super) fn check_final_proof(&mut self, proof: &Proof, is_same_handle: bool) -> Result<()> {
         if proof.revision() < self.state.rewritten_at {
             return Err(incomplete("the proof is older than the rewrite"));
         }
         self.check_proof(proof, self.target(), is_same_handle)?;
         proof.check_nothing_stale().map_err(|error| error.context("something writes with an old key"))?;
         self.state.binding.adopt(&proof.store);
-        self.state.stage = if self.stage() == Stage::Verify { Stage::Snapshot } else { Stage::Remove };
         Ok(())
     }
 

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use super::machine::Plan;
+use super::sighting::{ServerState, Sighting};
 use crate::config::Config;
 use crate::error::Result;
-use crate::rotation::scan::Summary;
+use crate::rotation::scan::{Cancel, Summary};
 
 /// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
 ///
-/// [`FileOperator`](crate::rotation::FileOperator) is a ready one.
+/// [`FileOperator`](crate::rotation::FileOperator) is a ready one. If you wrap an operator, pass every
+/// method on.
 ///
-/// An error stops the run. After a crash, the last call may come again.
+/// An error stops the run. After a crash or a setback, any call may come again.
 pub trait Operator: Send {
     /// Stores [`Plan::to_bytes`] durably and atomically, where only those who may hold keys can read it.
     fn save(&mut self, plan: &Plan) -> impl Future<Output = Result<()>> + Send;
@@ -27,6 +29,45 @@ pub trait Operator: Send {
 
     /// Takes a backup of the store.
     fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Begins a run: checks whatever could stop it halfway, and changes nothing. Long work should end once
+    /// `cancel` is used. The default does nothing.
+    fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> impl Future<Output = Result<()>> + Send {
+        _ = (plan, cancel);
+        async { Ok(()) }
+    }
+
+    /// Stores the file of [`Plan::archive`] durably, before any key in it is used, and says where. Each
+    /// failure of the run then names that place. The default leaves the keys to [`save`](Self::save).
+    fn archive(&mut self, plan: &Plan) -> impl Future<Output = Result<Option<String>>> + Send {
+        _ = plan;
+        async { Ok(None) }
+    }
+
+    /// All that can be seen of the servers and their file. The default knows only the
+    /// [hashes](Self::loaded_hashes), so a run cannot tell when a server refuses a file.
+    fn look(&mut self) -> impl Future<Output = Result<Sighting>> + Send {
+        async {
+            let hashes = self.loaded_hashes().await?;
+            Ok(Sighting::new(hashes.iter().map(|hash| ServerState::new(hash)).collect::<Result<_>>()?))
+        }
+    }
+
+    /// Whether [`rewrite`](Self::rewrite) runs in place of the plan's own writes to the store, which then
+    /// only has to be readable. The default is false.
+    fn has_own_rewrite(&self) -> bool {
+        false
+    }
+
+    /// Has the API servers write every stale value again, and waits until they have. A scan judges the result.
+    fn rewrite(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Is told, in a line for the user, of a setback or of a wait. A line may repeat. The default does nothing.
+    fn note(&mut self, line: &str) {
+        _ = line;
+    }
 
     /// Is told, about once a second, that the servers still report `hashes` and not that of `config`.
     ///
@@ -62,6 +103,30 @@ macro_rules! forward {
 
             fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send {
                 (**self).snapshot()
+            }
+
+            fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> impl Future<Output = Result<()>> + Send {
+                (**self).prepare(plan, cancel)
+            }
+
+            fn archive(&mut self, plan: &Plan) -> impl Future<Output = Result<Option<String>>> + Send {
+                (**self).archive(plan)
+            }
+
+            fn look(&mut self) -> impl Future<Output = Result<Sighting>> + Send {
+                (**self).look()
+            }
+
+            fn has_own_rewrite(&self) -> bool {
+                (**self).has_own_rewrite()
+            }
+
+            fn rewrite(&mut self) -> impl Future<Output = Result<()>> + Send {
+                (**self).rewrite()
+            }
+
+            fn note(&mut self, line: &str) {
+                (**self).note(line);
             }
 
             fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {

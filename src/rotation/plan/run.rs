@@ -1,36 +1,46 @@
-//! Driving a plan to its end.
+//! Driving a plan to its end: look, let the reconciler decide, do that one step, and look again.
 
 use std::time::{Duration, Instant};
 
+use super::checks::{Headcount, Leases, check_kms, check_writable};
 use super::files::Hashes;
 use super::machine::Plan;
 use super::operator::Operator;
+use super::reconcile::{Reconciler, Step, does_not_open, find_foreign};
+use super::sighting::Sighting;
 use super::stage::Stage;
+use super::time::{RealTime, Time};
 use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, Result};
 use crate::rotation::scan::rewrite::{self, Rewrite};
-use crate::rotation::scan::{Proof, RewriteOptions, Scan, verdict};
-use crate::rotation::store::Store;
+use crate::rotation::scan::{Cancel, Proof, RewriteOptions, RewriteReport, Scan, Summary};
+use crate::rotation::store::{Store, StoreId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// kube-apiserver gives a write 34 s at most.
+const USUAL_DRAIN: Duration = Duration::from_secs(45);
 
 impl Plan {
     /// Does every remaining stage, saving the plan before each one and after each page of the rewrite.
     ///
-    /// It rolls a file out only right after a scan has shown that the file opens the store, and only
-    /// while no server reports a file that the stage does not expect. So a saved plan that the cluster
-    /// has left behind changes nothing, and fails with a message that says it is outdated.
+    /// Before each step it looks at the servers. If one has another of the plan's files than it should, the
+    /// run goes back as far as it must and rolls out again. A file that is not the plan's stops it. It rolls a
+    /// file out only right after a scan has shown that the file opens the store, and takes it back if a server
+    /// refuses it. It ends with a scan after the old keys have gone, and brings them back if a value needs them.
     ///
-    /// It asks for the servers' hashes every second, until they agree, `scan` is cancelled, or
-    /// [`Operator::waiting`] gives up. `loader` builds the chains. Of `options`, the plan sets the checkpoint itself.
+    /// It waits for the servers until they agree, `scan` is cancelled, or [`Operator::waiting`] gives up, and
+    /// then for the [drain](RewriteOptions::drain). `loader` builds the chains. Of `options`, the plan sets the
+    /// checkpoint itself.
     ///
     /// # Errors
     ///
     /// The first failure of the operator, the store or a KMS; or
-    /// [`Incomplete`](crate::ErrorKind::Incomplete) if the run was cancelled, a value does not open, the
-    /// plan is outdated, or the store is not the one that it began on. The old keys are then still in
-    /// force, unless the stage is [`Remove`](Stage::Remove). Call it again to go on. A narrowed scope
-    /// and a dry run are [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    /// [`Incomplete`](crate::ErrorKind::Incomplete) if the run was cancelled, a value does not open, a server
+    /// refuses a file or was not named, the run has had to go back more than three times, the plan is outdated,
+    /// or the store is not the one that it began on. [`archive`](Self::archive) then still opens the store.
+    /// Call it again to go on. A narrowed scope and a dry run are
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput); [`rehearse`](Self::rehearse) is the dry run.
     pub async fn run<S: Store>(
         &mut self,
         scan: &Scan<'_, S>,
@@ -38,185 +48,299 @@ impl Plan {
         options: RewriteOptions,
         operator: &mut impl Operator,
     ) -> Result<()> {
+        self.run_by(&RealTime, scan, loader, options, operator).await
+    }
+
+    /// Makes the checks of a [run](Self::run), and changes nothing. The summary counts the values that a run
+    /// would rewrite as [`stale`](Summary::stale).
+    ///
+    /// # Errors
+    ///
+    /// Whatever would stop a run before its next roll-out, or
+    /// [`Incomplete`](crate::ErrorKind::Incomplete) if a server is not up.
+    pub async fn rehearse<S: Store>(
+        &self,
+        scan: &Scan<'_, S>,
+        loader: &Loader,
+        options: RewriteOptions,
+        operator: &mut impl Operator,
+    ) -> Result<Summary> {
+        Driver::new(&mut self.clone(), &RealTime, scan, loader, options, operator)?.rehearse().await
+    }
+
+    pub(super) async fn run_by<S: Store>(
+        &mut self,
+        time: &impl Time,
+        scan: &Scan<'_, S>,
+        loader: &Loader,
+        options: RewriteOptions,
+        operator: &mut impl Operator,
+    ) -> Result<()> {
+        if self.stage() == Stage::Done {
+            return operator.save(self).await;
+        }
+        let mut driver = Driver::new(self, time, scan, loader, options, operator)?;
+        let ending = driver.run().await;
+        match driver.archive {
+            Some(place) => {
+                ending.map_err(|error| error.followed_by(&format!("the old keys and the new are in {place}")))
+            }
+            None => ending,
+        }
+    }
+}
+
+struct Driver<'r, 'a, S, O, T> {
+    plan: &'r mut Plan,
+    time: &'r T,
+    scan: &'r Scan<'a, S>,
+    cancel: &'r Cancel,
+    loader: &'r Loader,
+    options: RewriteOptions,
+    operator: &'r mut O,
+    headcount: Headcount,
+    /// Where the operator has put every key.
+    archive: Option<String>,
+    /// One that is under way, between two pages.
+    rewrite: Option<Rewrite<'r, S>>,
+    ask_again_at: Instant,
+}
+
+impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
+    fn new(
+        plan: &'r mut Plan,
+        time: &'r T,
+        scan: &'r Scan<'a, S>,
+        loader: &'r Loader,
+        options: RewriteOptions,
+        operator: &'r mut O,
+    ) -> Result<Self> {
         if !scan.settings.scope.is_whole() || options.dry_run {
             return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
         }
-        let mut driver =
-            Driver { plan: self, scan, loader, operator, has_rewritten: false, has_retired: false };
-        loop {
-            driver.operator.save(driver.plan).await?;
-            if driver.plan.stage() == Stage::Done {
-                return Ok(());
-            }
-            driver.step(&options).await?;
-        }
-    }
-}
-
-struct Driver<'r, 'a, S, O> {
-    plan: &'r mut Plan,
-    scan: &'r Scan<'a, S>,
-    loader: &'r Loader,
-    operator: &'r mut O,
-    /// Whether this call did the rewrite, so that it was done through this very store.
-    has_rewritten: bool,
-    /// Whether this call made the proof that led to the last stage. Any other may be of any age.
-    has_retired: bool,
-}
-
-impl<S: Store, O: Operator> Driver<'_, '_, S, O> {
-    async fn step(&mut self, options: &RewriteOptions) -> Result<()> {
-        self.scan.settings.cancel.check()?;
-        self.plan.state.binding.check("scan", &self.scan.settings.store.identify().await?)?;
-        match self.plan.stage() {
-            Stage::Add if !self.plan.changes_the_file() && !options.force => self.finish_unless_stale().await,
-            Stage::Rewrite => self.rewrite(options.clone()).await,
-            Stage::Verify | Stage::Retire => self.prove().await,
-            Stage::Snapshot => {
-                self.wait_for_servers().await?;
-                self.operator.snapshot().await?;
-                self.plan.snapshot_taken()
-            }
-            _ => self.roll_out().await,
-        }
+        let (cancel, headcount) = (&scan.settings.cancel, Headcount::default());
+        Ok(Self {
+            plan,
+            time,
+            scan,
+            cancel,
+            loader,
+            options,
+            operator,
+            headcount,
+            archive: None,
+            rewrite: None,
+            ask_again_at: time.now(),
+        })
     }
 
-    /// For a plan that changes no file.
-    async fn finish_unless_stale(&mut self) -> Result<()> {
-        self.wait_for_servers().await?;
-        let proof = self.verify(self.plan.target().clone()).await??;
-        self.plan.check_proof(&proof, self.plan.target(), false)?;
-        self.plan.state.stage = if proof.stale() == 0 { Stage::Done } else { Stage::Rewrite };
+    async fn run(&mut self) -> Result<()> {
+        if self.plan.stage() != Stage::Add {
+            self.archive = self.operator.archive(self.plan).await?;
+        }
+        let store = self.prepare().await?;
+        let drain = self.options.drain.unwrap_or(if store.is_remote { USUAL_DRAIN } else { Duration::ZERO });
+        let mut reconciler = Reconciler::new(drain, self.options.force);
+        while self.plan.stage() != Stage::Done {
+            let seen = self.look().await?;
+            let step = reconciler.next(self.plan, &seen, self.time.now())?;
+            if matches!(step, Step::Save(_)) {
+                self.plan.state.binding.adopt(&store);
+            }
+            self.take(step, &seen, &mut reconciler).await?;
+        }
         Ok(())
     }
 
-    async fn roll_out(&mut self) -> Result<()> {
-        let opens = if self.has_retired { Ok(()) } else { self.check_file_opens_store().await? };
-        // The servers are asked last, since that takes a moment and a scan can take minutes.
-        let hashes = Hashes::parse(self.operator.loaded_hashes().await?)?;
-        let fits = self.plan.check_safe_to_replace(&hashes);
-        match (fits, opens) {
-            (Ok(()), Ok(())) => {}
-            (Err(outdated), Ok(())) => return Err(outdated),
-            (Err(outdated), Err(error)) => {
-                return Err(error.context(outdated).with_verdict(verdict::OUTDATED));
-            }
-            // Every server has the file that the plan began from, so a new plan would fail as well.
-            (Ok(()), Err(error)) if self.plan.stage() == Stage::Add && hashes.are_all_known() => {
-                return Err(error);
-            }
-            (Ok(()), Err(error)) => {
-                if self.plan.stage() == Stage::Remove {
-                    self.rewind().await?;
+    async fn rehearse(&mut self) -> Result<Summary> {
+        self.prepare().await?;
+        let seen = self.look().await?;
+        if let Some(foreign) = find_foreign(self.plan, &seen) {
+            return Err(self.advise(foreign).await);
+        }
+        if let Some(laggards) = seen.laggards(|_| true) {
+            return Err(seen.not_loaded(laggards));
+        }
+        let config = if self.plan.stage() == Stage::Add { self.plan.config() } else { self.plan.archive() };
+        let proof = self.verify_and_check(&config.clone(), &seen).await?;
+        proof.map_err(|error| does_not_open(self.plan, error))?;
+        Ok(self.count_stale().await?.summary().clone())
+    }
+
+    async fn prepare(&mut self) -> Result<StoreId> {
+        self.cancel.check()?;
+        self.operator.prepare(self.plan, self.cancel).await?;
+        let store = self.scan.settings.store.identify().await?;
+        self.plan.state.binding.check("scan", &store).map(|()| store)
+    }
+
+    /// Asking can take a while, so a cancellation is looked for afterwards too.
+    async fn look(&mut self) -> Result<Sighting> {
+        self.cancel.check()?;
+        let asked_at = self.time.now();
+        let seen = self.operator.look().await?;
+        self.ask_again_at =
+            asked_at + time_between_questions(self.time.now().saturating_duration_since(asked_at));
+        self.cancel.check().map_err(|cancelled| self.with_laggards(cancelled, &seen))?;
+        Ok(seen)
+    }
+
+    async fn take(&mut self, step: Step, seen: &Sighting, reconciler: &mut Reconciler) -> Result<()> {
+        match step {
+            Step::Save(setback) => self.save(setback).await?,
+            Step::Outdated(foreign) => return Err(self.advise(foreign).await),
+            Step::SaveAndFail(error) => return self.operator.save(self.plan).await.and(Err(error)),
+            Step::Scan(config) => {
+                let proof = self.verify_and_check(&config, seen).await?;
+                // A new plan is saved once its checks pass. Nothing may come between a look and a roll-out.
+                if proof.is_ok() && self.plan.stage() == Stage::Add {
+                    self.save(None).await?;
                 }
-                return Err(error.context("the plan is outdated, or the store has changed under it"));
+                reconciler.scanned(proof);
+            }
+            Step::ScanAlone(config) => reconciler.scanned(self.verify(&config).await.flatten()),
+            Step::RollOut => {
+                if let Err(error) = self.operator.roll_out(self.plan.config()).await {
+                    self.cancel.check()?;
+                    reconciler.give_up(error)?;
+                }
+            }
+            Step::PutBack(config, refusal) => {
+                return Err(refusal.followed_by(&match self.operator.roll_out(&config).await {
+                    Ok(()) => format!("the file before it, {}, has been put back", config.hash()),
+                    Err(error) => format!("do not restart that server yet, since putting the file before it back failed: {error}"),
+                }));
+            }
+            Step::Wait(waited) => match self.operator.waiting(self.plan.config(), &seen.hashes(), waited) {
+                Ok(()) => {
+                    let slept = self.time.sleep(POLL_INTERVAL, self.cancel).await;
+                    slept.map_err(|cancelled| self.with_laggards(cancelled, seen))?;
+                }
+                Err(error) => reconciler.give_up(error)?,
+            },
+            Step::Drain(left) => {
+                self.operator.note("waiting for writes that may still be under way with the old key");
+                self.time.sleep(left.min(DRAIN_POLL_INTERVAL), self.cancel).await?;
+            }
+            Step::Snapshot => {
+                self.operator.snapshot().await?;
+                self.plan.snapshot_taken()?;
+                self.save(None).await?;
+            }
+            Step::Rewrite => {
+                let report = if self.operator.has_own_rewrite() {
+                    Some(self.have_rewritten().await?)
+                } else {
+                    self.rewrite().await?
+                };
+                if let Some(report) = report {
+                    self.operator.scanned(report.summary());
+                    let setback = reconciler.rewritten(self.plan, &report)?;
+                    self.save(setback).await?;
+                }
             }
         }
-        if self.plan.changes_the_file() {
-            self.operator.roll_out(self.plan.config()).await?;
-        }
-        let hashes = self.wait_for_servers().await?;
-        self.plan.rolled_out(hashes)
+        Ok(())
     }
 
-    /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
-    async fn check_file_opens_store(&mut self) -> Result<Result<()>> {
-        let config = self.plan.config().clone();
-        let which = match self.plan.stage() {
-            Stage::Add => "current",
-            Stage::Promote => "promoted",
-            _ => "target",
-        };
-        let proof = match self.verify(config.clone()).await? {
-            Ok(proof) => proof,
-            Err(error) => {
-                return Ok(Err(
-                    error.context(format_args!("the plan's {which} config does not open the store"))
-                ));
+    /// The plan has moved, for the reason in `setback` if that was backwards.
+    async fn save(&mut self, setback: Option<Error>) -> Result<()> {
+        if let Some(why) = setback {
+            self.operator.note(&format!("going back, since {why}"));
+        }
+        self.rewrite = None;
+        self.archive = self.operator.archive(self.plan).await?;
+        self.operator.save(self.plan).await
+    }
+
+    /// The way on depends on whether someone has only overwritten the file, or has rotated to other keys.
+    async fn advise(&mut self, foreign: Error) -> Error {
+        let new_plan = "make a new plan from a file that opens the store";
+        foreign.followed_by(&match self.verify(&self.plan.archive().clone()).await {
+            Ok(Ok(_)) => format!("its keys open the store, so put one of its files back unless the other has a key in use, or {new_plan}"),
+            Ok(Err(error)) => format!("{}; {new_plan}", does_not_open(self.plan, error)),
+            Err(error) => format!("the store could not be checked: {error}"),
+        })
+    }
+
+    /// The store judges the operator's work: `kubectl replace` fails for a conflict that has left nothing stale.
+    async fn have_rewritten(&mut self) -> Result<RewriteReport> {
+        let ending = self.operator.rewrite().await;
+        self.cancel.check()?;
+        let report = self.count_stale().await?;
+        report.check().or(ending).map(|()| report)
+    }
+
+    async fn count_stale(&mut self) -> Result<RewriteReport> {
+        self.scan.rewrite(&self.registry(self.plan.archive())?, RewriteOptions::new().dry_run(true)).await
+    }
+
+    /// Rewrites page after page, until the servers should be asked again: if someone has moved them on,
+    /// they may not read what the next page would write. Gives the report once it is over.
+    async fn rewrite(&mut self) -> Result<Option<RewriteReport>> {
+        let mut rewrite = match self.rewrite.take() {
+            Some(rewrite) => rewrite,
+            None => {
+                let (settings, registry) = (&self.scan.settings, self.registry(self.plan.config())?);
+                // The layout may have been taught a directory since, to mend what stopped the last run.
+                let job = rewrite::job(settings, &registry, &self.options)?;
+                let checkpoint = self.plan.checkpoint().filter(|checkpoint| checkpoint.0.job == job).cloned();
+                Rewrite::new(settings, &registry, self.options.clone().resume(checkpoint)).await?
             }
         };
-        self.plan.state.binding.adopt(&proof.store);
-        Ok(self.plan.check_proof(&proof, &config, false))
-    }
-
-    /// Also asked before each scan: a server may have come back with an older file.
-    async fn wait_for_servers(&mut self) -> Result<Vec<String>> {
-        let start = Instant::now();
-        loop {
-            let reported = self.operator.loaded_hashes().await?;
-            let hashes = Hashes::parse(&reported)?;
-            self.plan.state.files.check_not_outdated(self.plan.stage(), &hashes)?;
-            let Err(waiting) = hashes.check_all_have(self.plan.config()) else {
-                return Ok(reported);
-            };
-            self.operator.waiting(self.plan.config(), &reported, start.elapsed())?;
-            self.scan
-                .settings
-                .cancel
-                .sleep(POLL_INTERVAL)
-                .await
-                .map_err(|cancelled| waiting.context(cancelled))?;
-        }
-    }
-
-    async fn rewrite(&mut self, options: RewriteOptions) -> Result<()> {
-        self.wait_for_servers().await?;
-        let (settings, registry) = (&self.scan.settings, self.registry(self.plan.config().clone())?);
-        // The layout may have been taught a directory since, to mend what stopped the last run.
-        let job = rewrite::job(settings, &registry, &options)?;
-        let checkpoint = self.plan.checkpoint().filter(|checkpoint| checkpoint.0.job == job).cloned();
-        let mut rewrite = Rewrite::new(settings, &registry, options.resume(checkpoint)).await?;
-        let mut ask_again_at = Instant::now();
         while rewrite.step().await? {
-            // If someone else has moved the servers on, they may not read what this page would write.
-            let now = Instant::now();
-            if rewrite.is_about_to_write() && now >= ask_again_at {
-                self.wait_for_servers().await?;
-                ask_again_at = now + time_between_questions(now.elapsed());
-            }
             if let Some(checkpoint) =
                 rewrite.checkpoint().filter(|&latest| Some(latest) != self.plan.checkpoint())
             {
                 self.plan.set_checkpoint(checkpoint.clone())?;
                 self.operator.save(self.plan).await?;
             }
+            if rewrite.is_about_to_write() && self.time.now() >= self.ask_again_at {
+                self.rewrite = Some(rewrite);
+                return Ok(None);
+            }
         }
-        self.has_rewritten = true;
-        let report = rewrite.finish();
-        self.operator.scanned(report.summary());
-        self.plan.rewritten(&report)
-    }
-
-    /// Moves on with a new proof, made while every server had the config that writes with the new key.
-    async fn prove(&mut self) -> Result<()> {
-        self.wait_for_servers().await?;
-        let proof = self.verify(self.plan.target().clone()).await?;
-        let hashes = Hashes::parse(self.operator.loaded_hashes().await?)?;
-        self.plan.check_hashes(&hashes).map_err(|error| error.context("after the scan"))?;
-        if let Err(error) = proof.and_then(|proof| self.plan.advance_with(&proof, self.has_rewritten)) {
-            self.rewind().await?;
-            return Err(error);
-        }
-        self.has_retired = self.plan.stage() == Stage::Remove;
-        Ok(())
+        Ok(Some(rewrite.finish()))
     }
 
     /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
-    async fn verify(&mut self, config: Config) -> Result<Result<Proof>> {
+    async fn verify(&mut self, config: &Config) -> Result<Result<Proof>> {
         let report = self.scan.verify(&self.registry(config)?).await?;
         self.operator.scanned(report.summary());
         Ok(report.proof())
     }
 
-    /// The store does not bear the target out, so the next run rewrites again.
-    async fn rewind(&mut self) -> Result<()> {
-        self.plan.rewind()?;
-        self.operator.save(self.plan).await
+    /// As [`verify`](Self::verify), but a check that fails is an outer error too.
+    async fn verify_and_check(&mut self, config: &Config, seen: &Sighting) -> Result<Result<Proof>> {
+        let proof = self.verify(config).await?;
+        let Ok(Proof { survey, store, .. }) = &proof else { return Ok(proof) };
+        let reader = self.registry(self.plan.archive())?;
+        if matches!(self.plan.stage(), Stage::Add | Stage::Promote | Stage::Rewrite) {
+            if !self.operator.has_own_rewrite() {
+                check_writable(self.scan.settings.store, self.plan, survey).await?;
+            }
+            let trial = check_kms(&self.registry(self.plan.archive())?, &reader, self.cancel).await;
+            trial.map_err(|error| error.context("the new write key failed its trial"))?;
+        }
+        if !self.options.allows_unnamed_servers {
+            let leases = Leases { scan: self.scan, registry: &reader, survey };
+            let is_counted = self.headcount.check(&leases, seen.servers.len(), self.time).await?;
+            if !is_counted && store.is_remote && self.plan.stage() == Stage::Add {
+                self.operator.note("the scan met no API server's lease, so the servers could not be counted");
+            }
+        }
+        Ok(proof)
+    }
+
+    fn with_laggards(&self, cancelled: Error, seen: &Sighting) -> Error {
+        let waiting =
+            Hashes::parse(seen.hashes()).and_then(|hashes| hashes.check_all_have(self.plan.config()));
+        waiting.err().map_or(cancelled.clone(), |waiting| waiting.context(cancelled))
     }
 
     /// No observer is told that `config` is in force, since it is not.
-    fn registry(&self, config: Config) -> Result<Registry> {
-        Registry::build(&self.loader.settings, None, config)
+    fn registry(&self, config: &Config) -> Result<Registry> {
+        Registry::build(&self.loader.settings, None, config.clone())
     }
 }
 

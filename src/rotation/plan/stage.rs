@@ -50,8 +50,8 @@ impl Stage {
         }
     }
 
-    /// What a run does at this stage, for the user.
-    pub(in crate::rotation) fn doing(self) -> &'static str {
+    /// What a run does at this stage, in words for the user.
+    pub fn description(self) -> &'static str {
         match self {
             Self::Add => "giving the servers a config that can also read with the new key",
             Self::Promote => "giving the servers a config that writes with the new key",

@@ -46,6 +46,8 @@ struct Json<'a> {
     store: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Sample::is_empty")]
     sample: Sample,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    current: Option<File<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,10 +61,11 @@ struct File<'a> {
 
 impl State {
     pub(super) fn encode(&self) -> Plaintext {
-        let configs = [&self.files.added, &self.files.promoted, &self.files.target];
+        let Files { current_file, added, promoted, target, .. } = &self.files;
+        let configs = [current_file.as_ref().unwrap_or(added), added, promoted, target];
         let texts = configs.map(|config| base64::encode(config.file()));
-        let [added, promoted, target] =
-            [0, 1, 2].map(|i| File { hash: configs[i].hash(), base64: texts[i].as_str().into() });
+        let [current, added, promoted, target] =
+            [0, 1, 2, 3].map(|i| File { hash: configs[i].hash(), base64: texts[i].as_str().into() });
         codec::encode(&Json {
             format: FORMAT,
             stage: self.stage.name(),
@@ -74,6 +77,7 @@ impl State {
             current_hash: self.files.current.clone(),
             store: self.binding.names.clone(),
             sample: self.binding.sample.clone(),
+            current: current_file.is_some().then_some(current),
         })
     }
 
@@ -87,9 +91,12 @@ impl State {
             return Err(damaged("checkpoint"));
         }
         let current = json.current_hash.or_else(|| Some(guess_current(&added, &target)?.hash().into()));
+        let is_current = |file: &Config| Some(file.hash()) == current.as_deref();
+        let current_file =
+            json.current.map(|file| file.parse().filter(is_current).ok_or_else(|| damaged("current")));
         Ok(Self {
             stage,
-            files: Files { current, added, promoted, target },
+            files: Files { current_file: current_file.transpose()?, current, added, promoted, target },
             binding: Binding { names: json.store, sample: json.sample },
             checkpoint: json.checkpoint.map(Checkpoint),
             rewritten_at: json.rewritten_at,

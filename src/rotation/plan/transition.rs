@@ -66,6 +66,12 @@ pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<V
     Ok(all)
 }
 
+/// Whether `resource` is written with another key after than before.
+pub(super) fn changes_writer(before: &Config, after: &Config, resource: &str) -> bool {
+    let writer = |config| slots(config, config.positions(Resource::parse(resource))).first().map(Slot::id);
+    writer(before) != writer(after)
+}
+
 /// Never empty: what no rule covers has identity.
 fn slots<'a>(config: &'a Config, rules: &[usize]) -> Vec<Slot<'a>> {
     let listed = rules.iter().flat_map(|&rule| &config.rules()[rule].providers);

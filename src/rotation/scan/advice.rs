@@ -1,43 +1,24 @@
 //! Mistakes that only a whole scan can show: a wrong root, and a misspelt resource.
 
-use std::collections::BTreeSet;
-
 use super::summary::Summary;
+use super::survey::{MAX_RESOURCES, Survey};
 use crate::config::Config;
 use crate::resource::Resource;
 use crate::resource::builtin::BUILT_IN;
 use crate::resource::layout::{KubernetesLayout, Layout, Location};
-use crate::rotation::store::Record;
 use crate::support::escape::quoted;
 
-/// So that memory stays flat. With more resources than this, no warning is given.
-const MAX_RESOURCES: usize = 10_000;
 const MAX_WARNINGS: usize = 20;
 /// How many slips of a letter a name may be from the one that was meant.
 const MAX_SLIPS: usize = 2;
 
-/// The resources that a scan has met.
-#[derive(Default)]
-pub(super) struct Advisor(BTreeSet<String>);
-
-impl Advisor {
-    pub(super) fn note_page(&mut self, layout: &dyn Layout, records: &[Record]) {
-        for record in records {
-            if let Location::Object(object) = layout.locate(&record.key)
-                && self.0.len() < MAX_RESOURCES
-                && !self.0.contains(&*object.resource)
-            {
-                self.0.insert(object.resource.into());
-            }
-        }
-    }
-
+impl Survey {
     /// Call it once a scan has met every key in the store.
     pub(super) fn advise(&self, config: &Config, summary: &mut Summary) {
-        if self.0.is_empty() {
+        if self.resources.is_empty() {
             let problems = summary.problems.iter().map(|problem| &problem.key);
             summary.other_root = summary.unmapped_keys.iter().chain(problems).find_map(|key| root_of(key));
-        } else if self.0.len() < MAX_RESOURCES {
+        } else if self.resources.len() < MAX_RESOURCES {
             let listed = config.rules().iter().enumerate().flat_map(|(i, rule)| {
                 rule.resources
                     .iter()
@@ -53,15 +34,17 @@ impl Advisor {
     fn warning(&self, path: &str, text: &str) -> Option<String> {
         let listed = Resource::parse(text);
         let covers = |stored: Resource<'_>| stored == listed || stored.wildcards().contains(&listed);
-        if self.0.iter().any(|stored| covers(Resource::parse(stored))) {
+        if self.resources.keys().any(|stored| covers(Resource::parse(stored))) {
             return None;
         }
         // A slip can put a key in any field of a config, so only a name that is known is shown.
         if BUILT_IN.iter().any(|(name, _)| *name == text) {
             return Some(format!("the config's {path}, {text}, matches nothing in the store"));
         }
-        let near =
-            self.0.iter().filter_map(|stored| Some((distance(listed, Resource::parse(stored))?, stored)));
+        let near = self
+            .resources
+            .keys()
+            .filter_map(|stored| Some((distance(listed, Resource::parse(stored))?, stored)));
         let suggestion = near.min().map(|(_, stored)| format!("; did you mean {}?", quoted(stored)));
         Some(format!("the config's {path} matches nothing in the store{}", suggestion.unwrap_or_default()))
     }

@@ -164,7 +164,9 @@ impl CensusRow {
             }
             (name, _) => name.is_none(),
         };
-        is_named && self.provider == writer.kind()
+        let is_other_api =
+            matches!(writer, ProviderConfig::Kms(kms) if self.version != Some(kms.version.to_string()));
+        is_named && !is_other_api && self.provider == writer.kind()
     }
 
     fn empty(location: Location<'_>, value: &[u8]) -> Self {

@@ -15,8 +15,10 @@ pub(super) mod checkpoint;
 
 mod pace;
 mod pager;
-mod patience;
+pub(super) mod patience;
 mod pressure;
+
+pub(super) mod survey;
 
 mod advice;
 pub(super) mod json;

@@ -30,6 +30,16 @@ pub(super) async fn open(chain: &Chain, record: &Record, cancel: &Cancel) -> Res
     Err(unreadable(record, ErrorKind::Undecryptable, &why))
 }
 
+/// Fails for a value that opens here, and would not in kube-apiserver. A rewrite mends it.
+pub(super) fn check_not_shadowed(record: &Record, opened: &Opened) -> Result<()> {
+    if !opened.is_shadowed {
+        return Ok(());
+    }
+    let why = "an API server would take the garbage that an earlier key of the same name gives; rewrite the \
+               store under this config";
+    Err(unreadable(record, ErrorKind::Undecryptable, why))
+}
+
 pub(super) fn is_encrypted(value: &[u8]) -> bool {
     value.starts_with(ENCRYPTED.as_bytes())
 }

@@ -19,7 +19,7 @@ const MAX_CALL: Duration = Duration::from_secs(15);
 const MAX_UNHEALTHY: Duration = Duration::from_secs(10);
 
 /// Waits for `op`, unless the job is cancelled or the wait grows too long.
-pub(super) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
+pub(in crate::rotation) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
     if op.is_ready() {
         return op.now();
     }
@@ -34,7 +34,7 @@ pub(super) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
 }
 
 /// Asks every KMS provider how it is, until all are healthy or one has stayed down for too long.
-pub(super) async fn wait_until_healthy(registry: &Registry, cancel: &Cancel) -> Result<()> {
+pub(in crate::rotation) async fn wait_until_healthy(registry: &Registry, cancel: &Cancel) -> Result<()> {
     let (start, mut failures) = (Instant::now(), 0);
     loop {
         match wait(op::all(registry.kms_providers().iter().map(Kms::poll)), cancel).await {

@@ -132,7 +132,7 @@ impl<S: Store> Replacer<'_, S> {
     async fn check(&self, resource: &str, plain: &[u8], key: &[u8], sealed: Result<Vec<u8>>) -> Action {
         let value = match sealed {
             Ok(value) => value,
-            Err(error) => return Action::Leave(Outcome::Failed(error)),
+            Err(error) => return Action::Leave(Outcome::NotSealed(error)),
         };
         let opening = self.checker.chain(resource).transform_from_storage(&value, &Context::new(key));
         let error = match wait(opening, &self.judge.settings.cancel).await {
@@ -142,7 +142,7 @@ impl<S: Store> Replacer<'_, S> {
             }
             Err(error) => error,
         };
-        Action::Leave(Outcome::Failed(error.context("the new value was not written")))
+        Action::Leave(Outcome::NotSealed(error.context("the new value was not written")))
     }
 }
 

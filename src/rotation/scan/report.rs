@@ -1,6 +1,7 @@
 //! What a rewrite is asked to do, and what it says that it did.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use super::checkpoint::Checkpoint;
 use super::json;
@@ -9,7 +10,7 @@ use super::summary::Summary;
 use crate::error::Result;
 use crate::rotation::store::StoreId;
 
-/// Settings for [`Scan::rewrite`](super::Scan::rewrite).
+/// Settings for [`Scan::rewrite`](super::Scan::rewrite) and [`Plan::run`](crate::rotation::Plan::run).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RewriteOptions {
@@ -17,6 +18,8 @@ pub struct RewriteOptions {
     pub(in crate::rotation) force: bool,
     pub(super) rate: Option<NonZeroU32>,
     pub(super) resume: Option<Checkpoint>,
+    pub(in crate::rotation) drain: Option<Duration>,
+    pub(in crate::rotation) allows_unnamed_servers: bool,
 }
 
 impl RewriteOptions {
@@ -46,6 +49,21 @@ impl RewriteOptions {
     /// does not write again what it has written.
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         Self { resume: checkpoint.into(), ..self }
+    }
+
+    /// How long a plan lets writes land that were sealed with the old key, before it trusts a scan. The
+    /// time runs from when the last server reports the new write key, and the rewrite runs within it.
+    ///
+    /// The default is 45 s on etcd and kine, since kube-apiserver gives a write 34 s. **On any other store
+    /// it is zero**, so set it for a store of your own that a live server writes to.
+    pub fn drain(self, drain: Duration) -> Self {
+        Self { drain: Some(drain), ..self }
+    }
+
+    /// Lets a plan go on although more API servers hold a lease in the store than its operator reports.
+    /// A server that misses a stage cannot read what the others write.
+    pub fn allow_unnamed_servers(self, allow: bool) -> Self {
+        Self { allows_unnamed_servers: allow, ..self }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Rewriting every stale value, a page at a time.
 
-use super::advice::Advisor;
 use super::checkpoint::{Checkpoint, Job, Position};
 use super::codec::FORMAT;
 use super::force::Force;
@@ -15,6 +14,7 @@ use super::sample::Sampler;
 use super::scope::Scope;
 use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
+use super::survey::Survey;
 use super::verdict;
 use super::visitor::Visitor;
 use crate::config::Registry;
@@ -38,7 +38,7 @@ pub(crate) struct Rewrite<'s, S> {
     checkpoint: Option<Checkpoint>,
     summary: Summary,
     sampler: Sampler,
-    advisor: Advisor,
+    survey: Survey,
     /// The store has at least this revision.
     revision: i64,
     stopped: Option<Error>,
@@ -96,7 +96,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             resumed_after: None,
             summary: Summary::default(),
             sampler: Sampler::default(),
-            advisor: Advisor::default(),
+            survey: Survey::default(),
             revision: 0,
             stopped: None,
         })
@@ -160,7 +160,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
 
     async fn rewrite_page(&mut self, records: Vec<Record>) -> Result<()> {
         self.replacer.judge.prepare(&records).await?;
-        self.advisor.note_page(&*self.settings.layout, &records);
+        self.survey.note_page(&*self.settings.layout, &records);
         self.revision = self.pager.latest_revision();
         if let Some(force) = &mut self.force {
             force.note_page(&records, self.pager.first_revision());
@@ -217,7 +217,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
     /// Call it once [`step`](Self::step) has given false.
     pub(in crate::rotation) fn finish(mut self) -> RewriteReport {
         if self.stopped.is_none() && self.settings.scope.is_whole() {
-            self.advisor.advise(self.replacer.judge.registry.config(), &mut self.summary);
+            self.survey.advise(self.replacer.judge.registry.config(), &mut self.summary);
         }
         let verdict = match (self.stopped, self.summary.check(), self.summary.stale) {
             (Some(error), _, _) | (None, Err(error), _) => Err(error),

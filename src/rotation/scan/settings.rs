@@ -30,6 +30,15 @@ impl<S: Store> Settings<'_, S> {
         self.scope.prefixes(&*self.layout)
     }
 
+    /// Every record in a directory that is known to be small.
+    pub(in crate::rotation) async fn read_directory(&self, directory: &str) -> Result<Vec<Record>> {
+        let (mut pager, mut all) = (self.pager(vec![directory.into()]), Vec::new());
+        while let Some(records) = pager.next_page().await? {
+            all.extend(records);
+        }
+        Ok(all)
+    }
+
     pub(super) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
         Pager::new(self.store, prefixes, self.page_size, &self.cancel)
     }
@@ -39,7 +48,7 @@ impl<S: Store> Settings<'_, S> {
     }
 
     pub(super) fn report_problem(&self, record: &Record, outcome: &Outcome) {
-        if let Outcome::Failed(error) = outcome {
+        if let Outcome::Failed(error) | Outcome::NotSealed(error) = outcome {
             (self.on_problem)(&Problem { key: record.key.clone(), error: error.clone() });
         }
     }

@@ -63,6 +63,8 @@ pub(super) enum Outcome {
         stale: bool,
     },
     Failed(Error),
+    /// It opened, and its new value could not be made.
+    NotSealed(Error),
 }
 
 impl Summary {
@@ -82,7 +84,7 @@ impl Summary {
                 self.unmapped += 1;
                 list(&mut self.unmapped_keys, key.clone());
             }
-            Outcome::Failed(error) => {
+            Outcome::Failed(error) | Outcome::NotSealed(error) => {
                 self.failed += 1;
                 let problem = Problem { key: key.clone(), error };
                 Cause::count(&mut self.causes, &problem);
@@ -94,7 +96,7 @@ impl Summary {
     /// For a key that an earlier run has counted, and that a resumed one has checked again.
     pub(super) fn add_again(&mut self, key: &Bytes, outcome: Outcome) {
         match outcome {
-            Outcome::Stale | Outcome::Failed(_) => self.add(key, outcome),
+            Outcome::Stale | Outcome::Failed(_) | Outcome::NotSealed(_) => self.add(key, outcome),
             Outcome::Current | Outcome::Deleted => self.objects += 1,
             Outcome::Rewritten(_) => {
                 self.objects += 1;

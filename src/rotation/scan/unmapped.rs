@@ -2,7 +2,7 @@
 //! way of a proof.
 
 use super::cancel::Cancel;
-use super::open::{open, unreadable};
+use super::open::{check_not_shadowed, open, unreadable};
 use super::summary::Outcome;
 use crate::config::Registry;
 use crate::error::{ErrorKind, Result};
@@ -30,7 +30,9 @@ pub(super) async fn judge_encrypted(
     for resource in listed(registry) {
         if is_named(resource) || Resource::parse(resource).is_wildcard() {
             let opened = open(&registry.chain(resource), record, cancel).await;
-            stale |= opened.map_err(|error| error.context("the layout does not know this key"))?.stale;
+            let opened = opened.map_err(|error| error.context("the layout does not know this key"))?;
+            check_not_shadowed(record, &opened)?;
+            stale |= opened.stale;
         }
     }
     Ok(Outcome::Unmapped { stale })

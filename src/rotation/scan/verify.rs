@@ -1,12 +1,13 @@
 //! Proving that a config opens everything in a store.
 
-use super::advice::Advisor;
 use super::judge::{Judge, Verdict};
 use super::key_ids::KeyIds;
+use super::open::check_not_shadowed;
 use super::sample::{Sample, Sampler};
 use super::scope::Scope;
 use super::settings::Settings;
 use super::summary::{Outcome, Summary, incomplete};
+use super::survey::Survey;
 use super::visitor::Visitor;
 use super::{json, verdict};
 use crate::config::{ProviderConfig, Registry, Rule};
@@ -85,6 +86,7 @@ pub struct Proof {
     stale: u64,
     pub(in crate::rotation) store: StoreId,
     pub(in crate::rotation) sample: Sample,
+    pub(in crate::rotation) survey: Survey,
 }
 
 impl Proof {
@@ -132,14 +134,16 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
     let store = settings.store.identify().await?;
 
     let (mut pager, mut visitor) = (settings.pager(prefixes.clone()), Visitor::new(settings, registry));
-    let (mut summary, mut sampler, mut advisor) =
-        (Summary::default(), Sampler::default(), Advisor::default());
+    let (mut summary, mut sampler, mut survey) = (Summary::default(), Sampler::default(), Survey::default());
     while let Some(records) = pager.next_page().await? {
         judge.prepare(&records).await?;
-        advisor.note_page(&*settings.layout, &records);
+        survey.note_page(&*settings.layout, &records);
         let count = |record: &Record, outcome| {
             settings.report_problem(record, &outcome);
             sampler.note(record, &outcome);
+            if matches!(outcome, Outcome::Stale) {
+                survey.note_stale(&*settings.layout, &record.key);
+            }
             summary.add(&record.key, outcome);
         };
         visitor.visit_page(records, |record| visit(&judge, record), count).await?;
@@ -148,7 +152,7 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
     }
     key_ids.confirm(registry, cancel).await?;
     if settings.scope.is_whole() {
-        advisor.advise(registry.config(), &mut summary);
+        survey.advise(registry.config(), &mut summary);
     }
 
     let proof = summary.check().and_then(|()| check_key_ids_are_known(registry, &store)).map(|()| Proof {
@@ -159,14 +163,18 @@ pub(super) async fn run<S: Store>(settings: &Settings<'_, S>, proposed: &Registr
         stale: summary.stale,
         store,
         sample: sampler.finish(pager.latest_revision()),
+        survey,
     });
     Ok(VerifyReport { summary, proof })
 }
 
 async fn visit<S: Store>(judge: &Judge<'_, S>, record: Record) -> Result<Outcome> {
     Ok(match judge.judge(&record).await {
-        Verdict::Object { opened, .. } if opened.stale => Outcome::Stale,
-        Verdict::Object { .. } => Outcome::Current,
+        Verdict::Object { opened, .. } => match check_not_shadowed(&record, &opened) {
+            Err(error) => Outcome::Failed(error),
+            Ok(()) if opened.stale => Outcome::Stale,
+            Ok(()) => Outcome::Current,
+        },
         Verdict::Other(outcome) => outcome,
     })
 }

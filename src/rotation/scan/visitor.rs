@@ -110,12 +110,13 @@ impl<'s> Visitor<'s> {
             let Some((record, started, result)) = running.next().await else {
                 return ending;
             };
+            let has_opened = matches!(result, Ok(Outcome::NotSealed(_)));
             match result {
                 // The cancellation may be what it failed for.
-                Ok(Outcome::Failed(_)) if cancel.is_cancelled() => {
+                Ok(Outcome::Failed(_) | Outcome::NotSealed(_)) if cancel.is_cancelled() => {
                     (to_start, ending) = (0, ending.and(cancel.check()));
                 }
-                Ok(Outcome::Failed(error)) if error.is_retryable() => {
+                Ok(Outcome::Failed(error) | Outcome::NotSealed(error)) if error.is_retryable() => {
                     match retries.pressure.failed(started, Instant::now()) {
                         Advice::Retry => queue.push_back(record),
                         Advice::Pause => {
@@ -123,7 +124,9 @@ impl<'s> Visitor<'s> {
                             to_start = 0;
                         }
                         Advice::GiveUp => {
-                            retries.give_up_on(&record, &error);
+                            if !has_opened {
+                                retries.give_up_on(&record, &error);
+                            }
                             count(&record, Outcome::Failed(error));
                         }
                         Advice::EndJob => {

@@ -12,13 +12,16 @@ use std::collections::BTreeSet;
 pub struct StoreId {
     pub(in crate::rotation) names: BTreeSet<String>,
     pub(in crate::rotation) is_backup: bool,
+    /// Whether API servers reach it over a network, so that a write can land late. It is kept here
+    /// because a wrapper passes the ID on.
+    pub(crate) is_remote: bool,
 }
 
 impl StoreId {
     /// A store with these names, such as one for each of its addresses. Two IDs that share a name are
     /// of one store. The names are saved with a rotation's state, so keep secrets out of them.
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { names: names.into_iter().map(Into::into).collect(), is_backup: false }
+        Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
     /// A store that cannot say which it is. It is recognised only by a sample of its values.

@@ -41,6 +41,13 @@ pub trait Store: Send + Sync {
         async { Ok(StoreId::unknown()) }
     }
 
+    /// Fails if a swap of `key` would be refused for lack of rights, and writes nothing. A plan asks
+    /// before it changes any file. A wrapper passes it on.
+    fn check_writable(&self, key: &[u8]) -> impl Future<Output = Result<()>> + Send {
+        _ = key;
+        async { Ok(()) }
+    }
+
     /// How many swaps the store takes well at once. A job asks after [`identify`](Self::identify).
     fn concurrency(&self) -> usize {
         USUAL_CONCURRENCY
@@ -60,6 +67,10 @@ macro_rules! forward {
 
             fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
                 (**self).identify()
+            }
+
+            fn check_writable(&self, key: &[u8]) -> impl Future<Output = Result<()>> + Send {
+                (**self).check_writable(key)
             }
 
             fn concurrency(&self) -> usize {

@@ -1,6 +1,8 @@
 //! Test names give the upstream report that each stands for, where there is one.
 
 mod binding;
+#[cfg(unix)]
+mod commands;
 mod layout;
 mod model;
 #[cfg(unix)]
@@ -9,8 +11,12 @@ mod outdated;
 mod ownership;
 mod plan;
 mod pressure;
+#[cfg(unix)]
+mod recovery;
 mod reports;
 mod rewrite;
+#[cfg(unix)]
+mod rig;
 mod verify;
 
 use std::collections::HashMap;

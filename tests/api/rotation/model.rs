@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use k8s_enc::config::ProviderConfig::Identity;
-use k8s_enc::rotation::{Cancel, StoreId};
+use k8s_enc::rotation::{Cancel, ServerState, Sighting, StoreId};
 
 use super::*;
 use crate::support::configs::config;
@@ -44,6 +44,7 @@ struct World {
     /// The file that the servers will load when they next look.
     file: Registry,
     servers: [Registry; 3],
+    reloads: [u64; 3],
     /// Every state that was ever saved, and which of them each operator saved last.
     states: Vec<Vec<u8>>,
     latest: [Option<usize>; 2],
@@ -64,6 +65,7 @@ impl Model {
             backups: Vec::new(),
             file: old(),
             servers: [old(), old(), old()],
+            reloads: [0; 3],
             states: Vec::new(),
             latest: [None; 2],
             is_running: [false; 2],
@@ -138,6 +140,8 @@ impl World {
     fn servers_act(&mut self) {
         for server in 0..self.servers.len() {
             if self.is_calm || self.one_in(3) {
+                self.reloads[server] +=
+                    u64::from(self.servers[server].config().hash() != self.file.config().hash());
                 self.servers[server] = self.file.clone();
             }
             if self.one_in(8) {
@@ -233,6 +237,12 @@ impl Operator for Admin<'_> {
             self.cancel.cancel();
         }
         Ok(hashes.into())
+    }
+
+    async fn look(&mut self) -> Result<Sighting> {
+        let (hashes, reloads) = (self.loaded_hashes().await?, self.model.world().reloads);
+        let state = |(hash, reloads): (&String, _)| ServerState::new(hash).unwrap().reloads(reloads, 0);
+        Ok(Sighting::new(hashes.iter().zip(reloads).map(state).collect()))
     }
 
     async fn snapshot(&mut self) -> Result<()> {

@@ -2,62 +2,15 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k8s_enc::rotation::{FileOperator, Servers};
 
+use super::rig::Rig;
 use super::*;
 use crate::support::assert_says;
-
-struct Rig {
-    dir: tempfile::TempDir,
-    store: MemoryStore,
-}
-
-impl Rig {
-    fn new() -> Self {
-        let rig = Self { dir: tempfile::tempdir().unwrap(), store: filled(&old(), 5) };
-        for name in ["live", "loaded"] {
-            fs::write(rig.path(name), old().config().file()).unwrap();
-        }
-        rig
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
-    }
-
-    fn command(&self, command: &str) -> String {
-        format!("cd '{}' && {command}", self.dir.path().display())
-    }
-
-    /// Its server never reloads.
-    fn stuck_operator(&self, snapshot: &str) -> Result<FileOperator> {
-        let servers = Servers::new([self.command("sha256sum loaded")])?;
-        let operator =
-            FileOperator::new(self.path("live"), self.path("state"), servers, self.command(snapshot))?;
-        Ok(operator.timeout(Duration::ZERO))
-    }
-
-    fn operator(&self, snapshot: &str) -> FileOperator {
-        // A command that another test is starting holds every open file for a moment, our last lock too.
-        let mut attempts = (0..1000).map(|_| {
-            self.stuck_operator(snapshot).inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
-        });
-        let operator = attempts.find_map(Result::ok).unwrap();
-        operator.roll_out_command(self.command("cp live loaded")).timeout(Duration::from_secs(60))
-    }
-
-    fn run(&self, plan: &mut Plan, operator: &mut FileOperator) -> Result<()> {
-        block_on(plan.run(&Scan::new(&self.store), &Loader::new(), RewriteOptions::new(), operator))
-    }
-
-    fn intact_under(&self, path: &Path) -> usize {
-        intact(&self.store, &Registry::load(path).unwrap())
-    }
-}
 
 fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777

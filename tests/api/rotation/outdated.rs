@@ -80,7 +80,9 @@ fn a_foreign_file_stops_a_plan_before_any_value_needs_it() {
 fn a_plan_that_has_been_finished_does_not_bring_the_old_write_key_back() {
     let (store, mut server, saved) = rotated();
     for stage in [Stage::Add, Stage::Rewrite, Stage::Verify] {
-        assert_outdated(&mut server, &store, &saved[&stage]);
+        server.rolled_out = 0;
+        server.run(&mut Plan::from_bytes(&saved[&stage]).unwrap(), &store).unwrap();
+        assert_eq!((server.rolled_out, server.loaded.hash()), (2, new().config().hash()));
     }
 }
 
@@ -88,10 +90,13 @@ fn a_plan_that_has_been_finished_does_not_bring_the_old_write_key_back() {
 fn no_file_is_skipped_for_servers_that_went_back() {
     let (store, mut server, saved) = rotated();
     let added = Plan::from_bytes(&saved[&Stage::Add]).unwrap().config().clone();
-    server.loaded = added;
-    assert_outdated(&mut server, &store, &saved[&Stage::Remove]);
-    server.loaded = old().config().clone();
-    assert_outdated(&mut server, &store, &saved[&Stage::Promote]);
+    for (loaded, files_left) in [(added, 2), (old().config().clone(), 3)] {
+        for stage in [Stage::Promote, Stage::Remove].into_iter().chain(SCANS) {
+            (server.loaded, server.rolled_out) = (loaded.clone(), 0);
+            server.run(&mut Plan::from_bytes(&saved[&stage]).unwrap(), &store).unwrap();
+            assert_eq!((server.rolled_out, intact(&store, &server.registry())), (files_left, 10));
+        }
+    }
 }
 
 #[test]

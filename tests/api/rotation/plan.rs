@@ -244,15 +244,16 @@ fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
 #[test]
 fn a_server_that_changes_its_file_during_the_scan_voids_the_proof() {
     let (mut is_verifying, mut asked) = (false, 0);
-    let (error, stage) = stopped_by(|call, cluster, _| {
+    let (_, stage) = stopped_by(|call, cluster, cancel| {
         is_verifying |= call == "verify";
         asked += usize::from(is_verifying && call == "hashes");
-        if asked == 2 {
-            cluster.servers[0] = old();
+        match asked {
+            2 => cluster.servers[0] = old(),
+            3 => cancel.cancel(),
+            _ => {}
         }
     });
-    assert_says(error, "after the scan: 1 of 2 servers have not loaded");
-    assert_eq!(stage, Stage::Verify);
+    assert_eq!(stage, Stage::Add);
 }
 
 #[test]
@@ -295,14 +296,11 @@ fn an_old_write_or_a_cancellation_during_the_snapshot_keeps_the_key() {
 
 #[test]
 fn a_plan_resumed_at_its_last_stage_looks_at_the_store_again() {
-    let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
-    let (mut cluster, mut plan) =
-        (Cluster::new(&store, &fuse, old().config()), Plan::new(old().config(), new().config()).unwrap());
-    cluster.run(&mut plan).unwrap();
-    let state = String::from_utf8(plan.to_bytes().into_vec()).unwrap().replace("\"done\"", "\"remove\"");
-    let mut plan = Plan::from_bytes(state.as_bytes()).unwrap();
+    let (store, mut server) = (filled(&old(), 5), Server::new(old().config()));
+    server.run(&mut Plan::new(old().config(), new().config()).unwrap(), &store).unwrap();
     put(&store, &old(), &etcd_key(4));
-    assert_eq!((kind(cluster.run(&mut plan)), plan.stage()), (Incomplete, Stage::Promote));
+    server.run(&mut Plan::from_bytes(&server.saved[&Stage::Remove]).unwrap(), &store).unwrap();
+    assert_eq!((server.rolled_out, intact(&store, &new())), (5, 5));
 }
 
 #[test]

@@ -209,3 +209,32 @@ fn values_under_a_disabled_v1_key_are_all_listed_with_few_retries() {
     assert_eq!(report.summary().failed, 3000);
     assert!(gate.0.load(Relaxed) < 3200, "{:?}", gate.0);
 }
+
+#[test]
+fn a_failure_to_write_is_not_blamed_on_the_seed_that_a_value_was_read_with() {
+    let store = store_under(Version::V2, 100);
+    // A KMS v1 wraps once for each value, and once for each health check.
+    let writer = FakeKms::new();
+    struct NoValues(FakeKms);
+    impl V1Service for NoValues {
+        async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+            if key.expose().len() == 32 {
+                refusal("no wrapping today")?;
+            }
+            V1Service::encrypt(&self.0, key).await
+        }
+
+        async fn decrypt(&self, ciphertext: &[u8]) -> Result<Secret> {
+            V1Service::decrypt(&self.0, ciphertext).await
+        }
+    }
+    let loader = Loader::new().connector(move |entry| {
+        Ok(match entry.version {
+            Version::V1 => Service::v1(NoValues(writer.clone())),
+            _ => Service::v2(FakeKms::new()),
+        })
+    });
+    let registry = loader.build(config("*.*", [kms(Version::V1, "new"), kms(Version::V2, "k")])).unwrap();
+    let report = rewrite(&Scan::new(&store), &registry).unwrap();
+    assert_eq!((report.summary().failed, report.summary().causes.len()), (100, 1));
+}

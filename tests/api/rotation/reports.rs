@@ -3,11 +3,12 @@
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
 use k8s_enc::rotation::{KubernetesLayout, Scope, VerifyReport, compare, error_to_json, hazards_to_json};
+use k8s_enc::testing::FakeKms;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::support::assert_says;
-use crate::support::configs::config;
+use crate::support::configs::{config, kms, loader};
 
 fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
     block_on(Scan::new(store).verify(registry)).unwrap()
@@ -199,4 +200,14 @@ fn a_plan_that_only_adds_a_read_key_rolls_it_out() {
     let (store, mut server) = (filled(&new(), 1), Server::new(new().config()));
     server.run(&mut Plan::new(new().config(), both().config()).unwrap(), &store).unwrap();
     assert_eq!(server.loaded.hash(), both().config().hash());
+}
+
+#[test]
+fn a_census_tells_the_two_apis_of_a_kms_name_apart() {
+    use k8s_enc::kms::Version::{V1, V2};
+
+    let store = filled(&loader(&FakeKms::new()).build(config("*.*", [kms(V1, "k")])).unwrap(), 2);
+    let census = block_on(Scan::new(&store).census()).unwrap();
+    let unused = [V1, V2].map(|version| census.unused_write_keys(&config("*.*", [kms(version, "k")])).len());
+    assert_eq!(unused, [0, 1]);
 }

@@ -209,3 +209,25 @@ fn a_key_id_that_changes_in_a_long_scan_ends_it_at_the_next_poll() {
     assert_says(prove(&scan, &registry).unwrap_err(), "key ID changed");
     assert_eq!(pages.load(Relaxed), 1);
 }
+
+#[test]
+fn a_value_that_the_server_would_open_with_the_wrong_key_of_one_name_fails_until_it_is_rewritten() {
+    let (wrong, right) = (cbc("k", 1), cbc("k", 2));
+    let store = filled(&registry("*.*", [right.clone()]), 3000);
+    let (first_alone, both) = (registry("*.*", [wrong.clone()]), registry("*.*", [wrong, right]));
+    let fits = |record: &Record| {
+        first_alone
+            .chain("secrets")
+            .transform_from_storage(&record.value, &Context::new(&record.key))
+            .now()
+            .is_ok()
+    };
+    let misread: Vec<_> = store.records().into_iter().filter(fits).map(|record| record.key).collect();
+    let report = block_on(Scan::new(&store).verify(&both)).unwrap();
+    let failed: Vec<_> = report.summary().problems.iter().map(|problem| problem.key.clone()).collect();
+    assert!(!misread.is_empty() && failed == misread && report.proof().is_err());
+
+    rewrite(&Scan::new(&store), &both).unwrap().check().unwrap();
+    prove(&Scan::new(&store), &both).unwrap();
+    assert_eq!(intact(&store, &first_alone), 3000);
+}

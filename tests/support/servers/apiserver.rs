@@ -1,6 +1,7 @@
 //! kube-apiserver.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use k8s_enc::config::Config;
@@ -24,6 +25,11 @@ impl ApiServer {
 
     /// A server that stores at `etcd_url`. Without a config, it encrypts nothing.
     pub(crate) fn start_at(etcd_url: &str, config: Option<&Config>) -> Self {
+        Self::start_with(etcd_url, config, &["--feature-gates=KMSv1=true"])
+    }
+
+    /// Its config is the file `encryption` in [`dir`](Self::dir).
+    pub(crate) fn start_with(etcd_url: &str, config: Option<&Config>, flags: &[&str]) -> Self {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
         fs::write(dir.path().join("tokens"), format!("{TOKEN},admin,1,system:masters\n")).unwrap();
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(dir.path()), b"");
@@ -35,10 +41,10 @@ impl ApiServer {
             "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
              --token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1 \
              --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
-             --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount \
-             --feature-gates=KMSv1=true"
+             --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount"
                 .split_whitespace(),
         );
+        command.args(flags);
         if let Some(config) = config {
             fs::write(dir.path().join("encryption"), config.file()).unwrap();
             command.arg("--encryption-provider-config=encryption");
@@ -53,6 +59,28 @@ impl ApiServer {
             answers("/readyz") && answers("/api/v1/namespaces/default")
         });
         Self { _process: process, dir, url }
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// [`kubectl`](Self::kubectl) with these arguments, as a line for a shell in any folder.
+    pub(crate) fn shell(&self, args: &str) -> String {
+        let kubectl = self.kubectl();
+        let words = [kubectl.get_program()].into_iter().chain(kubectl.get_args());
+        let words = Vec::from_iter(words.map(|word| format!("'{}'", word.display())));
+        format!("(cd '{}' && HOME=. KUBECONFIG= {} {args})", self.dir().display(), words.join(" "))
+    }
+
+    /// Makes one request, with a JSON body unless that is empty. Gives the reply if it is a success.
+    pub(crate) fn request(&self, method: &str, path: &str, body: &str) -> Option<serde_json::Value> {
+        let mut curl = curl(&self.dir);
+        curl.args(["-X", method, &format!("{}{path}", self.url)]);
+        if !body.is_empty() {
+            curl.args(["--json", body]);
+        }
+        serde_json::from_slice(&output(&mut curl, b"").stdout).ok()
     }
 
     /// The server finds the new file by itself, within a minute.

@@ -1,9 +1,11 @@
 //! Finding, running and ending programs.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
@@ -78,6 +80,11 @@ impl Drop for Process {
 
 /// Builds an example with all features, optimised if this program is, and gives its path.
 pub(crate) fn example(name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    BUILT.lock().unwrap().entry(name.into()).or_insert_with(|| build_example(name)).clone()
+}
+
+fn build_example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(path("")).args(["build", "--all-features", "--message-format=json", "--example", name]);
     if !cfg!(debug_assertions) {

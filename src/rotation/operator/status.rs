@@ -1,0 +1,47 @@
+//! Where a run stands, as its files tell.
+
+use std::path::{Path, PathBuf};
+
+use super::disk;
+use crate::error::{Error, Result};
+use crate::rotation::plan::Plan;
+use crate::rotation::scan::json::with_verdict;
+
+/// What a [`FileOperator`](super::FileOperator) has saved. It says nothing of the servers or the store.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SavedRun {
+    /// The plan, as it was last saved.
+    pub plan: Plan,
+    /// The file with the old keys and the new, if it is there.
+    pub archive: Option<PathBuf>,
+    /// Whether an operator on this machine is using the state now.
+    pub is_running: bool,
+}
+
+impl SavedRun {
+    /// Reads a state file, whether or not a run is using it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is missing, damaged or from a newer release.
+    pub fn read(state: impl AsRef<Path>) -> Result<Self> {
+        let state = state.as_ref();
+        let plan = disk::read_plan(state)?.ok_or_else(|| {
+            Error::invalid_input(format_args!(
+                "there is no file {}, so no run has saved a state there",
+                disk::shown(state)
+            ))
+        })?;
+        let archive = disk::archive_path(state, &plan).filter(|path| path.exists());
+        Ok(Self { plan, archive, is_running: disk::is_locked(state) })
+    }
+
+    /// [`Plan::to_json`], with the `archive` and whether it is `running`.
+    pub fn to_json(&self) -> String {
+        let mut fields = self.plan.json_fields();
+        fields["archive"] = self.archive.as_ref().map(|path| path.display().to_string()).into();
+        fields["running"] = self.is_running.into();
+        with_verdict(fields, &Ok(()))
+    }
+}

@@ -1,0 +1,373 @@
+//! Deciding a run's next step from what it has just seen. Nothing here does I/O or reads a clock.
+//!
+//! A plan's four files are in a row: current, added, promoted, target. Servers with neighbouring files read
+//! what each other writes, and the two in the middle read everything. So wherever the cluster is found, the
+//! safe way on is to bring it to the first file that some part of it has not passed, and then forward.
+
+use std::time::{Duration, Instant};
+
+use super::machine::Plan;
+use super::sighting::{Holder, ServerState, Sighting};
+use super::stage::Stage;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::rotation::scan::summary::incomplete;
+use crate::rotation::scan::{Proof, RewriteReport, verdict};
+
+/// How often a run goes back before it gives up.
+const MAX_SETBACKS: u32 = 3;
+
+pub(super) enum Step {
+    /// Save the plan, which has moved. If it has moved back, tell the user why.
+    Save(Option<Error>),
+    /// Verify this config, make the checks that a change needs, and pass the result to `scanned`.
+    Scan(Config),
+    /// Only verify it.
+    ScanAlone(Config),
+    /// Roll out the stage's file.
+    RollOut,
+    /// Roll out this file, and then fail.
+    PutBack(Config, Error),
+    /// The servers have lagged for this long.
+    Wait(Duration),
+    /// Writes under the old key may land for this much longer.
+    Drain(Duration),
+    Rewrite,
+    Snapshot,
+    /// Find out whether the plan's keys still open the store, and then fail.
+    Outdated(Error),
+    /// Save the plan, and then fail.
+    SaveAndFail(Error),
+}
+
+/// All that a run remembers. None of it is saved, since the cluster may change between two runs.
+#[derive(Default)]
+pub(super) struct Reconciler {
+    drain: Duration,
+    is_forced: bool,
+    /// The latest answer of each server.
+    answers: Vec<Option<ServerState>>,
+    /// Since when every server has been seen to write with the new key.
+    promoted_at: Option<Instant>,
+    waiting_since: Option<Instant>,
+    /// Set once this run has rolled out the stage's file.
+    delivery: Option<Delivery>,
+    /// The result of the step just done, if that was a scan.
+    scan: Option<Result<Proof>>,
+    /// Whether that scan began with every server settled, and after the drain.
+    is_scan_final: bool,
+    /// Whether this run did the rewrite, so that it was done through this very store.
+    has_rewritten: bool,
+    setbacks: u32,
+    /// Why the run ends as soon as every server reads every key again.
+    unsettled: Option<Error>,
+    /// Why a roll-out was given up.
+    failure: Option<Error>,
+    /// Which server the stage's file has to be taken back for.
+    refusal: Option<Error>,
+}
+
+struct Delivery {
+    /// Which servers were up just before.
+    were_up: Vec<bool>,
+    is_repeated: bool,
+}
+
+impl Reconciler {
+    pub(super) fn new(drain: Duration, is_forced: bool) -> Self {
+        Self { drain, is_forced, ..Self::default() }
+    }
+
+    pub(super) fn scanned(&mut self, proof: Result<Proof>) {
+        self.scan = Some(proof);
+    }
+
+    /// Moves `plan` on, or gives the setback: an operator's own rewrite has left values stale.
+    pub(super) fn rewritten(&mut self, plan: &mut Plan, report: &RewriteReport) -> Result<Option<Error>> {
+        let stale = report.summary().stale;
+        if stale > 0 && report.summary().failed == 0 {
+            let why = incomplete(format_args!("the rewrite has left {stale} values stale"))
+                .with_verdict(verdict::STALE);
+            return self.set_back(plan, Stage::Rewrite, why.clone()).map(|_| Some(why));
+        }
+        self.has_rewritten = true;
+        plan.rewritten(report).map(|()| None)
+    }
+
+    /// Fails with `error`, unless a file has gone out that may be its cause. Then the next step looks into that.
+    pub(super) fn give_up(&mut self, error: Error) -> Result<()> {
+        if self.delivery.is_none() {
+            return Err(error);
+        }
+        self.failure = Some(error);
+        Ok(())
+    }
+
+    /// Moves `plan` if `seen` calls for that, and says what to do.
+    pub(super) fn next(&mut self, plan: &mut Plan, seen: &Sighting, now: Instant) -> Result<Step> {
+        if let Some(foreign) = find_foreign(plan, seen) {
+            return Ok(Step::Outdated(foreign));
+        }
+        self.note_refusal(plan, seen)?;
+        let behind = self.find_behind(plan, seen);
+        self.remember(plan, seen, now);
+
+        let scan = self.scan.take();
+        if let Some(refusal) = self.refusal.clone() {
+            return put_back(plan, seen, scan, refusal);
+        }
+        if let Some((stage, holder, hash)) = behind {
+            let why = incomplete(format_args!(
+                "{holder} has the plan's {} file, {hash}",
+                plan.state.files.name(hash)
+            ));
+            return self.set_back(plan, stage, why.with_verdict(verdict::OUTDATED));
+        }
+        if is_settled(plan, seen) {
+            self.waiting_since = None;
+            return self.advance(plan, scan, now);
+        }
+        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
+        if rolls_out && plan.changes_the_file() && self.delivery.is_none() {
+            return self.deliver(plan, seen, scan);
+        }
+        Ok(self.wait(seen, now))
+    }
+
+    /// A server has refused the stage's file if it has counted a failure, or has stayed down since it came.
+    fn note_refusal(&mut self, plan: &Plan, seen: &Sighting) -> Result<()> {
+        let (Some(delivery), None) = (&self.delivery, &self.refusal) else { return Ok(()) };
+        let (failure, wanted) = (self.failure.take(), plan.config().hash());
+        for (i, server) in seen.servers.iter().enumerate() {
+            if self.earlier(i).is_some_and(|earlier| server.has_refused_since(earlier))
+                && server.hash.as_deref() != Some(wanted)
+            {
+                let why = format!("server {} refused {wanted}, and its log says why", i + 1);
+                self.refusal = Some(incomplete(why));
+            } else if let Some(failure) = &failure
+                && delivery.were_up.get(i) == Some(&true)
+                && !server.is_up()
+            {
+                let why = format!("server {} has been down since it was given {wanted}", i + 1);
+                self.refusal = Some(failure.clone().followed_by(&why));
+            }
+        }
+        failure.filter(|_| self.refusal.is_none()).map_or(Ok(()), Err)
+    }
+
+    /// The stage to go back to for a file that was put back, or that came too early.
+    fn find_behind<'s>(&self, plan: &Plan, seen: &'s Sighting) -> Option<(Stage, Holder, &'s str)> {
+        let (stage, files, wanted) = (plan.stage(), &plan.state.files, plan.config().hash());
+        let was_given = |holder| match holder {
+            Holder::LiveFile => self.delivery.is_some(),
+            Holder::Server(number) => {
+                self.delivery.is_some()
+                    && self.earlier(number - 1).is_some_and(|earlier| earlier.hash.as_deref() == Some(wanted))
+            }
+        };
+        let find = |to, is_behind: &dyn Fn(Holder, &str) -> bool| {
+            let (holder, hash) = seen.holders().find(|&(holder, hash)| is_behind(holder, hash))?;
+            Some((to, holder, hash))
+        };
+        let lacks_new_key = || find(Stage::Add, &|_, hash| !files.reads_new_key(hash));
+        let writes_old_key = || find(Stage::Promote, &|_, hash| !files.writes_new_key(hash));
+        let lost_the_file = || find(stage, &|holder, hash| hash != wanted && was_given(holder));
+        match stage {
+            Stage::Add => find(stage, &|holder, hash| !files.reads_new_key(hash) && was_given(holder)),
+            Stage::Promote => lacks_new_key().or_else(lost_the_file),
+            Stage::Remove => lacks_new_key().or_else(writes_old_key).or_else(lost_the_file),
+            _ => lacks_new_key().or_else(|| find(Stage::Promote, &|_, hash| hash != wanted)),
+        }
+    }
+
+    fn earlier(&self, server: usize) -> Option<&ServerState> {
+        self.answers.get(server)?.as_ref()
+    }
+
+    fn remember(&mut self, plan: &Plan, seen: &Sighting, now: Instant) {
+        // A file that came and went between two looks may have written with any key.
+        let has_had_another = |(i, server): (usize, &ServerState)| {
+            self.earlier(i).is_some_and(|earlier| server.has_had_another_since(earlier))
+        };
+        if seen.servers.iter().enumerate().any(has_had_another) {
+            (self.scan, self.promoted_at) = (None, None);
+        }
+        self.answers.resize(seen.servers.len(), None);
+        for (answer, server) in
+            self.answers.iter_mut().zip(&seen.servers).filter(|(_, server)| server.hash.is_some())
+        {
+            *answer = Some(server.clone());
+        }
+        // So may a server that does not answer.
+        let is_promoted = seen.all_servers(|hash| plan.state.files.writes_new_key(hash));
+        self.promoted_at = is_promoted.then(|| self.promoted_at.unwrap_or(now));
+    }
+
+    /// Goes back to `stage`. After too many setbacks it still gives every server every key, if it can.
+    fn set_back(&mut self, plan: &mut Plan, stage: Stage, why: Error) -> Result<Step> {
+        if let Some(unsettled) = self.unsettled.take() {
+            return Err(unsettled);
+        }
+        self.setbacks += 1;
+        if self.setbacks > MAX_SETBACKS {
+            let context = format_args!("the cluster does not settle, after going back {MAX_SETBACKS} times");
+            self.unsettled = Some(why.clone().context(context));
+        }
+        if stage != Stage::Remove {
+            plan.go_back(stage);
+        }
+        (self.delivery, self.waiting_since) = (None, None);
+        Ok(Step::Save(Some(why)))
+    }
+
+    /// The proof does not bear the rewrite out. The plan's own store may have been restored, or be so busy that
+    /// none of the sampled values is left. Any other may be a copy, and a person should hear of that first.
+    fn start_over(&mut self, plan: &mut Plan, proof: &Proof, why: Error) -> Result<Step> {
+        let stage = match plan.stage() {
+            Stage::Add | Stage::Promote => return Err(why),
+            Stage::Remove => Stage::Promote,
+            _ => Stage::Rewrite,
+        };
+        if proof.store.is_one_of(&plan.state.binding.names) == Some(true) {
+            return self.set_back(plan, stage, why);
+        }
+        plan.go_back(stage);
+        Ok(Step::SaveAndFail(why))
+    }
+
+    /// Rolls the stage's file out, right after a scan has shown that it opens the store.
+    fn deliver(&mut self, plan: &mut Plan, seen: &Sighting, scan: Option<Result<Proof>>) -> Result<Step> {
+        let proof = match scan {
+            None => {
+                self.is_scan_final = false;
+                return Ok(Step::Scan(plan.config().clone()));
+            }
+            Some(Err(why)) if plan.stage() == Stage::Remove => {
+                return self.set_back(plan, Stage::Promote, why);
+            }
+            // If every server has one of the plan's first files, a new plan would fail as well.
+            Some(Err(error)) if plan.stage() == Stage::Add && seen.all_servers(|_| true) => {
+                return Err(does_not_open(plan, error));
+            }
+            Some(Err(error)) => {
+                return Err(does_not_open(plan, error)
+                    .context("the plan is outdated, or the store has changed under it"));
+            }
+            Some(Ok(proof)) => proof,
+        };
+        plan.state.binding.adopt(&proof.store);
+        if let Err(error) = plan.check_proof(&proof, plan.config(), self.has_rewritten) {
+            return self.start_over(plan, &proof, error);
+        }
+        let were_up = seen.servers.iter().map(ServerState::is_up).collect();
+        (self.delivery, self.waiting_since) = (Some(Delivery { were_up, is_repeated: false }), None);
+        Ok(Step::RollOut)
+    }
+
+    /// A copy that was put back before its server had loaded ours looks just like a slow server.
+    fn wait(&mut self, seen: &Sighting, now: Instant) -> Step {
+        let waited = now.saturating_duration_since(*self.waiting_since.get_or_insert(now));
+        match &mut self.delivery {
+            Some(Delivery { is_repeated: is_repeated @ false, .. })
+                if seen.are_all_up() && seen.resend_after.is_some_and(|after| waited > after) =>
+            {
+                *is_repeated = true;
+                Step::RollOut
+            }
+            _ => Step::Wait(waited),
+        }
+    }
+
+    /// Every server is where the stage wants it.
+    fn advance(&mut self, plan: &mut Plan, scan: Option<Result<Proof>>, now: Instant) -> Result<Step> {
+        plan.state.stage = match plan.stage() {
+            Stage::Add if !plan.changes_the_file() && !self.is_forced => {
+                let Some(proof) = scan.transpose()? else {
+                    return Ok(Step::ScanAlone(plan.target().clone()));
+                };
+                plan.check_proof(&proof, plan.target(), false)?;
+                if proof.stale() == 0 { Stage::Done } else { Stage::Rewrite }
+            }
+            Stage::Add => Stage::Promote,
+            Stage::Promote => Stage::Rewrite,
+            Stage::Rewrite => return self.unsettled.take().map_or(Ok(Step::Rewrite), Err),
+            Stage::Snapshot => return Ok(Step::Snapshot),
+            _ => return self.prove(plan, scan, now),
+        };
+        self.delivery = None;
+        Ok(Step::Save(None))
+    }
+
+    /// Moves on with a proof for the target, from a scan that began after the drain.
+    fn prove(&mut self, plan: &mut Plan, scan: Option<Result<Proof>>, now: Instant) -> Result<Step> {
+        let Some(proof) = scan.filter(|_| self.is_scan_final) else {
+            let drained = now.saturating_duration_since(self.promoted_at.unwrap_or(now));
+            self.is_scan_final = drained >= self.drain;
+            return Ok(if self.is_scan_final {
+                Step::Scan(plan.target().clone())
+            } else {
+                Step::Drain(self.drain - drained)
+            });
+        };
+        let proof = match proof.and_then(|proof| proof.check_nothing_stale().map(|()| proof)) {
+            Ok(proof) => proof,
+            Err(why) => {
+                let stage = if plan.stage() == Stage::Remove { Stage::Promote } else { Stage::Rewrite };
+                return self.set_back(plan, stage, why.context("a value needs an old key"));
+            }
+        };
+        if let Err(error) = plan.check_final_proof(&proof, self.has_rewritten) {
+            return self.start_over(plan, &proof, error);
+        }
+        plan.state.stage = match plan.stage() {
+            Stage::Verify => Stage::Snapshot,
+            Stage::Retire => Stage::Remove,
+            _ => Stage::Done,
+        };
+        // It serves for the last roll-out too, but not for the look after that.
+        (self.scan, self.is_scan_final) = ((plan.stage() == Stage::Remove).then_some(Ok(proof)), false);
+        Ok(Step::Save(None))
+    }
+}
+
+pub(super) fn find_foreign(plan: &Plan, seen: &Sighting) -> Option<Error> {
+    let (holder, hash) = seen.holders().find(|(_, hash)| !plan.has_file(hash))?;
+    let why = format_args!("the plan is outdated: {holder} has {hash}, which is none of its files");
+    Some(incomplete(why).with_verdict(verdict::OUTDATED))
+}
+
+/// Whether the servers are up, and they and the live file have what the stage wants of them.
+fn is_settled(plan: &Plan, seen: &Sighting) -> bool {
+    let fits = |hash| match plan.stage() {
+        Stage::Add => plan.state.files.reads_new_key(hash),
+        _ => hash == plan.config().hash(),
+    };
+    seen.are_all_up() && seen.holders().all(|(_, hash)| fits(hash))
+}
+
+/// A server cannot start on a file that it has refused, so the one before comes back if that is safe.
+fn put_back(plan: &Plan, seen: &Sighting, scan: Option<Result<Proof>>, refusal: Error) -> Result<Step> {
+    let stays = |why: &str| {
+        let warning =
+            format!("the refused file is still live, since {why}; do not restart that server on it");
+        Err(refusal.clone().followed_by(&warning))
+    };
+    let Some(earlier) = plan.state.files.before(plan.stage()) else {
+        return stays("this plan does not hold the one before");
+    };
+    if seen.holders().any(|(_, hash)| hash != earlier.hash() && hash != plan.config().hash()) {
+        return stays("some server could not run beside the one before");
+    }
+    // Only the first file lacks a key.
+    match scan {
+        None if plan.stage() == Stage::Add => Ok(Step::ScanAlone(earlier.clone())),
+        Some(Err(_)) => stays("no scan has shown that the one before opens the store"),
+        _ => Ok(Step::PutBack(earlier.clone(), refusal)),
+    }
+}
+
+/// `error` is that of a scan under one of the two files with every key.
+pub(super) fn does_not_open(plan: &Plan, error: Error) -> Error {
+    let which = if plan.stage() == Stage::Add { "current" } else { "promoted" };
+    error.context(format_args!("the plan's {which} config does not open the store"))
+}

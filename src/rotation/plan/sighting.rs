@@ -1,0 +1,155 @@
+//! One look at the servers and their file.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::files::parse_hash;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::rotation::scan::summary::incomplete;
+use crate::rotation::scan::verdict;
+
+/// The result of [`Operator::look`](super::Operator::look).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Sighting {
+    pub(in crate::rotation) servers: Vec<ServerState>,
+    pub(super) live_hash: Option<String>,
+    /// How long a server may lag before its file is delivered once more, if that could help.
+    pub(in crate::rotation) resend_after: Option<Duration>,
+}
+
+/// What one API server tells.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ServerState {
+    pub(in crate::rotation) hash: Option<String>,
+    reloads: Option<u64>,
+    refusals: Option<u64>,
+    /// Why it gives no hash, or is not ready.
+    trouble: Option<String>,
+}
+
+/// A place that has a config.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holder {
+    LiveFile,
+    /// Counted from 1.
+    Server(usize),
+}
+
+impl Sighting {
+    /// One state for **each** server, always in the same order.
+    pub fn new(servers: Vec<ServerState>) -> Self {
+        Self { servers, ..Self::default() }
+    }
+
+    /// The config that the servers will load when they next look or start.
+    pub fn live_file(self, config: &Config) -> Self {
+        Self { live_hash: Some(config.hash().into()), ..self }
+    }
+
+    /// Each place whose config is known, with its hash.
+    pub(super) fn holders(&self) -> impl Iterator<Item = (Holder, &str)> {
+        let servers = (1..).zip(&self.servers).map(|(number, server)| (Holder::Server(number), &server.hash));
+        let all = servers.chain([(Holder::LiveFile, &self.live_hash)]);
+        all.filter_map(|(holder, hash)| Some((holder, hash.as_deref()?)))
+    }
+
+    /// Whether there are servers, and each reports a hash that `fits`.
+    pub(super) fn all_servers(&self, fits: impl Fn(&str) -> bool) -> bool {
+        !self.servers.is_empty()
+            && self.servers.iter().all(|server| server.hash.as_deref().is_some_and(&fits))
+    }
+
+    pub(super) fn are_all_up(&self) -> bool {
+        !self.servers.is_empty() && self.servers.iter().all(ServerState::is_up)
+    }
+
+    /// As [`Operator::loaded_hashes`](super::Operator::loaded_hashes) gives them.
+    pub(in crate::rotation) fn hashes(&self) -> Vec<String> {
+        self.servers
+            .iter()
+            .map(|server| server.hash.clone().filter(|_| server.is_up()).unwrap_or_default())
+            .collect()
+    }
+
+    /// What each server says that is not up with a hash that `fits`.
+    pub(in crate::rotation) fn laggards(&self, fits: impl Fn(&str) -> bool) -> Option<String> {
+        let lags = |server: &ServerState| !server.is_up() || !server.hash.as_deref().is_some_and(&fits);
+        let laggards = (1..).zip(&self.servers).filter(|(_, server)| lags(server));
+        let laggards: Vec<_> = laggards.map(|(number, server)| format!("server {number} {server}")).collect();
+        (!laggards.is_empty()).then(|| laggards.join("; "))
+    }
+
+    /// The error for servers that lag.
+    pub(in crate::rotation) fn not_loaded(&self, message: impl fmt::Display) -> Error {
+        incomplete(message).with_verdict(if self.are_all_up() {
+            verdict::OUTDATED
+        } else {
+            verdict::UNREACHABLE
+        })
+    }
+}
+
+impl ServerState {
+    /// A server that has loaded the config with this hash, or with an empty one, that does not answer.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless it is 64 hex digits, with or without
+    /// `sha256:`, or empty.
+    pub fn new(hash: &str) -> Result<Self> {
+        Ok(Self { hash: parse_hash(hash)?, reloads: None, refusals: None, trouble: None })
+    }
+
+    pub(in crate::rotation) fn silent(why: String) -> Self {
+        Self { hash: None, reloads: None, refusals: None, trouble: Some(why) }
+    }
+
+    /// How often it has loaded a new file, and how often it has refused one: its metric
+    /// `automatic_reloads_total`, with the status `success` and `failure`.
+    pub fn reloads(self, loaded: u64, refused: u64) -> Self {
+        Self { reloads: Some(loaded), refusals: Some(refused), ..self }
+    }
+
+    /// It is not ready to serve, or does not answer, for this reason. A run waits for it.
+    pub fn not_ready(self, why: impl Into<String>) -> Self {
+        Self { trouble: Some(why.into()), ..self }
+    }
+
+    pub(super) fn has_refused_since(&self, earlier: &Self) -> bool {
+        self.refusals.zip(earlier.refusals).is_some_and(|(now, before)| now > before)
+    }
+
+    /// Whether it has had a file between the two that it reported.
+    pub(super) fn has_had_another_since(&self, earlier: &Self) -> bool {
+        let seen = u64::from(self.hash != earlier.hash);
+        self.reloads.zip(earlier.reloads).is_some_and(|(now, before)| now.saturating_sub(before) > seen)
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.hash.is_some() && self.trouble.is_none()
+    }
+}
+
+/// The rest of a sentence about the server.
+impl fmt::Display for ServerState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.hash, &self.trouble) {
+            (Some(hash), None) => write!(f, "has {hash}"),
+            (Some(_), Some(why)) => write!(f, "is not ready ({why})"),
+            (None, Some(why)) => write!(f, "gives no hash ({why})"),
+            (None, None) => f.write_str("gives no hash"),
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LiveFile => f.write_str("the live file"),
+            Self::Server(number) => write!(f, "server {number}"),
+        }
+    }
+}

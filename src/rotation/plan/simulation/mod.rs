@@ -1,0 +1,64 @@
+//! Whole rotations in simulated time, under seeded faults. `K8S_ENC_CASES` sets the number of schedules.
+
+mod cluster;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use self::cluster::Cluster;
+use self::world::World;
+use super::{Plan, Stage};
+use crate::config::{Config, Loader, ProviderConfig, Rule};
+use crate::error::Result;
+use crate::rotation::scan::{RewriteOptions, Scan};
+use crate::secret::Key;
+
+/// A new key, encryption on, encryption off, an old key that stays, and one that only goes.
+fn rotations() -> [(Config, Config); 5] {
+    let [old, new] = [
+        ProviderConfig::AesCbc(vec![Key::new("old", [1; 32])]),
+        ProviderConfig::AesGcm(vec![Key::new("new", [2; 32])]),
+    ];
+    let config = |providers: &[&ProviderConfig]| {
+        Config::new([Rule::new(["secrets"], providers.iter().copied().cloned())]).unwrap()
+    };
+    [
+        (config(&[&old]), config(&[&new])),
+        (config(&[&ProviderConfig::Identity]), config(&[&new])),
+        (config(&[&old]), config(&[&ProviderConfig::Identity])),
+        (config(&[&old]), config(&[&new, &old])),
+        (config(&[&new, &old]), config(&[&new])),
+    ]
+}
+
+/// The command that an operator types each time.
+fn run(world: &Mutex<World>, fresh: &Plan) -> Result<()> {
+    let saved = world.lock().unwrap().begin_run();
+    let mut plan = saved.map_or_else(|| fresh.clone(), |state| Plan::from_bytes(&state).unwrap());
+    let (cluster, loader) = (Cluster(world), Loader::new());
+    let scan = Scan::new(&cluster).page_size(2);
+    let ending =
+        pollster::block_on(plan.run_by(&cluster, &scan, &loader, RewriteOptions::new(), &mut Cluster(world)));
+    world.lock().unwrap().end_run(ending.is_ok());
+    assert_eq!(ending.is_ok(), plan.stage() == Stage::Done && !world.lock().unwrap().has_crashed);
+    ending
+}
+
+#[test]
+fn no_schedule_loses_a_write_and_each_finishes_once_its_faults_stop() {
+    let schedules = std::env::var("K8S_ENC_CASES").map_or(400, |cases| cases.parse().unwrap());
+    let plans = rotations().map(|(current, target)| Plan::new(&current, &target).unwrap());
+    let mut met = BTreeMap::<_, u64>::new();
+    for seed in 0..schedules {
+        let plan = &plans[(seed as usize % 8).saturating_sub(3)];
+        let world = Mutex::new(World::new(seed, plan));
+        if (0..4).all(|_| run(&world, plan).is_err()) {
+            world.lock().unwrap().calm_down();
+            run(&world, plan).unwrap_or_else(|error| panic!("seed {seed} does not finish: {error}"));
+        }
+        world.into_inner().unwrap().events.into_iter().for_each(|event| *met.entry(event).or_default() += 1);
+    }
+    println!("schedules with each event: {met:#?}");
+    assert_eq!(met.len(), 13, "some events never happened");
+}

@@ -1,0 +1,78 @@
+//! The one way to write a file: whole or not at all, durably, and never readable by more users than it should be.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// A file beside its destination, which is removed unless it gets that name.
+pub(crate) struct Draft {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Draft {
+    /// An empty draft that only its owner can read.
+    pub(crate) fn new(destination: &Path) -> io::Result<Self> {
+        let file = NamedTempFile::with_prefix_in(".k8s-enc-draft-", folder_of(destination))?;
+        Ok(Self { file, destination: destination.into() })
+    }
+
+    /// An empty draft with the owner, the mode, the ACL and the extended attributes of the file at `destination`.
+    pub(crate) fn like(destination: &Path) -> io::Result<Self> {
+        let (original, draft) = (File::open(destination)?, Self::new(destination)?);
+        // Under an ACL, the group's bits are the ACL's mask. So the mode comes last, or the group could read.
+        #[cfg(unix)]
+        copy_owner_and_attributes(&original, draft.file.as_file())?;
+        draft.file.as_file().set_permissions(original.metadata()?.permissions())?;
+        Ok(draft)
+    }
+
+    /// Writes `bytes`, and waits until they are on the disk.
+    pub(crate) fn fill(mut self, bytes: &[u8]) -> io::Result<Self> {
+        self.file.write_all(bytes)?;
+        self.file.as_file().sync_all().map(|()| self)
+    }
+
+    /// Takes the place of whatever is at the destination.
+    pub(crate) fn replace(self) -> io::Result<()> {
+        self.file.persist(&self.destination)?;
+        sync_folder(&self.destination)
+    }
+}
+
+#[cfg(unix)]
+fn copy_owner_and_attributes(from: &File, to: &File) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+
+    use xattr::FileExt;
+
+    let metadata = from.metadata()?;
+    fchown(to, Some(metadata.uid()), Some(metadata.gid()))?;
+    let mut names = match from.list_xattr() {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(()),
+        // The new file may have got an ACL from its folder.
+        names => Vec::from_iter(names?.chain(to.list_xattr()?)),
+    };
+    // These vouch for the old bytes, and the kernel makes them anew.
+    names.retain(|name| name != "security.ima" && name != "security.evm");
+    // An ACL may take away the right to set the others.
+    names.sort_by_key(|name| name.as_encoded_bytes().starts_with(b"system."));
+    for name in names {
+        match (from.get_xattr(&name)?, to.get_xattr(&name)?) {
+            (wanted, found) if wanted == found => {}
+            (Some(value), _) => to.set_xattr(&name, &value)?,
+            (None, _) => to.remove_xattr(&name)?,
+        }
+    }
+    Ok(())
+}
+
+fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,180 @@
+//! A run that finds the cluster otherwise than it left it.
+
+use std::fs;
+use std::time::Duration;
+
+use k8s_enc::rotation::{Cancel, error_to_json};
+
+use super::rig::Rig;
+use super::*;
+use crate::support::configs::config;
+use crate::support::{assert_says, kind};
+
+/// A rotation that has stopped at its snapshot.
+fn at_snapshot() -> Rig {
+    let rig = Rig::new();
+    rig.write("first", old().config().file());
+    assert_eq!(kind(rig.rotate(rig.operator("false"))), ErrorKind::Incomplete);
+    assert_eq!(rig.saved().stage(), Stage::Snapshot);
+    rig
+}
+
+#[test]
+fn a_config_on_disk_opens_the_store_when_the_live_file_is_lost_and_each_failure_names_it() {
+    let rig = Rig::new();
+    let mut operator = rig.operator("echo '# Not ours.' >>live; false");
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    let archive = operator.archive_path(&plan).unwrap();
+    for verdict in ["incomplete", "outdated"] {
+        let ending = rig.run(&mut plan, &mut operator);
+        assert_eq!(rig.intact_under(&archive), 5);
+        let json: serde_json::Value = serde_json::from_str(&operator.to_json(&plan, &ending)).unwrap();
+        assert_eq!((json["verdict"].as_str(), json["archive"].as_str()), (Some(verdict), archive.to_str()));
+        assert_says(ending.unwrap_err(), archive.to_str().unwrap());
+    }
+    fs::copy(&archive, rig.path("live")).unwrap();
+    drop(operator);
+    rig.rotate(rig.operator("true")).unwrap();
+    rig.assert_done();
+}
+
+#[test]
+fn each_of_the_plans_files_is_recovered_from_in_the_live_file_and_on_a_server() {
+    for places in [&["live"][..], &["loaded"], &["live", "loaded"]] {
+        for file in 0..3 {
+            let rig = at_snapshot();
+            let (first, target) = (old().config().clone(), rig.saved().target().clone());
+            let added = Plan::new(&first, &target).unwrap().config().clone();
+            places.iter().for_each(|place| rig.write(place, [&first, &added, &target][file].file()));
+            put(&rig.store, &old(), &etcd_key(0));
+            rig.rotate(rig.operator("true").timeout(Duration::from_secs(5))).unwrap();
+            rig.assert_done();
+        }
+    }
+}
+
+#[test]
+fn a_server_that_is_put_back_again_and_again_is_named_and_keeps_the_old_key() {
+    let rig = at_snapshot();
+    let error = rig
+        .rotate(rig.operator("cp first loaded; echo >>count").timeout(Duration::from_secs(5)))
+        .unwrap_err();
+    assert_says(&error, "server 1");
+    assert_eq!((rig.saved().stage(), rig.read("count").len()), (Stage::Rewrite, 4));
+    assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+    assert_eq!(rig.intact_under(&rig.path("live")), 5);
+}
+
+#[test]
+fn a_copy_that_was_put_back_before_its_server_loaded_the_new_one_is_delivered_again() {
+    let rig = Rig::new();
+    let second_time = rig.command("if [ -e tried ]; then cp live loaded; fi; touch tried");
+    rig.rotate(rig.operator("true").roll_out_command(second_time).timeout(Duration::from_secs(4))).unwrap();
+    rig.assert_done();
+}
+
+/// A server that runs a closure when it has been given a file.
+struct Watched<F>(Server, F);
+
+impl<F: FnMut(&Config) + Send> Operator for Watched<F> {
+    async fn save(&mut self, plan: &Plan) -> Result<()> {
+        self.0.save(plan).await
+    }
+
+    async fn roll_out(&mut self, config: &Config) -> Result<()> {
+        self.1(config);
+        self.0.roll_out(config).await
+    }
+
+    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        self.0.loaded_hashes().await
+    }
+
+    async fn snapshot(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_write_that_lands_as_the_old_key_goes_brings_the_key_back() {
+    for (late_writes, is_done) in [(1, true), (3, true), (usize::MAX, false)] {
+        let (store, mut left) = (filled(&old(), 5), late_writes);
+        let mut server = Watched(Server::new(old().config()), |config: &Config| {
+            if config.hash() == new().config().hash() && left > 0 {
+                put(&store, &old(), &etcd_key(0));
+                left -= 1;
+            }
+        });
+        let mut plan = Plan::new(old().config(), new().config()).unwrap();
+        let ending =
+            block_on(plan.run(&Scan::new(&store), &Loader::new(), RewriteOptions::new(), &mut server));
+        assert_eq!((ending.is_ok(), plan.stage() == Stage::Done), (is_done, is_done));
+        assert_eq!(intact(&store, &server.0.registry()), 5);
+    }
+}
+
+#[test]
+fn nothing_is_rolled_out_once_the_run_is_cancelled() {
+    /// Cancels the run during the call with this number.
+    struct Interrupted(Server, Fuse, Cancel);
+
+    impl Interrupted {
+        fn call(&self) {
+            _ = self.1.call().map_err(|_| self.2.cancel());
+        }
+    }
+
+    impl Operator for Interrupted {
+        async fn save(&mut self, _: &Plan) -> Result<()> {
+            self.call();
+            Ok(())
+        }
+
+        async fn roll_out(&mut self, config: &Config) -> Result<()> {
+            assert!(!self.2.is_cancelled());
+            self.0.roll_out(config).await
+        }
+
+        async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+            self.call();
+            self.0.loaded_hashes().await
+        }
+
+        async fn snapshot(&mut self) -> Result<()> {
+            assert!(!self.2.is_cancelled());
+            Ok(())
+        }
+    }
+
+    for at in 0.. {
+        let (store, cancel) = (filled(&old(), 2), Cancel::new());
+        let mut server = Interrupted(Server::new(old().config()), Fuse::new(at), cancel.clone());
+        let (scan, mut plan) =
+            (Scan::new(&store).cancel_on(cancel), Plan::new(old().config(), new().config()).unwrap());
+        if block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut server)).is_ok() {
+            return assert!(at > 15);
+        }
+    }
+}
+
+#[test]
+fn a_kms_that_wraps_and_does_not_unwrap_is_never_given_to_a_server() {
+    use k8s_enc::kms::Version;
+    use k8s_enc::testing::{FakeKms, Fault};
+
+    use crate::support::configs::{kms, loader};
+
+    for faulty_from in [0, 1] {
+        let (store, fake) = (filled(&old(), 2), FakeKms::new());
+        let mut server =
+            Watched(Server::new(old().config()), |_: &Config| fake.set_fault(Some(Fault::DecryptDenied)));
+        fake.set_fault((faulty_from == 0).then_some(Fault::DecryptDenied));
+        let mut plan = Plan::new(old().config(), &config("*.*", [kms(Version::V2, "k")])).unwrap();
+        let ending =
+            block_on(plan.run(&Scan::new(&store), &loader(&fake), RewriteOptions::new(), &mut server));
+        assert_eq!(
+            (server.0.rolled_out, ending.map_err(|error| error.kind())),
+            (faulty_from, Err(ErrorKind::Rejected))
+        );
+    }
+}
