@@ -9,7 +9,8 @@
 #![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -20,6 +21,9 @@ use k8s_enc::kms::{Service, Status, V2Service, Wrapped};
 use k8s_enc::{Chain, Context, Key, Provider, Secret};
 use sha2::{Digest, Sha256};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// No more is read, which leaves a longer file without a key.
+const MAX_KEY_FILE_LEN: usize = 4096;
 
 #[derive(Parser)]
 #[command(name = "kms_plugin", about = "A KMS v2 plugin that wraps seeds under a key from a file")]
@@ -39,7 +43,10 @@ struct LocalKey {
 
 impl LocalKey {
     fn load(path: &Path) -> Result<Self, Box<dyn Error>> {
-        let text = Secret::from(std::fs::read(path)?);
+        let mut bytes = Vec::with_capacity(MAX_KEY_FILE_LEN + 1);
+        File::open(path)?.take(MAX_KEY_FILE_LEN as u64).read_to_end(&mut bytes)?;
+        let bytes = Secret::from(bytes);
+        let text = Secret::from(encoding_rs::UTF_8.decode(bytes.expose()).0.into_owned().into_bytes());
         // The decoder's own error would quote a byte of the key.
         let key = BASE64.decode(text.expose().trim_ascii()).ok().map(Secret::from);
         let key = key.filter(|key| key.expose().len() == 32).ok_or("it does not hold 32 bytes in base64")?;

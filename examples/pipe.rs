@@ -31,6 +31,8 @@ use serde_json::{Value, json};
 /// Room for the longest value in base64, and the rest of a request.
 const MAX_LINE_LEN: usize = MAX_VALUE_LEN / 2 * 3;
 
+const LINE_END: &str = "; it ends in a newline, which `etcdctl get --print-value-only`, echo and editors add";
+
 #[derive(Deserialize)]
 struct Request {
     op: String,
@@ -101,7 +103,9 @@ fn answer(registry: &Registry, line: &[u8]) -> Result<Value, Box<dyn Error>> {
     match op.as_str() {
         "read" => {
             let printed_form = Header::printed_form(&data);
-            let Opened { data, stale, .. } = chain.transform_from_storage(data, &cx).wait()?;
+            let ending = if data.ends_with(b"\n") { LINE_END } else { "" };
+            let opened = chain.transform_from_storage(data, &cx).wait();
+            let Opened { data, stale, .. } = opened.map_err(|error| format!("{error:#}{ending}"))?;
             if let Some(form) = printed_form {
                 // A warning that cannot be written must not cost the reply.
                 _ = writeln!(io::stderr(), "pipe: warning: {key:?} was read as plaintext, but it {form}");

@@ -1,9 +1,11 @@
 //! The crate's one error type.
 
 use std::fmt;
+use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use crate::support::escape::quoted;
 use crate::support::random::NoRandom;
 
 /// The result of most calls in this crate.
@@ -24,10 +26,11 @@ struct Inner {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
-    grpc_code: Option<&'static str>,
-    /// Why a rotation is incomplete, in the words of its JSON.
-    #[cfg(feature = "rotation")]
-    verdict: Option<&'static str>,
+    grpc_code: Option<GrpcCode>,
+    /// How a job that ends with this is judged, if its kind does not tell.
+    verdict: Option<Verdict>,
+    /// Where the message names the etcd key of the value that it is about.
+    key_span: Option<Range<usize>>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -54,6 +57,42 @@ pub enum ErrorKind {
     Incomplete,
 }
 
+/// A gRPC status other than `OK`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "only the clients make one")]
+pub(crate) enum GrpcCode {
+    Canceled,
+    Unknown,
+    InvalidArgument,
+    DeadlineExceeded,
+    NotFound,
+    AlreadyExists,
+    PermissionDenied,
+    ResourceExhausted,
+    FailedPrecondition,
+    Aborted,
+    OutOfRange,
+    Unimplemented,
+    Internal,
+    Unavailable,
+    DataLoss,
+    Unauthenticated,
+}
+
+/// How a job ended. `rotation::error_to_json` explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "only the jobs of a rotation give one")]
+pub(crate) enum Verdict {
+    Ok,
+    Stale,
+    Unreadable,
+    Unreachable,
+    Outdated,
+    Unsafe,
+    Incomplete,
+    Invalid,
+}
+
 impl Error {
     /// An error for a custom transformer, KMS service or store to return.
     ///
@@ -65,8 +104,8 @@ impl Error {
             message,
             hint: None,
             grpc_code: None,
-            #[cfg(feature = "rotation")]
             verdict: None,
+            key_span: None,
             source: None,
         }))
     }
@@ -101,6 +140,7 @@ impl Error {
     }
 
     /// Puts `cause` after the message.
+    #[cfg(feature = "rotation")]
     pub(crate) fn followed_by(mut self, cause: &str) -> Self {
         Arc::make_mut(&mut self.0).message.extend(["; ", cause]);
         self
@@ -128,8 +168,33 @@ impl Error {
     #[cold]
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         let inner = Arc::make_mut(&mut self.0);
-        inner.message = format!("{context}: {}", inner.message);
+        let context = format!("{context}: ");
+        inner.key_span =
+            inner.key_span.take().map(|span| span.start + context.len()..span.end + context.len());
+        inner.message.insert_str(0, &context);
         self
+    }
+
+    /// Puts `before`, the etcd key and `after` in front of the message.
+    #[cold]
+    pub(crate) fn about_key(self, before: &str, key: &[u8], after: &str) -> Self {
+        let (key, start) = (quoted(key).to_string(), before.len() + 1);
+        let mut error = self.context(format_args!("{before} {key}{after}"));
+        Arc::make_mut(&mut error.0).key_span = Some(start..start + key.len());
+        error
+    }
+
+    /// The message as it would be for any value.
+    #[cfg(feature = "rotation")]
+    pub(crate) fn without_key(&self) -> String {
+        let mut message = self.0.message.clone();
+        self.0.key_span.iter().for_each(|span| message.replace_range(span.clone(), "the value"));
+        message
+    }
+
+    #[cfg(feature = "rotation")]
+    pub(crate) fn incomplete(why: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Incomplete, why)
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -138,24 +203,24 @@ impl Error {
     }
 
     #[cfg(any(feature = "grpc", feature = "etcd"))]
-    pub(crate) fn with_grpc_code(mut self, code: &'static str) -> Self {
+    pub(crate) fn with_grpc_code(mut self, code: GrpcCode) -> Self {
         Arc::make_mut(&mut self.0).grpc_code = Some(code);
         self
     }
 
     #[cfg(feature = "rotation")]
-    pub(crate) fn with_verdict(mut self, verdict: &'static str) -> Self {
+    pub(crate) fn with_verdict(mut self, verdict: Verdict) -> Self {
         Arc::make_mut(&mut self.0).verdict = Some(verdict);
         self
     }
 
     #[cfg(feature = "rotation")]
-    pub(crate) fn verdict(&self) -> Option<&'static str> {
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
         self.0.verdict
     }
 
-    /// The gRPC status behind this error, spelt as Go spells it.
-    pub(crate) fn grpc_code(&self) -> Option<&'static str> {
+    /// The gRPC status behind this error.
+    pub(crate) fn grpc_code(&self) -> Option<GrpcCode> {
         self.0.grpc_code
     }
 }
@@ -181,7 +246,7 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.kind())?;
         if let Some(code) = self.grpc_code() {
-            write!(f, " (gRPC {code})")?;
+            write!(f, " (gRPC {code:?})")?;
         }
         write!(f, ": {self:#}")
     }

@@ -2,12 +2,13 @@
 """Checks that programs written for a released commit work with this checkout.
 
 The commit's features must be there, its examples and API tests must build and pass as an outside
-crate, and the checkout's own examples must take the same command lines. It needs Python 3.11.
+crate, and the checkout's own examples and program must take the same command lines. It needs Python 3.11.
 """
 
 import os
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,39 +19,44 @@ from outside_crate import CHECKOUT, EXAMPLE_PREFIX
 HERE = Path(__file__).resolve().parent
 TARGET = CHECKOUT / "target"
 EXAMPLES = TARGET / "debug/examples"
+PROGRAM = TARGET / "debug/k8s-enc"
+# The examples that run a demonstration when they are given no arguments.
+DEMONSTRATIONS = {"quickstart", "apiserver_storage", "rotate"}
+# The examples that have flags, and the command of the program that has the same.
+TOOLS = {"rotate": "rotate", "backup": "backup", "etcd_shim": "shim", "kms_plugin": None}
 CARGO_TEST = ["cargo", "test", "--quiet", "--all-features", "--test", "api", "--"]
 
 
 def main() -> None:
     os.environ["CARGO_TARGET_DIR"] = str(TARGET)
+    # A release's snapshots hold the wording of messages, which is not promised.
+    os.environ["SNAPSHOTS"] = "overwrite"
     commits = subprocess.check_output([HERE / "commits.sh"], text=True).split()
-    skipped = skipped_tests()
-    build_examples(CHECKOUT, "--example=rotate", "--example=pipe")
+    skipped = tomllib.loads((HERE / "skipped-tests.toml").read_text())
+    build(CHECKOUT, "--workspace", "--bins", "--examples")
 
     faults: list[str] = []
-    all_tests: set[str] = set()
     for commit in commits:
         faults += feature_faults(commit)
         crate = outside_crate.create(commit)
-        build_examples(crate, "--examples")
+        build(crate, "--examples", "--test=api")
         faults += example_faults(commit, crate)
-        tests = list_tests(crate)
-        all_tests |= tests
-        skips = [f"--skip={name}" for name in skipped if name in tests]
-        if not tests or subprocess.run([*CARGO_TEST, "--exact", *skips], cwd=crate, check=False).returncode:
-            faults.append(f"the API tests of {commit} do not pass")
-    faults += [f"skipped-tests.txt names {name}, which is no test" for name in skipped if name not in all_tests]
+        faults += test_faults(commit, crate, skipped.get(commit[:7], []))
     if faults:
         sys.exit("\n".join(faults))
 
 
-def skipped_tests() -> list[str]:
-    lines = [line.strip() for line in (HERE / "skipped-tests.txt").read_text().splitlines()]
-    return [line for line in lines if line and not line.startswith("#")]
-
-
-def build_examples(crate: Path, *targets: str) -> None:
+def build(crate: Path, *targets: str) -> None:
     subprocess.run(["cargo", "build", "--all-features", *targets], cwd=crate, check=True)
+
+
+def test_faults(commit: str, crate: Path, skipped: list[str]) -> Iterator[str]:
+    tests = list_tests(crate)
+    yield from (f"{name} is skipped, and is no test of {commit}" for name in skipped if name not in tests)
+    # Many of the tests mostly wait.
+    flags = ["--test-threads=8", "--exact", *(f"--skip={name}" for name in skipped)]
+    if not tests or subprocess.run([*CARGO_TEST, *flags], cwd=crate, check=False).returncode:
+        yield f"the API tests of {commit} do not pass"
 
 
 def list_tests(crate: Path) -> set[str]:
@@ -75,12 +81,14 @@ def features_on(features: dict[str, list[str]], name: str) -> set[str]:
 
 def example_faults(commit: str, crate: Path) -> Iterator[str]:
     for example in outside_crate.released_manifest(commit)["example"]:
-        # Every example but this one runs a demonstration when it is given no arguments.
-        if example["name"] != "pipe":
-            result = command_lines.run(EXAMPLES / (EXAMPLE_PREFIX + example["name"]))
-            if result.returncode:
-                yield f"the example {example['name']} of {commit} fails: {result.stderr}"
-    yield from command_lines.rotate_faults(EXAMPLES / f"{EXAMPLE_PREFIX}rotate", EXAMPLES / "rotate")
+        name, released = example["name"], EXAMPLES / (EXAMPLE_PREFIX + example["name"])
+        if name in DEMONSTRATIONS and (result := command_lines.run(released)).returncode:
+            yield f"the example {name} of {commit} fails: {result.stderr}"
+        if name in TOOLS:
+            currents: list[list[str | Path]] = [[EXAMPLES / name]]
+            if command := TOOLS[name]:
+                currents.append([PROGRAM, command])
+            yield from command_lines.flag_faults(released, currents)
     for pipe in (f"{EXAMPLE_PREFIX}pipe", "pipe"):
         yield from command_lines.pipe_faults(EXAMPLES / pipe, crate / "tests/corpus/configs/aescbc.yaml")
 

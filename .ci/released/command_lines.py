@@ -1,65 +1,77 @@
-"""Compares the command lines of the `rotate` and `pipe` examples with those of their released builds."""
+"""Compares the command lines of the tools with those of their released builds."""
 
 import itertools
+import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-USAGE_ERROR = 2
-# By the names that --help gives them. This is no URL, so `rotate` stops before it connects to anything.
-VALUES = {"URL": "://", "N": "1"}
+# By the names that --help gives them. Each tool stops at a missing file, or at a URL with a password, before it
+# connects to anything.
+VALUES = {"URL": "http://a:b@127.0.0.1:1", "N": "1", "SECONDS": "1", "SIZE": "1", "MIB": "1"}
 # A flag, with its value if it takes one.
 Flag = tuple[str, ...]
+Command = list[str | Path]
 
 
 def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ETCDCTL_")}
     with tempfile.TemporaryDirectory() as folder:
         return subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60, check=False
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
         )
 
 
-def flags_in(text: str, before: str) -> list[Flag]:
-    found = re.findall(before + r"(--[\w-]+)(?: <(\w+)>)?", text, re.MULTILINE)
-    return [(name, VALUES.get(value, "x")) if value else (name,) for name, value in found]
+def is_usage_error(result: subprocess.CompletedProcess[str]) -> bool:
+    return result.returncode == 2 and result.stderr.startswith("error:")
 
 
-def rotate_faults(released: Path, current: Path) -> Iterator[str]:
+def flag_faults(released: Path, currents: list[Command]) -> Iterator[str]:
     """Tries each subcommand with every flag and every pair of flags that the released build accepts."""
-    overview = run(released, "--help").stdout
-    subcommands = [name for name in re.findall(r"^  ([a-z][\w-]*)  ", overview, re.MULTILINE) if name != "help"]
-    if not subcommands:
-        yield "the released rotate's --help lists no subcommands"
-    for subcommand in subcommands:
-        yield from subcommand_faults(released, current, subcommand)
+    names = re.findall(r"^  ([a-z][\w-]*)  ", run(released, "--help").stdout, re.MULTILINE)
+    for subcommand in [[name] for name in names if name != "help"] or [[]]:
+        yield from subcommand_faults(released, currents, subcommand)
 
 
-def subcommand_faults(released: Path, current: Path, subcommand: str) -> Iterator[str]:
-    usage, _, options = run(released, subcommand, "--help").stdout.partition("\nOptions:")
-    required = flags_in(usage.partition("Usage:")[2], before=" ")
-    optional = [flag for flag in flags_in(options, before=r"^ +(?:-\w, )?") if flag not in required]
-    if not optional:
-        yield f"the released rotate's --help lists no flags for {subcommand}"
+def subcommand_faults(released: Path, currents: list[Command], subcommand: list[str]) -> Iterator[str]:
+    title, text = " ".join([released.name, *subcommand]), run(released, *subcommand, "--help").stdout
+    # Of a choice between flags, the line has the first.
+    usage = re.sub(r"<(--[^|]*)\|.*>>", r"\1", text.partition("Usage:")[2].partition("\n")[0])
+    required = [VALUES.get(value, "x") if value else name for name, value in re.findall(r"(--[\w-]+)|<(\w+)>", usage)]
+    listed = re.findall(r"^ +(?:-\w, )?(--[\w-]+)(?: <([^>]+)>)?", text, re.MULTILINE)
+    optional: list[Flag] = [(name, VALUES.get(value, "x")) if value else (name,) for name, value in listed]
+    optional = [flag for flag in optional if flag[0] not in required]
 
     choices = [choice for size in range(3) for choice in itertools.combinations_with_replacement(optional, size)]
-    untried, compared = set(optional), 0
+    # The other side of a choice cannot be added to the first.
+    untried, compared = {flag for flag in optional if f"|{flag[0]} " not in text}, 0
     for choice in choices:
-        line = [subcommand, *itertools.chain(*required, *choice)]
-        expected = run(released, *line).returncode
-        if expected == USAGE_ERROR:
+        line = [*subcommand, *required, *itertools.chain(*choice)]
+        expected = run(released, *line)
+        if is_usage_error(expected):
             continue
-        result = run(current, *line)
-        if result.returncode != expected:
-            reason = result.stderr.partition("\n")[0]
-            yield f"rotate {' '.join(line)} exits with {result.returncode}, not {expected}: {reason}"
-            return
+        for current in currents:
+            result = run(*current, *line)
+            if result.returncode != expected.returncode or is_usage_error(result):
+                reason = result.stderr.partition("\n")[0]
+                yield f"{[*current, *line]} exits with {result.returncode}, not {expected.returncode}: {reason}"
+                return
         untried -= set(choice)
         compared += 1
+    if not compared:
+        yield f"no command line was found that {title} accepts"
     for flag in sorted(untried):
-        yield f"no command line was found on which the released rotate {subcommand} accepts {flag[0]}"
-    print(f"rotate {subcommand}: {compared} command lines exit as released")
+        yield f"no command line was found on which {title} accepts {flag[0]}"
+    print(f"{title}: {compared} command lines exit as released")
 
 
 def pipe_faults(pipe: Path, config: Path) -> Iterator[str]:

@@ -5,6 +5,7 @@ cd "$(dirname "$0")"
 
 released=(
   01c0de32d7f91c3f4f1d1fa9b16f6044e72a761b # 0.1.0
+  2aa710bcffac847ac8806b52902a4f1791d572f9 # 0.1.0, with backups and the shim
 )
 
 for commit in "${released[@]}"; do

@@ -10,7 +10,7 @@ from typing import Any
 Table = dict[str, Any]
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-RELEASED_FILES = ["examples", "tests/api", "tests/support", "tests/corpus", "tests/fixtures"]
+RELEASED_FILES = ["examples", "tests/api", "tests/support", "tests/corpus", "tests/fixtures", "tests/slips"]
 # Both crates build into one target directory, where their examples need different names.
 EXAMPLE_PREFIX = "released-"
 
@@ -33,7 +33,8 @@ def create(commit: str) -> Path:
     if folder.exists():
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
-    subprocess.run(["tar", "-x"], cwd=folder, input=git("archive", commit, *RELEASED_FILES), check=True)
+    files = git("ls-tree", "--name-only", commit, *RELEASED_FILES).decode().split()
+    subprocess.run(["tar", "-x"], cwd=folder, input=git("archive", commit, *files), check=True)
     shutil.copy(CHECKOUT / "Cargo.lock", folder)
 
     released, current = released_manifest(commit), current_manifest()

@@ -118,9 +118,6 @@ fn unpacking_failed(error: io::Error) -> Error {
 fn zip_error(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => unpacking_failed(error),
-        ZipError::UnsupportedArchive(ZipError::PASSWORD_REQUIRED) | ZipError::InvalidPassword => {
-            Error::invalid_input("the zip is encrypted; extract the database first")
-        }
         error => Error::invalid_input(format_args!("the zip cannot be read ({error}); extract it first")),
     }
 }

@@ -4,10 +4,13 @@ use serde_json::json;
 
 use super::carve;
 use super::database::{Content, Place};
+use super::scan::is_under;
 use super::store::Backup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::Location;
-use crate::rotation::{Census, CensusCounter, Scan, with_verdict};
+use crate::rotation::report::census::CensusCounter;
+use crate::rotation::report::verdict::with_verdict;
+use crate::rotation::{Census, Scan};
 
 /// How many values go by between two reports of progress.
 const PROGRESS_STEP: u64 = 1000;
@@ -77,7 +80,7 @@ impl Scan<'_, Backup> {
     /// If the file cannot be read or has changed, or [`Incomplete`](ErrorKind::Incomplete) if
     /// cancelled.
     pub async fn audit(&self) -> Result<Audit> {
-        let (database, coverage) = (&self.store().database, self.coverage()?);
+        let (database, prefixes) = (&self.store.database, self.prefixes()?);
         let [mut live, mut history, mut old_values, mut free_space] = <[CensusCounter; 4]>::default();
         let (total, mut live_keys, mut unerased_bytes) = (database.index().live().count() as u64, 0, 0);
         let mut has_live_object = false;
@@ -89,28 +92,29 @@ impl Scan<'_, Backup> {
                         Place::History => &mut history,
                         Place::OldValue => &mut old_values,
                     };
-                    if let Some(location) = coverage.locate(key) {
+                    let location = self.layout.locate(key);
+                    if is_under(&prefixes, key) && self.scope.contains(&location) {
                         has_live_object |= matches!((place, &location), (Place::Live, Location::Object(_)));
                         // A wrong layout must not hide a Secret that is in plaintext.
                         let location = carve::by_content(value)
                             .filter(|object| object.resource == "secrets")
                             .map_or(location, Location::Object);
-                        counter.add(location, value, value.len() as u64);
+                        counter.add(key, location, value, value.len() as u64);
                     }
                     if matches!(place, Place::Live) {
                         live_keys += 1;
                         if live_keys % PROGRESS_STEP == 0 || live_keys == total {
-                            self.report_progress(live_keys, total);
+                            self.tell_progress(live_keys, total);
                         }
                     }
                 }
                 Content::FreeSpace(input, part) => {
-                    unerased_bytes += carve::search(input, part, coverage.layout, |location, start| {
-                        free_space.add(location, start, 0);
+                    unerased_bytes += carve::search(input, part, &*self.layout, |location, start| {
+                        free_space.add(b"", location, start, 0);
                     })?;
                 }
             }
-            self.check_not_cancelled()
+            self.cancel.check()
         });
         database.check_unchanged()?;
         visited?;

@@ -4,12 +4,12 @@ use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
-use tempfile::NamedTempFile;
 
 use super::index::{Entry, Index};
 use super::input::Input;
 use crate::error::Result;
 use crate::rotation::Record;
+use crate::support::draft::Draft;
 
 /// The kind of database that a [`Backup`](super::Backup) is, once it is unpacked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub(super) trait Database: Send + Sync {
     fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()>;
 
     /// Writes a database of the same kind that has `values` and no history.
-    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()>;
+    fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()>;
 }
 
 /// The value of each live key, in the order of their revisions.

@@ -44,7 +44,8 @@ mod open;
 mod store;
 
 mod carve;
-mod draft;
+mod copier;
+mod scan;
 
 mod audit;
 mod reencrypt;

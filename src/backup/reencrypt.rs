@@ -7,13 +7,15 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
-use super::draft::Draft;
+use super::copier::Copier;
 use super::index::Slot;
 use super::open::{self, Options};
+use super::scan::is_under;
 use super::store::Backup;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::is_k3s_bootstrap;
+use crate::rotation::scan::rewrite::Rewrite;
 use crate::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Summary, Swap};
 use crate::support::escape::quoted;
 use crate::support::sync::locked;
@@ -58,14 +60,19 @@ impl Scan<'_, Backup> {
         destination: &Path,
         options: RewriteOptions,
     ) -> Result<Summary> {
-        let mut draft = Draft::start(self.store().database.clone(), destination)?;
-        let mut summary = self.write_values(registry, options, &mut draft).await?;
-        let written = draft.finish()?;
+        if options.dry_run || options.resume.is_some() {
+            return Err(Error::invalid_input(
+                "a backup is re-encrypted whole, with no dry run or checkpoint",
+            ));
+        }
+        let mut copier = Copier::start(self.store.database.clone(), destination)?;
+        let mut summary = self.write_values(registry, options, &mut copier).await?;
+        let written = copier.finish()?;
         let checked = self.check_copy(registry, written.path()).await;
         checked.map_err(|error| error.context("checking the new file"))?;
-        self.store().database.check_is_latest()?;
-        written.publish(destination, self.store().format())?;
-        if self.store().keys(b"/").any(is_k3s_bootstrap) {
+        self.store.database.check_is_latest()?;
+        written.publish(destination, self.store.format())?;
+        if self.store.keys(b"/").any(is_k3s_bootstrap) {
             summary.warnings.push(K3S_WARNING.into());
         }
         Ok(summary)
@@ -76,35 +83,35 @@ impl Scan<'_, Backup> {
         &self,
         registry: &Registry,
         options: RewriteOptions,
-        draft: &mut Draft,
+        copier: &mut Copier,
     ) -> Result<Summary> {
-        let (backup, coverage) = (self.store(), self.coverage()?);
+        let (backup, prefixes) = (self.store, self.prefixes()?);
         let mut slots: Vec<&Slot> = backup.database.index().live().collect();
         slots.sort_unstable_by_key(|slot| slot.entry.order());
 
         let overlay = Overlay { backup, written: Mutex::default() };
         let scan = self.over(&overlay);
-        let (mut rewrite, mut rest) = (scan.rewrite_by_pages(registry, options).await?, &slots[..]);
+        let (mut rewrite, mut rest) = (Rewrite::new(&scan, registry, options).await?, &slots[..]);
         while !rest.is_empty() {
             let records = backup.read_page(rest.iter().copied(), MAX_PAGE_KEYS)?;
             let (page, later) = rest.split_at(records.len());
-            let to_rewrite = records.iter().filter(|record| coverage.is_under_a_prefix(&record.key));
+            let to_rewrite = records.iter().filter(|record| is_under(&prefixes, &record.key));
             // After a failure it goes on only to list the others.
             let has_failed = rewrite.page(to_rewrite.cloned().collect()).await?.failed > 0;
             let values = page.iter().zip(records).map(|(slot, record)| (slot.entry, overlay.take(record)));
             let values = values.collect();
             if !has_failed {
-                draft.write(values)?;
+                copier.write(values)?;
             }
             rest = later;
-            self.report_progress((slots.len() - rest.len()) as u64, slots.len() as u64);
+            self.tell_progress((slots.len() - rest.len()) as u64, slots.len() as u64);
         }
         rewrite.end().await
     }
 
     /// Opens the file as anyone would, and expects the same keys, with no value stale.
     async fn check_copy(&self, registry: &Registry, path: &Path) -> Result<()> {
-        let (original, copy) = (self.store(), Backup { database: open::database(path, &Options::new())? });
+        let (original, copy) = (self.store, Backup { database: open::database(path, &Options::new())? });
         if copy.revision() != original.revision() || !writes(&copy).eq(writes(original)) {
             return Err(Error::new(ErrorKind::Incomplete, "it does not have the same keys and revisions"));
         }

@@ -10,11 +10,9 @@ use bytes::Bytes;
 use super::database::{Database, Format};
 use super::index::Slot;
 use super::open::{self, Options};
-use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::{Page, Record, Scan, Store, StoreId, Swap};
+use crate::rotation::{Page, Record, Store, StoreId, Swap};
 use crate::support::escape::quoted;
-use crate::value::Plaintext;
 
 /// A page ends once it has this many bytes of values.
 pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
@@ -79,7 +77,7 @@ impl Backup {
         self.keys_that(prefix, true)
     }
 
-    /// The record of a live key. [`Scan::decrypt`] opens it.
+    /// The record of a live key. [`Scan::decrypt`](crate::rotation::Scan::decrypt) opens it.
     ///
     /// # Errors
     ///
@@ -143,20 +141,6 @@ impl Store for Backup {
 
     async fn identify(&self) -> Result<StoreId> {
         Ok(StoreId::backup())
-    }
-}
-
-impl Scan<'_, Backup> {
-    /// The plaintext of one of the backup's records. An unencrypted value is given as it is.
-    ///
-    /// As in a verification, what a cipher without authentication gives must look like an object.
-    ///
-    /// # Errors
-    ///
-    /// The chain's error, or [`UnknownKey`](ErrorKind::UnknownKey) if the value is encrypted and is not
-    /// an object of a resource in the scan's layout and scope.
-    pub async fn decrypt(&self, registry: &Registry, record: &Record) -> Result<Plaintext> {
-        self.open_record(registry, record).await
     }
 }
 

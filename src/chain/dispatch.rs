@@ -7,8 +7,7 @@ use super::selector::Matches;
 use super::view::Dispatch;
 use super::{explain, list};
 use crate::error::{Error, Result};
-use crate::format::ending::Ending;
-use crate::format::header::ENCRYPTED;
+use crate::format::header::is_encrypted;
 use crate::observe::Direction;
 use crate::op::{Needs, Op, State, Step};
 use crate::value::{Context, MAX_VALUE_LEN, Opened, Plaintext, Stored, Unsealed};
@@ -21,7 +20,7 @@ impl Dispatch<'_> {
         match (self.table.selector.select(&stored), self.table.identity) {
             (Matches::One(position), _) => self.read_directly(position, stored, cx),
             (Matches::Many(positions), _) => self.read_with_each(positions, stored, cx),
-            (Matches::None, Some(identity)) if !stored.starts_with(ENCRYPTED.as_bytes()) => {
+            (Matches::None, Some(identity)) if !is_encrypted(&stored) => {
                 if self.reports_success() {
                     return self.read_with(identity, stored, cx);
                 }
@@ -38,11 +37,10 @@ impl Dispatch<'_> {
         let Some(cipher) = entry.cipher().filter(|_| !self.reports_success()) else {
             return self.read_with(position, stored, cx);
         };
-        let ending = Ending::of(&stored, entry.prefix.len());
         match cipher.open(entry.prefix.len(), stored, cx) {
             Some(data) => Op::ready(Ok(Opened::of(data, position != 0, cipher.authenticates()))),
             None => {
-                let failed = explain::failure(Op::ready(Err(Error::undecryptable())), entry, ending);
+                let failed = explain::failure(Op::ready(Err(Error::undecryptable())), entry);
                 self.conclude(self.attempt(Direction::FromStorage, position), failed, cx, |_: &mut Opened| {
                     Ok(())
                 })
@@ -54,10 +52,9 @@ impl Dispatch<'_> {
     fn read_with(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let attempt = self.attempt(Direction::FromStorage, position);
         let entry = &self.table.entries[position];
-        let ending = Ending::of(&stored, entry.prefix.len());
         let mut op = entry.open(stored, cx);
         if op.success_mut().is_none() {
-            op = explain::failure(op, entry, ending);
+            op = explain::failure(op, entry);
         }
         self.conclude(attempt, op, cx, move |opened: &mut Opened| {
             if position != 0 {
@@ -112,7 +109,7 @@ impl Dispatch<'_> {
     }
 
     pub(crate) fn write_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        if self.writes_plaintext() && !plain.starts_with(ENCRYPTED.as_bytes()) {
+        if self.writes_plaintext() && !is_encrypted(&plain) {
             let attempt = self.attempt(Direction::ToStorage, 0);
             return self
                 .conclude(attempt, Op::ready(Ok(plain)), cx, |plain: &mut Bytes| check_len(plain.len()));

@@ -3,9 +3,7 @@
 use super::provider::Entry;
 use super::view::Dispatch;
 use crate::error::{Error, ErrorKind};
-use crate::format::ending::{Body, Ending, Sign};
 use crate::format::header::{ENCRYPTED, Header};
-use crate::format::printed;
 use crate::op::Op;
 use crate::support::escape::quoted;
 use crate::value::Opened;
@@ -40,32 +38,21 @@ impl Dispatch<'_> {
 }
 
 fn without_prefix(stored: &[u8]) -> String {
-    match printed::recognise(stored) {
+    match Header::printed_form(stored) {
         Some(form) => format!("it does not start {ENCRYPTED:?}, but {form}"),
         None => "it is not encrypted, and the identity provider is not configured".into(),
     }
 }
 
-/// Adds what a value's `ending` suggests, if `entry` fails to decrypt it.
+/// Adds a hint if `entry` checks the etcd key and fails to decrypt.
 #[cold]
 #[inline(never)]
-pub(super) fn failure(op: Op<Opened>, entry: &Entry, ending: Ending) -> Op<Opened> {
-    let Some((body, checks_etcd_key)) = entry.format() else { return op };
-    op.then(move |result| {
-        result.map_err(|error| match error.kind() {
-            ErrorKind::Undecryptable => with_signs(error, ending, body, checks_etcd_key),
-            _ => error,
-        })
-    })
-}
-
-/// Only a strong sign goes in the message, so that intact values under a wrong key all read alike.
-fn with_signs(error: Error, ending: Ending, body: Body, checks_etcd_key: bool) -> Error {
-    match (ending.sign(body), checks_etcd_key) {
-        (Some(Sign::Strong(sign)), _) => error.followed_by(sign),
-        (Some(Sign::Weak(sign)), true) => error.with_hint(format_args!("{sign}; {SAME_ETCD_KEY}")),
-        (Some(Sign::Weak(sign)), false) => error.with_hint(sign),
-        (None, true) => error.with_hint(SAME_ETCD_KEY),
-        (None, false) => error,
+pub(super) fn failure(op: Op<Opened>, entry: &Entry) -> Op<Opened> {
+    if !entry.checks_etcd_key() {
+        return op;
     }
+    let explain = |error: Error| {
+        if error.kind() == ErrorKind::Undecryptable { error.with_hint(SAME_ETCD_KEY) } else { error }
+    };
+    op.then(move |result| result.map_err(explain))
 }

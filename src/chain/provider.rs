@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use crate::cipher::{self, Algorithm, Cipher};
 use crate::error::{Error, Result};
-use crate::format::ending::Body;
-use crate::format::header::{ENCRYPTED, Header};
-use crate::kms::{Kms, Version};
+use crate::format::header::{ENCRYPTED, Header, is_encrypted};
+use crate::kms::Kms;
 use crate::op::Op;
 use crate::secret::Key;
 use crate::support::escape::quoted;
@@ -142,9 +141,9 @@ impl Entry {
     #[inline]
     pub(crate) fn seal(&self, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
         match &self.backend {
-            Backend::Identity if plain.starts_with(ENCRYPTED.as_bytes()) => Op::ready(Err(
-                Error::invalid_input("the data starts \"k8s:enc:\", so it could never be read back"),
-            )),
+            Backend::Identity if is_encrypted(plain) => Op::ready(Err(Error::invalid_input(
+                "the data starts \"k8s:enc:\", so it could never be read back",
+            ))),
             Backend::Identity => {
                 out.extend_from_slice(plain);
                 Op::ready(Ok(out))
@@ -199,15 +198,9 @@ impl Entry {
         }
     }
 
-    /// What an intact body looks like, and whether it is bound to its etcd key. `None` if that is not known.
-    pub(super) fn format(&self) -> Option<(Body, bool)> {
-        match &self.backend {
-            Backend::Local { algorithm: Algorithm::AesCbc, .. } => Some((Body::Blocks, false)),
-            Backend::Local { algorithm, .. } => Some((Body::Random, *algorithm == Algorithm::AesGcm)),
-            Backend::Kms(kms) if kms.version() == Version::V1 => Some((Body::Random, true)),
-            Backend::Kms(_) => Some((Body::Envelope, true)),
-            Backend::Identity | Backend::Custom(_) => None,
-        }
+    /// Whether a value is known to open only under its own etcd key.
+    pub(super) fn checks_etcd_key(&self) -> bool {
+        matches!(self.backend, Backend::Local { algorithm: Algorithm::AesGcm, .. } | Backend::Kms(_))
     }
 
     /// The cipher of a local key.

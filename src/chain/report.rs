@@ -7,7 +7,6 @@ use super::view::{Audience, Dispatch};
 use crate::error::{Error, Result};
 use crate::observe::{Direction, Event, Stopwatch};
 use crate::op::{Op, State};
-use crate::support::escape::quoted;
 use crate::value::Context;
 
 /// One entry's try at one value, or a refusal before any entry is tried.
@@ -90,11 +89,11 @@ impl Dispatch<'_> {
     #[cold]
     fn fail(&self, attempt: Attempt, error: Error, cx: &Context<'_>) -> Error {
         let verb = match attempt.direction {
-            Direction::FromStorage => "read",
-            Direction::ToStorage => "write",
+            Direction::FromStorage => "cannot read",
+            Direction::ToStorage => "cannot write",
         };
         let with = self.entry(attempt).map(|entry| format!(" with {entry}")).unwrap_or_default();
-        let error = error.context(format_args!("cannot {verb} {}{with}", quoted(cx.key())));
+        let error = error.about_key(verb, cx.key(), &with);
         self.report(attempt, Some(&error), cx);
         error
     }

@@ -3,12 +3,16 @@
 use std::fmt;
 
 use super::envelope;
-use super::printed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::escape::quoted;
 
 /// How every encrypted value starts.
 pub(crate) const ENCRYPTED: &str = "k8s:enc:";
+
+#[inline]
+pub(crate) fn is_encrypted(stored: &[u8]) -> bool {
+    stored.starts_with(ENCRYPTED.as_bytes())
+}
 
 /// No provider or version is longer, so no more than this of a damaged value is taken for one.
 const MAX_WORD_LEN: usize = 64;
@@ -56,22 +60,6 @@ impl<'a> Header<'a> {
             .and_then(envelope::parse)
             .map(|(_, source)| source.key_id);
         Ok(Self { provider, version: Some(version), name, kms_key_id })
-    }
-
-    /// Says so if `stored` has no header, but looks like an encrypted value as a tool printed it.
-    ///
-    /// Identity takes such text for plaintext, so call this on values that people supply. The answer
-    /// reads on from "it", quotes nothing, and comes from the first 4 KiB. Its wording is not stable.
-    ///
-    /// ```
-    /// use k8s_enc::Header;
-    ///
-    /// let form = Header::printed_form(b"azhzOmVuYzphZXNnY206djE6a2V5MTo=");
-    /// assert_eq!(form, Some("looks like an encrypted value in base64; decode it first"));
-    /// assert_eq!(Header::printed_form(b"k8s\0..."), None);
-    /// ```
-    pub fn printed_form(stored: &[u8]) -> Option<&'static str> {
-        printed::recognise(stored)
     }
 
     /// Whether the value starts `k8s:enc:`.

@@ -1,9 +1,8 @@
 //! The bytes of a stored value, as far as they can be read without a key.
 
-pub(crate) mod ending;
 pub(crate) mod envelope;
 pub(crate) mod header;
 pub(crate) mod kms_v2;
 pub(crate) mod object;
-pub(crate) mod printed;
+mod printed;
 pub(crate) mod protobuf;

@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use super::header::ENCRYPTED;
+use super::header::{ENCRYPTED, Header, is_encrypted};
 
 /// Only this much of a value is searched. It has room for a long etcd key in a hex dump.
 const MAX_SEARCHED: usize = 4096;
@@ -23,20 +23,33 @@ macro_rules! looks_like {
     };
 }
 
-/// What `stored` looks like, if it is an encrypted value in some printed form. It reads on from "it".
-pub(crate) fn recognise(stored: &[u8]) -> Option<&'static str> {
-    let head = &stored[..stored.len().min(MAX_SEARCHED)];
-    if head.starts_with(ENCRYPTED.as_bytes()) {
-        return None;
-    }
-    if !is_utf16(head) {
-        return form(head);
-    }
-    form(&without(head, |byte| matches!(byte, 0 | 0xfe | 0xff)))?;
-    looks_like!(
-        "saved as UTF-16 text, as by > in Windows PowerShell; that can change its bytes, so fetch it again \
+impl Header<'_> {
+    /// Says so if `stored` has no header, but looks like an encrypted value as a tool printed it.
+    ///
+    /// Identity takes such text for plaintext, so call this on values that people supply. The answer
+    /// reads on from "it", quotes nothing, and comes from the first 4 KiB. Its wording is not stable.
+    ///
+    /// ```
+    /// use k8s_enc::Header;
+    ///
+    /// let form = Header::printed_form(b"azhzOmVuYzphZXNnY206djE6a2V5MTo=");
+    /// assert_eq!(form, Some("looks like an encrypted value in base64; decode it first"));
+    /// assert_eq!(Header::printed_form(b"k8s\0..."), None);
+    /// ```
+    pub fn printed_form(stored: &[u8]) -> Option<&'static str> {
+        let head = &stored[..stored.len().min(MAX_SEARCHED)];
+        if is_encrypted(head) {
+            return None;
+        }
+        if !is_utf16(head) {
+            return form(head);
+        }
+        form(&without(head, |byte| matches!(byte, 0 | 0xfe | 0xff)))?;
+        looks_like!(
+            "saved as UTF-16 text, as by > in Windows PowerShell; that can change its bytes, so fetch it again \
          in base64 and decode that"
-    )
+        )
+    }
 }
 
 fn form(head: &[u8]) -> Option<&'static str> {

@@ -107,13 +107,13 @@ impl Observer for Metrics {
                     let (kind, prefix) = (kind.clone(), ("transformer_prefix", owned(prefix)));
                     let duration =
                         error.is_none().then(|| histogram!(DURATION, &[kind.clone(), prefix.clone()]));
-                    let labels = [("resource", owned(resource)), kind, prefix, ("status", status.into())];
+                    let labels = [("resource", owned(resource)), kind, prefix, ("status", status.clone())];
                     (counter!(OPERATIONS, &labels), duration.unwrap_or_else(Histogram::noop))
                 };
                 let prefixes = prefix_labels(direction, prefix, key_name);
                 let [outer, inner] = prefixes.map(Option::unwrap_or_default);
                 self.transformations.with(
-                    &[resource, &kind.1, status, outer, inner],
+                    &[resource, &kind.1, &status, outer, inner],
                     || prefixes.into_iter().flatten().map(register).collect(),
                     |levels| {
                         for (operations, duration) in levels {
@@ -213,8 +213,12 @@ fn type_label(direction: Direction) -> (&'static str, SharedString) {
     ("transformation_type", name.into())
 }
 
-fn status(error: Option<&Error>) -> &'static str {
-    error.map_or("OK", |error| error.grpc_code().unwrap_or("unknown-non-grpc"))
+/// A gRPC code's name here is Go's.
+fn status(error: Option<&Error>) -> SharedString {
+    let name = |error: &Error| {
+        error.grpc_code().map_or("unknown-non-grpc".into(), |code| format!("{code:?}").into())
+    };
+    error.map_or("OK".into(), name)
 }
 
 fn hash_label(text: &str) -> SharedString {

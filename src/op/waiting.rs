@@ -113,8 +113,10 @@ impl<T> Waiting<T> {
 
 /// A plugin that is up gives these codes for one damaged key, or for one call too many.
 fn shows_an_outage(error: &Error) -> bool {
+    use crate::error::GrpcCode::{Aborted, Internal, ResourceExhausted, Unknown};
+
     error.is_retryable()
-        && !matches!(error.grpc_code(), Some("Unknown" | "Internal" | "Aborted" | "ResourceExhausted"))
+        && !matches!(error.grpc_code(), Some(Unknown | Internal | Aborted | ResourceExhausted))
 }
 
 impl Place {

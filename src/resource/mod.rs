@@ -5,8 +5,12 @@
 //! [encrypt by key](crate::config::ByKey), or to rotate the keys of a store.
 
 pub(crate) mod builtin;
+mod cover;
 pub(crate) mod layout;
 mod name;
 
+#[cfg(feature = "rotation")]
+pub(crate) use self::cover::could_be_built_in;
+pub(crate) use self::cover::may_cover;
 pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
 pub(crate) use self::name::{RawResource, Resource};

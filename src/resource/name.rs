@@ -19,6 +19,11 @@ impl<'a> Resource<'a> {
         self.name == "*"
     }
 
+    /// Whether this name or wildcard takes `other` in.
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self == other || other.wildcards().contains(&self)
+    }
+
     /// The wildcards that cover this, nearest first.
     pub(crate) fn wildcards(self) -> [Self; 2] {
         [Self { name: "*", ..self }, Self::ALL]

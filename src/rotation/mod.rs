@@ -39,7 +39,9 @@
 
 mod store;
 
-mod scan;
+pub(crate) mod report;
+
+pub(crate) mod scan;
 
 mod plan;
 
@@ -49,13 +51,11 @@ pub use self::operator::{FileOperator, SavedRun, Servers};
 pub use self::plan::{
     Hazard, HazardKind, Operator, Plan, ServerState, Sighting, Stage, compare, hazards_to_json,
 };
-pub use self::scan::{
-    Cancel, Cause, Census, CensusRow, Checkpoint, Problem, Progress, Proof, RewriteOptions, RewriteReport,
-    Scan, Scope, Summary, VerifyReport, error_to_json,
+pub use self::report::{
+    Cause, Census, CensusRow, Checkpoint, Problem, Proof, RewriteReport, Summary, VerifyReport, error_to_json,
 };
-#[cfg(all(feature = "backup", unix))]
-pub(crate) use self::scan::{CensusCounter, with_verdict};
+pub use self::scan::{Cancel, Progress, RewriteOptions, Scan};
 #[cfg(feature = "etcd")]
 pub(crate) use self::store::USUAL_CONCURRENCY;
-pub use self::store::{MemoryStore, Page, Record, Store, StoreId, Swap};
+pub use self::store::{MemoryStore, Page, Record, Scope, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

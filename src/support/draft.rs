@@ -1,6 +1,7 @@
 //! The one way to write a file: whole or not at all, durably, and never readable by more users than it should be.
 
 use std::fs::File;
+use std::io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,16 @@ impl Draft {
         Ok(draft)
     }
 
+    #[cfg(all(feature = "backup", unix))]
+    pub(crate) fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    #[cfg(all(feature = "backup", unix))]
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
     /// Writes `bytes`, and waits until they are on the disk.
     pub(crate) fn fill(mut self, bytes: &[u8]) -> io::Result<Self> {
         self.file.write_all(bytes)?;
@@ -38,6 +49,12 @@ impl Draft {
     /// Takes the place of whatever is at the destination.
     pub(crate) fn replace(self) -> io::Result<()> {
         self.file.persist(&self.destination)?;
+        sync_folder(&self.destination)
+    }
+
+    /// Takes the name of the destination, unless something has that.
+    pub(crate) fn create(self) -> io::Result<()> {
+        self.file.persist_noclobber(&self.destination)?;
         sync_folder(&self.destination)
     }
 }
@@ -51,7 +68,7 @@ fn copy_owner_and_attributes(from: &File, to: &File) -> io::Result<()> {
     let metadata = from.metadata()?;
     fchown(to, Some(metadata.uid()), Some(metadata.gid()))?;
     let mut names = match from.list_xattr() {
-        Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(()),
+        Err(error) if error.kind() == Unsupported => return Ok(()),
         // The new file may have got an ACL from its folder.
         names => Vec::from_iter(names?.chain(to.list_xattr()?)),
     };
@@ -70,7 +87,11 @@ fn copy_owner_and_attributes(from: &File, to: &File) -> io::Result<()> {
 }
 
 fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+    match File::open(folder_of(path)).and_then(|folder| folder.sync_all()) {
+        // Not every system can sync a folder, and the file is whole either way.
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+        synced => synced,
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

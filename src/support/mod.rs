@@ -15,4 +15,6 @@ pub(crate) mod hash;
 pub(crate) mod process;
 pub(crate) mod random;
 pub(crate) mod sync;
+#[cfg(feature = "config")]
+pub(crate) mod text;
 pub(crate) mod wiped_box;

@@ -5,6 +5,8 @@ mod plaintext;
 mod stored;
 mod window;
 
+use std::fmt;
+
 pub use self::context::{Context, ContextBuf};
 pub use self::plaintext::Plaintext;
 pub use self::stored::Stored;
@@ -16,7 +18,7 @@ pub const MAX_VALUE_LEN: usize = 64 << 20;
 pub(crate) type Unsealed<'a> = (&'a [u8], Context<'a>);
 
 /// The result of a read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Opened {
     /// The plaintext.
@@ -27,6 +29,17 @@ pub struct Opened {
     pub authenticated: bool,
     /// Whether an earlier entry gave garbage without failing. kube-apiserver would stop at that.
     pub(crate) is_shadowed: bool,
+}
+
+impl fmt::Debug for Opened {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { data, stale, authenticated, .. } = self;
+        f.debug_struct("Opened")
+            .field("data", data)
+            .field("stale", stale)
+            .field("authenticated", authenticated)
+            .finish()
+    }
 }
 
 impl Opened {

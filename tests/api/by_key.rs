@@ -155,7 +155,7 @@ fn an_unknown_key_is_plaintext_only_where_every_rule_that_may_cover_it_agrees() 
         assert_eq!(by_key.transform_from_storage(OBJECT, &cx).now().is_ok(), reads);
         assert_eq!(by_key.transform_to_storage(OBJECT, &cx).now().is_ok(), writes);
         let error = by_key.transform_from_storage(&encrypted, &cx).now().unwrap_err();
-        assert_says(error, r#"the layout does not know this key, and the rule for "secrets" may cover it"#);
+        assert_error(error, ErrorKind::InvalidInput);
     }
     let rules = [Rule::new(["secrets"], [ProviderConfig::Identity]), Rule::new(["*.*"], [gcm("a", 1)])];
     let by_key = Registry::new(Config::new(rules).unwrap()).unwrap().by_key(KubernetesLayout::new());

@@ -124,7 +124,7 @@ fn of_many_servers_that_find_a_dead_socket_one_replaces_it() {
 fn nothing_else_is_replaced() {
     let (dir, live) = socket();
     let _first = start(&live).unwrap();
-    assert_says(start(&live).unwrap_err(), "another server is listening");
+    assert_error(start(&live).unwrap_err(), ErrorKind::Unavailable);
     assert_serves(&live);
 
     let [file, dead, link, folder] = ["file", "dead", "link", "folder"].map(|name| dir.path().join(name));
@@ -133,7 +133,7 @@ fn nothing_else_is_replaced() {
     symlink(&dead, &link).unwrap();
     fs::create_dir(&folder).unwrap();
     for path in [&file, &link, &folder] {
-        assert_says(start(path).unwrap_err(), "is not a socket");
+        assert_error(start(path).unwrap_err(), ErrorKind::InvalidInput);
     }
     assert!(fs::read(&file).unwrap() == b"precious" && link.is_symlink() && dead.exists() && folder.is_dir());
 }
@@ -156,14 +156,17 @@ fn a_bad_address_or_list_of_services_is_refused() {
     {
         assert_eq!(kind(start(&bad)), InvalidInput, "{bad:?}");
     }
-    assert_says(Server::start(&path, []).unwrap_err(), "there is no service");
-    assert_says(Server::start(&path, [both(&fake), both(&fake)].concat()).unwrap_err(), "two v1 services");
+    assert_error(Server::start(&path, []).unwrap_err(), ErrorKind::InvalidInput);
+    assert_error(
+        Server::start(&path, [both(&fake), both(&fake)].concat()).unwrap_err(),
+        ErrorKind::InvalidInput,
+    );
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
 
     let _server = Server::start(&path, [Service::v2(fake)]).unwrap();
-    assert_says(
+    assert_error(
         client(&path, Version::V1).transform_to_storage(OBJECT, &cx()).wait().unwrap_err(),
-        "Unimplemented",
+        ErrorKind::Rejected,
     );
 }
 

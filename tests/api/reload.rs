@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
+use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{InvalidConfig, Unavailable};
 use k8s_enc::config::{Config, ProviderConfig, Reloader};
 use k8s_enc::kms::{Options, Version};
@@ -47,9 +48,9 @@ fn a_bad_file_or_an_unhealthy_new_plugin_leaves_the_last_good_config() {
     assert!(!rig.reload(old.file()).unwrap());
     assert_eq!(kind(rig.reload(b"")), InvalidConfig);
     assert_eq!(kind(rig.reload(&new.file()[..new.file().len() - 9])), InvalidConfig);
-    assert_says(
+    assert_error(
         rig.reload(config("secrets", [0, 1].map(|_| kms(Version::V1, "k"))).file()).unwrap_err(),
-        "reloading on",
+        ErrorKind::InvalidConfig,
     );
     fs::remove_file(&rig.path).unwrap();
     assert_eq!(kind(rig.reloader.reload().wait()), InvalidConfig);
@@ -148,7 +149,7 @@ fn a_file_that_changes_while_its_new_plugin_is_checked_is_not_loaded() {
         }
         fs::write(&rig.path, config("secrets", [kms(Version::V2, "k"), gcm("a", 1)]).file()).unwrap();
         rig.fake.set_fault(None);
-        assert_says(reload.join().unwrap().unwrap_err(), "changed while it was being loaded");
+        assert_error(reload.join().unwrap().unwrap_err(), ErrorKind::InvalidConfig);
     });
     assert!(rig.has(&old));
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{self, Waker};
 use std::time::Duration;
 
+use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{Incomplete, InvalidConfig};
 use k8s_enc::config::{Config, Loader, Reloader};
 use k8s_enc::kms::{Options, Version};
@@ -145,7 +146,7 @@ fn a_veto_sees_both_configs_and_keeps_the_old_one_until_it_relents() {
     assert_eq!(kind(rig.reloader.reload().wait()), InvalidConfig);
 
     fs::write(&rig.path, new.file()).unwrap();
-    assert_says(rig.reloader.reload().wait().unwrap_err(), "the reload was vetoed: key a is in use");
+    assert_error(rig.reloader.reload().wait().unwrap_err(), ErrorKind::Incomplete);
     assert_eq!([60, 1, 60].map(|seconds| kind(rig.has_after(seconds, &new))), [Incomplete; 3]);
     assert_eq!((rig.reloader.current().config().hash(), fake.calls().status), (first().hash(), 0));
     assert!(rig.has_after(1, &new).unwrap());

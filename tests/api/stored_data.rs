@@ -3,6 +3,7 @@
 
 use std::fs;
 
+use k8s_enc::ErrorKind;
 use k8s_enc::config::{Config, ProviderConfig, Registry};
 use k8s_enc::kms::Version;
 use k8s_enc::rotation::{Checkpoint, MemoryStore, Plan, RewriteOptions, Scan, Stage};
@@ -83,7 +84,7 @@ fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
             .unwrap();
     assert_eq!((report.summary().rewritten, report.check().is_ok()), (2, true));
     let proof = pollster::block_on(scan.verify(&target)).unwrap().proof().unwrap();
-    assert_says(plan.verified(&proof).unwrap_err(), "another store");
+    assert_error(plan.verified(&proof).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]

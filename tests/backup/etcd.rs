@@ -10,7 +10,7 @@ use pollster::block_on;
 
 use crate::files::*;
 use crate::support::configs::{both, cbc, new, old, registry};
-use crate::support::{assert_says, kind};
+use crate::support::{assert_error, assert_says, kind};
 
 #[test]
 fn a_snapshot_and_a_members_database_hold_the_live_keys() {
@@ -43,9 +43,9 @@ fn it_verifies_only_under_its_own_key() {
 fn it_is_read_only_and_says_that_it_is_a_backup() {
     let backup = open(&snapshot()).unwrap();
     assert_eq!(block_on(backup.identify()).unwrap(), StoreId::backup());
-    assert_says(
+    assert_error(
         block_on(Scan::new(&backup).rewrite(&both(), RewriteOptions::new())).unwrap_err(),
-        "read-only",
+        ErrorKind::Rejected,
     );
 }
 
@@ -86,7 +86,7 @@ fn an_audit_under_the_wrong_root_is_not_clean() {
     let backup = open(&snapshot()).unwrap();
     let audit = block_on(Scan::new(&backup).layout(KubernetesLayout::new().root("/other")).audit()).unwrap();
     assert_eq!(rows(&audit.history), [("(unmapped)", "old", 2), ("secrets", "identity", 1)]);
-    assert_says(audit.check().unwrap_err(), "no live object");
+    assert_error(audit.check().unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -107,11 +107,11 @@ fn a_file_that_changes_gives_no_result() {
     let backup = Backup::open(folder.write("db", &database())).unwrap();
     OpenOptions::new().append(true).open(folder.path("db")).unwrap().write_all(&[0; 4096]).unwrap();
     let scan = Scan::new(&backup);
-    assert_says(block_on(scan.verify(&old())).unwrap_err(), "changed while");
-    assert_says(block_on(scan.audit()).unwrap_err(), "changed while");
-    assert_says(
+    assert_error(block_on(scan.verify(&old())).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(block_on(scan.audit()).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(
         block_on(scan.reencrypt(&both(), folder.path("new"), RewriteOptions::new())).unwrap_err(),
-        "changed",
+        ErrorKind::Incomplete,
     );
     assert_eq!(folder.names(), ["db"]);
 }

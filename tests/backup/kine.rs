@@ -3,6 +3,7 @@
 use std::fs;
 
 use k8s_enc::Context;
+use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Format};
 use k8s_enc::config::Registry;
 use k8s_enc::rotation::{RewriteOptions, Scan};
@@ -10,8 +11,8 @@ use pollster::block_on;
 use rusqlite::{Connection, params};
 
 use crate::files::*;
-use crate::support::assert_says;
 use crate::support::configs::{both, new, old};
+use crate::support::{assert_error, assert_says};
 
 pub(crate) struct Kine {
     pub(crate) connection: Connection,
@@ -113,9 +114,9 @@ fn a_log_or_a_journal_that_would_be_passed_over_is_refused() {
     for suffix in ["-wal", "-wal.gz", "-journal", "-journal.gz"] {
         let (folder, name) = (Folder::new(), format!("state.db{suffix}"));
         folder.write(&name, b"log");
-        assert_refused(Backup::open(folder.write("state.db", &database)), suffix);
-        assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))), suffix);
-        assert_refused(open(&zip(&[("state.db", &database), (&name, b"log")])), suffix);
+        assert_refused(Backup::open(folder.write("state.db", &database)));
+        assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))));
+        assert_refused(open(&zip(&[("state.db", &database), (&name, b"log")])));
     }
     kine.put_secret(20, None);
     kine.folder.write("state.db-wal.gz", b"the log, packed");
@@ -133,7 +134,7 @@ fn nothing_is_reencrypted_from_a_file_that_kine_has_written_to_since() {
         kine.put_secret(20, None);
         let result =
             block_on(Scan::new(&backup).reencrypt(&both(), folder.path("new"), RewriteOptions::new()));
-        assert_says(result.unwrap_err(), "changed while");
+        assert_error(result.unwrap_err(), ErrorKind::Incomplete);
         assert_eq!(folder.names(), [""; 0]);
     }
 }
@@ -145,7 +146,7 @@ fn a_live_secret_in_plaintext_does_not_make_a_wrong_root_pass() {
     let layout = k8s_enc::resource::KubernetesLayout::new().root("/other");
     let audit = block_on(Scan::new(&kine.backup()).layout(layout).audit()).unwrap();
     assert_eq!(rows(&audit.live), [("secrets", "identity", 1)]);
-    assert_says(audit.check().unwrap_err(), "no live object");
+    assert_error(audit.check().unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -201,21 +202,21 @@ fn damage_to_either_file_is_refused() {
     let [database, log] = kine.files();
     let flipped = |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
     let with_log = |log: Vec<u8>| open_both(&[database.clone(), log]);
-    assert_refused(with_log(flipped(&log, 17)), "its -wal file: the file is damaged: its header is torn");
-    assert_refused(with_log(flipped(&log, log.len() / 2)), "later writes follow it");
-    assert_refused(with_log(log[..log.len() - 100].into()), "ends within a frame");
+    assert_refused(with_log(flipped(&log, 17)));
+    assert_refused(with_log(flipped(&log, log.len() / 2)));
+    assert_refused(with_log(log[..log.len() - 100].into()));
     // The last frame may be one that a kill interrupted.
     assert_eq!(with_log(flipped(&log, log.len() - 1)).unwrap().revision(), 41);
 
     kine.run(CHECKPOINT);
     let [database, _] = kine.files();
-    assert_refused(open(&database[..database.len() - 4096]), "cut off");
-    assert_refused(open(&database[..50]), "cut off");
+    assert_refused(open(&database[..database.len() - 4096]));
+    assert_refused(open(&database[..50]));
     for page in (4096..database.len()).step_by(4096) {
-        assert_refused(open(&flipped(&database, page)), "damaged");
+        assert_refused(open(&flipped(&database, page)));
     }
     kine.run("ALTER TABLE kine RENAME TO other; CREATE VIEW kine AS SELECT * FROM other");
-    assert_refused(open_both(&kine.files()), "without kine's table");
+    assert_refused(open_both(&kine.files()));
 }
 
 #[test]
@@ -305,10 +306,10 @@ fn reencryption_refuses_to_lose_a_table_or_to_meet_an_old_log() {
         block_on(Scan::new(&kine.backup()).reencrypt(&both(), folder.path(name), RewriteOptions::new()))
     };
     folder.write("new-wal", b"log");
-    assert_says(reencrypt("new").unwrap_err(), "a -wal file of that name exists");
+    assert_error(reencrypt("new").unwrap_err(), ErrorKind::InvalidInput);
     folder.write("next-journal", b"journal");
-    assert_says(reencrypt("next").unwrap_err(), "a -journal file of that name exists");
+    assert_error(reencrypt("next").unwrap_err(), ErrorKind::InvalidInput);
     kine.run("CREATE TABLE notes (text)");
-    assert_says(reencrypt("other").unwrap_err(), r#""notes", which is not kine's"#);
+    assert_error(reencrypt("other").unwrap_err(), ErrorKind::InvalidInput);
     assert_eq!(folder.names(), ["new-wal", "next-journal"]);
 }

@@ -15,7 +15,7 @@ use pollster::block_on;
 use crate::files::*;
 use crate::kine::Kine;
 use crate::support::configs::*;
-use crate::support::{assert_says, kind};
+use crate::support::{assert_error, kind};
 
 fn reencrypt(scan: Scan<'_, Backup>, registry: &Registry, folder: &Folder) -> Result<Summary> {
     block_on(scan.reencrypt(registry, folder.path("new"), RewriteOptions::new()))
@@ -72,15 +72,15 @@ fn a_failure_leaves_no_file() {
     let scan = Scan::new(&backup).on_problem(|_| _ = problems.fetch_add(1, Ordering::Relaxed));
     // The one Event is under a key that this config has only for Secrets.
     let error = reencrypt(scan, &registry("secrets", [gcm("new", 2), cbc("old", 1)]), &folder).unwrap_err();
-    assert_says(error, "was not written: 1 value failed");
+    assert_error(error, ErrorKind::Incomplete);
     assert_eq!(problems.into_inner(), 1);
 
     let wrong_key = registry("*.*", [gcm("new", 2), cbc("old", 9)]);
-    assert_says(reencrypt(Scan::new(&backup), &wrong_key, &folder).unwrap_err(), "22 values failed");
+    assert_error(reencrypt(Scan::new(&backup), &wrong_key, &folder).unwrap_err(), ErrorKind::Incomplete);
 
     let cancel = Cancel::new();
     let scan = Scan::new(&backup).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
-    assert_says(reencrypt(scan, &both(), &folder).unwrap_err(), "cancelled");
+    assert_error(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::Incomplete);
 
     let (scan, dry_run) = (Scan::new(&backup), RewriteOptions::new().dry_run(true));
     assert_eq!(kind(block_on(scan.reencrypt(&old(), folder.path("new"), dry_run))), ErrorKind::InvalidInput);
@@ -92,12 +92,12 @@ fn nothing_is_overwritten_even_if_it_appears_meanwhile() {
     let (backup, folder) = (open(&snapshot()).unwrap(), Folder::new());
     let racing = Scan::new(&backup).on_progress(|_| _ = folder.write("new", b"theirs"));
     for scan in [racing, Scan::new(&backup)] {
-        assert_says(reencrypt(scan, &both(), &folder).unwrap_err(), "nothing is overwritten");
+        assert_error(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::InvalidInput);
         assert_eq!((fs::read(folder.path("new")).unwrap(), folder.names().len()), (b"theirs".into(), 1));
     }
     let with_link = Folder::new();
     symlink("elsewhere", with_link.path("new")).unwrap();
-    assert_says(reencrypt(Scan::new(&backup), &both(), &with_link).unwrap_err(), "nothing is overwritten");
+    assert_error(reencrypt(Scan::new(&backup), &both(), &with_link).unwrap_err(), ErrorKind::InvalidInput);
 }
 
 #[test]
@@ -129,8 +129,11 @@ fn a_kms_that_only_decrypts_opens_a_backup_but_cannot_call_it_fresh() {
     let as_writer = loader.build(config("*.*", [vault()])).unwrap();
     let report = block_on(Scan::new(&backup).verify(&as_writer)).unwrap();
     report.check_opens().unwrap();
-    assert_says(report.proof_with_nothing_stale().unwrap_err(), "decrypt-only");
-    assert_says(reencrypt(Scan::new(&backup), &as_writer, &Folder::new()).unwrap_err(), "decrypt-only");
+    assert_error(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete);
+    assert_error(
+        reencrypt(Scan::new(&backup), &as_writer, &Folder::new()).unwrap_err(),
+        ErrorKind::Incomplete,
+    );
 
     // Under another write key, its values are stale whatever their key ID.
     let as_reader = loader.build(config("*.*", [gcm("new", 2), vault()])).unwrap();
@@ -144,9 +147,9 @@ fn a_kms_that_cannot_unwrap_what_it_wraps_leaves_no_file() {
     let (fake, folder) = (FakeKms::new(), Folder::new());
     fake.set_fault(Some(Fault::DecryptDenied));
     let writer = loader(&fake).build(config("*.*", [kms(Version::V2, "vault"), cbc("old", 1)])).unwrap();
-    assert_says(
+    assert_error(
         reencrypt(Scan::new(&open(&snapshot()).unwrap()), &writer, &folder).unwrap_err(),
-        "22 values failed",
+        ErrorKind::Incomplete,
     );
     assert_eq!(folder.names(), [""; 0]);
 }

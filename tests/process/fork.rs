@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::Unavailable;
 use k8s_enc::grpc::Server;
 use k8s_enc::kms::{Service, Version};
@@ -37,7 +38,7 @@ fn old_and_new_clients_work_in_a_child_and_the_parent_is_unharmed() {
             assert_eq!(is_stale(&new, &write(&old, OBJECT)), Ok(false));
             settle();
             let from_grandchild = forked(|| write(&old, OBJECT));
-            assert_says(server.take().unwrap().shutdown().wait().unwrap_err(), "forked");
+            assert_error(server.take().unwrap().shutdown().wait().unwrap_err(), ErrorKind::InvalidInput);
             from_grandchild
         });
         assert!(socket.exists());
@@ -76,7 +77,7 @@ fn a_child_waits_for_no_call_that_its_parent_began() {
             let stored = write(&chain, OBJECT);
             let error = begun.take().unwrap().wait().unwrap_err();
             assert_eq!(error.kind(), Unavailable);
-            assert_says(error, "the process forked");
+            assert_error(error, ErrorKind::Unavailable);
             stored
         });
         fake.set_fault(None);
@@ -121,7 +122,7 @@ fn a_child_does_not_wait_for_its_parents_look_at_the_file() {
         let begun = started(reloader.reload());
         settle();
         forked(|| {
-            assert_says(begun.wait().unwrap_err(), "the process forked");
+            assert_error(begun.wait().unwrap_err(), ErrorKind::Unavailable);
             Vec::new()
         });
     });

@@ -2,7 +2,11 @@
 
 #![allow(dead_code, reason = "each program and each set of features uses a part")]
 
+mod wording;
+
 use k8s_enc::{Chain, Context, ErrorKind, Key, Provider};
+
+pub(crate) use self::wording::assert_wording;
 
 pub(crate) const ETCD_KEY: &str = "/registry/secrets/default/db";
 pub(crate) const OBJECT: &[u8] = b"k8s\0a plaintext that no error may show";
@@ -38,9 +42,18 @@ pub(crate) fn kind<T: std::fmt::Debug>(result: k8s_enc::Result<T>) -> ErrorKind 
     result.unwrap_err().kind()
 }
 
+/// For what a text must hold whatever its wording, such as a name. Wording belongs in [`assert_wording`].
 #[track_caller]
-pub(crate) fn assert_says(error: impl std::fmt::Display, words: &str) {
-    assert!(error.to_string().contains(words), "{error}\ndoes not say\n{words}");
+pub(crate) fn assert_says(text: impl std::fmt::Display, words: &str) {
+    assert!(text.to_string().contains(words), "{text}\ndoes not say\n{words}");
+}
+
+/// Asserts the kind of an error, and compares its message with its snapshot.
+#[track_caller]
+pub(crate) fn assert_error(error: impl std::borrow::Borrow<k8s_enc::Error>, kind: ErrorKind) {
+    let error = error.borrow();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert_wording(format_args!("{error:#}"));
 }
 
 pub(crate) fn path(relative: &str) -> std::path::PathBuf {

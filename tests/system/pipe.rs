@@ -16,7 +16,7 @@ fn it_warns_of_printed_text_that_identity_passes_through_and_shows_hints() {
     let request = |data: &[u8]| {
         json!({"op": "read", "resource": "secrets", "key": ETCD_KEY, "data": BASE64.encode(data)}).to_string()
     };
-    let input = [&good[..], &printed, &good[..good.len() - 1]].map(request).join("\n");
+    let input = [&good[..], &printed, &[&good[..], b"\n"].concat()].map(request).join("\n");
     let result =
         output(Command::new(example("pipe")).arg(path("tests/slips/configs/good.yaml")), input.as_bytes());
     assert!(result.status.success());
@@ -24,7 +24,7 @@ fn it_warns_of_printed_text_that_identity_passes_through_and_shows_hints() {
     let [replies, warnings] = [result.stdout, result.stderr].map(|text| String::from_utf8(text).unwrap());
     let replies: Vec<Value> = replies.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(replies[1]["data"], BASE64.encode(&printed));
-    assert_says(&replies[2]["error"], "(hint: it is not a whole number of blocks");
+    assert_says(&replies[2]["error"], "ends in a newline");
     assert_eq!(warnings.lines().count(), 1);
     assert_says(warnings, "was read as plaintext, but it looks like an encrypted value after a line");
 }

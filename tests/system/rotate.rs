@@ -116,14 +116,15 @@ fn shell_blocks(page: &Path) -> Vec<String> {
 fn the_commands_of_the_guide_work_as_they_stand() {
     let (etcd, blocks) = (etcd_with_secrets(), shell_blocks(&path("docs/rotation.md")));
     let [install, settings, commands @ ..] = &blocks[..] else { panic!() };
-    assert!(install.starts_with("cargo install") && settings.starts_with("etcd=") && commands.len() > 10);
+    assert!(
+        install.starts_with("cargo install")
+            && settings.starts_with("export ETCDCTL_")
+            && commands.len() > 10
+    );
     let dir = tempfile::tempdir().unwrap();
     let (bin, live) = (dir.path().join("bin"), dir.path().join("live.yaml"));
     fs::create_dir(&bin).unwrap();
-    for name in ["rotate", "backup"] {
-        assert_says(install, &format!("--example {name}"));
-        symlink(example(name), bin.join(name)).unwrap();
-    }
+    symlink(example("k8s-enc"), bin.join("k8s-enc")).unwrap();
     symlink(tool("etcdctl"), bin.join("etcdctl")).unwrap();
     let metric = r#"apiserver_encryption_config_controller_last_config_info{hash=\"sha256:$(sha256sum <live.yaml | cut -c-64)\"} 1"#;
     fs::write(bin.join("kubectl"), format!("#!/bin/sh\necho \"{metric}\"\n")).unwrap();
@@ -132,8 +133,7 @@ fn the_commands_of_the_guide_work_as_they_stand() {
     fs::write(&live, old().config().file()).unwrap();
 
     let metrics = settings.lines().find(|line| line.starts_with("metrics=")).unwrap();
-    let settings =
-        format!("etcd='--etcd {0}'; export ETCDCTL_ENDPOINTS={0}; live=live.yaml; {metrics}", etcd.url);
+    let settings = format!("export ETCDCTL_ENDPOINTS={}; live=live.yaml; {metrics}", etcd.url);
     let mut printed = Vec::new();
     for block in commands {
         let mut shell = Command::new("sh");

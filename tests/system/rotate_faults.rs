@@ -152,3 +152,35 @@ fn a_shim_whose_log_has_closed_still_follows_its_config() {
         });
     }
 }
+
+#[test]
+fn the_program_finds_etcd_as_etcdctl_does() {
+    let rig = Rig::new();
+    for step in [
+        "user add root:a:b",
+        "user grant-role root root",
+        "user passwd root --interactive=false",
+        "auth enable",
+    ] {
+        rig.0.ctl(&Vec::from_iter(step.split(' ')), "pä:ss\n".as_bytes());
+    }
+    let in_utf16 = "\u{feff}pä:ss\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    fs::write(rig.0.dir.path().join("password"), Vec::from_iter(in_utf16)).unwrap();
+    let (url, dead) = (&*rig.0.url, &*format!("127.0.0.1:{}", free_port()));
+    let status = |variables: &[(&str, &str)], flags: &[&str]| {
+        let mut command = Command::new(example("k8s-enc"));
+        command.current_dir(rig.0.dir.path()).env_clear().args(["rotate", "census"]).args(flags);
+        command.envs(variables.iter().map(|(name, text)| (format!("ETCDCTL_{name}"), text)));
+        output(&mut command, b"").status.code().unwrap()
+    };
+    assert_eq!(status(&[("ENDPOINTS", &format!("{dead},{url}")), ("USER", "root:pä:ss")], &[]), 0);
+    assert_eq!(status(&[("ENDPOINTS", url), ("USER", "root"), ("PASSWORD", "pä:ss")], &[]), 0);
+    assert_eq!(status(&[("ENDPOINTS", url), ("USER", "root:pä:ss"), ("CACERT", "missing")], &[]), 1);
+    assert_eq!(
+        status(&[("ENDPOINTS", url), ("USER", "other:x")], &["--user=root", "--password-file=password"]),
+        0
+    );
+    // A flag names another cluster, which must not be sent these.
+    assert_eq!(status(&[("USER", "root:pä:ss")], &["--endpoints", url]), 1);
+    assert_eq!(status(&[("USER", "root:pä:ss")], &[]), 2);
+}

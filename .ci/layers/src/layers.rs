@@ -20,7 +20,7 @@ const CRATE: Layers = &[
     &["manual"],
 ];
 const CONFIG: Layers = &[&["file"], &["live"]];
-const ROTATION: Layers = &[&["store"], &["scan"], &["plan"], &["operator"]];
+const ROTATION: Layers = &[&["store"], &["report"], &["scan"], &["plan"], &["operator"]];
 const NET: Layers = &[&["transport"], &["grpc"], &["etcd"]];
 
 /// The layers within `parent`, if it is divided into any.

@@ -38,6 +38,13 @@ impl Meta {
         Ok(meta)
     }
 
+    /// How long the database is, by whichever meta pages are whole.
+    pub(in crate::backup) fn stated_len(input: &Input) -> Result<u64> {
+        let first = Self::read_page(input, 0, "first")?;
+        let second = Self::read_page(input, first.page_size, "second").unwrap_or(first);
+        Ok(first.pages.max(second.pages).saturating_mul(first.page_size))
+    }
+
     fn read_page(input: &Input, at: u64, which: &str) -> Result<Self> {
         let bytes = input.read(at + HEADER_LEN as u64, CHECKSUM_AT + 8)?;
         let short = |at| u32::from_le_bytes(array(&bytes, at));

@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use sha2::{Digest, Sha256};
 
+use crate::backup::bolt::Meta;
 use crate::backup::input::{Input, cut_off, damaged, read_failed, write_failed};
 use crate::error::Result;
 
@@ -18,12 +19,22 @@ pub(super) fn database_len(input: &Input) -> u64 {
     if input.len % SECTOR_LEN == HASH_LEN { input.len - HASH_LEN } else { input.len }
 }
 
-/// Checks what follows the database.
+/// Fails unless the file is whole pages, with or without a hash.
+pub(super) fn check_len(input: &Input) -> Result<()> {
+    if database_len(input).is_multiple_of(SECTOR_LEN) {
+        return Ok(());
+    }
+    let (found, pages) = (input.len, Meta::stated_len(input)?);
+    let lengths = format!("its pages take {pages} bytes and a hash {HASH_LEN} more, and it has {found}");
+    if found < pages.saturating_add(HASH_LEN) {
+        return Err(cut_off(lengths));
+    }
+    Err(damaged(format_args!("{lengths}; a terminal or a transfer as text adds bytes")))
+}
+
+/// Checks the hash, if there is one.
 pub(super) fn check(input: &Input) -> Result<()> {
     let len = database_len(input);
-    if !len.is_multiple_of(SECTOR_LEN) {
-        return Err(cut_off("it ends neither with a whole page nor with a whole hash"));
-    }
     if len < input.len && input.read(len, HASH_LEN as usize)? != of(&input.file, len)? {
         return Err(damaged("the hash at its end does not match"));
     }

@@ -7,7 +7,6 @@ mod schema;
 use std::{panic, thread};
 
 use bytes::Bytes;
-use tempfile::NamedTempFile;
 
 use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, Revision};
 use super::bolt::{Meta, Reader};
@@ -16,6 +15,7 @@ use super::index::{Entry, Index, IndexBuilder};
 use super::input::{Input, changed, damaged, read_failed};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
+use crate::support::draft::Draft;
 
 pub(super) struct EtcdFile {
     input: Input,
@@ -26,6 +26,7 @@ pub(super) struct EtcdFile {
 
 impl EtcdFile {
     pub(super) fn open(input: Input) -> Result<Self> {
+        hash::check_len(&input)?;
         let meta = Meta::read(&input, hash::database_len(&input))?;
         let read = thread::scope(|scope| {
             let hashing = thread::Builder::new().spawn_scoped(scope, || hash::check(&input));
@@ -127,7 +128,7 @@ impl Database for EtcdFile {
         Ok(())
     }
 
-    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()> {
-        copy::write(self, values, out.as_file())
+    fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()> {
+        copy::write(self, values, out.file())
     }
 }

@@ -11,7 +11,6 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Row};
-use tempfile::NamedTempFile;
 
 use self::sqlite::SqlResult;
 use self::wal::Wal;
@@ -21,6 +20,7 @@ use super::input::{Input, beside, changed, cut_off, damaged, has_beside, read_fa
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
+use crate::support::draft::Draft;
 use crate::support::sync::locked;
 use crate::value::MAX_VALUE_LEN;
 
@@ -204,7 +204,7 @@ impl Database for KineFile {
         self.check_is_latest()
     }
 
-    fn write_copy(&self, values: &mut NewValues, out: &NamedTempFile) -> Result<()> {
+    fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()> {
         Ok(copy::write(&self.connection, self.revision, values, out.path())?)
     }
 }

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 
 use crate::backup::input::{Input, array, cut_off, damaged, write_failed};
 use crate::backup::sniff::page_sizes;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const HEADER_LEN: u64 = 32;
 const FRAME_HEADER_LEN: usize = 24;
@@ -86,7 +86,11 @@ impl Wal {
         // SQLite never writes the page at 1 GiB, which it keeps for locks.
         let is_held = |page: u64| self.pages.contains_key(&page) || page * self.page_size == 1 << 30;
         if !(first_missing..len / self.page_size).all(is_held) {
-            return Err(cut_off("some pages are neither in it nor in its -wal file"));
+            return Err(Error::invalid_input(format_args!(
+                "its -wal file is for a database of {len} bytes, and the two hold only part of that, with {} in the \
+                 database; the -wal file is another database's, or the database is not whole",
+                database.len
+            )));
         }
         let no_room = |error| write_failed(error).context("cannot copy it into the temporary directory");
         (&database.file).rewind().and_then(|()| io::copy(&mut &database.file, &mut out)).map_err(no_room)?;

@@ -2,8 +2,8 @@
 
 use super::duration;
 use super::fields::{Field, Reader};
+use super::hints;
 use super::model::{API_VERSION, KIND, KmsConfig, ProviderConfig, Rule};
-use super::slips;
 use crate::cipher::Algorithm;
 use crate::kms::Version;
 use crate::secret::Key;
@@ -67,9 +67,7 @@ fn key(reader: &mut Reader, field: &Field<'_>, algorithm: Algorithm) -> Key {
     let [name, secret] = reader.map(field, ["name", "secret"]);
     let name = text(reader, &name);
     let encoded = reader.text(&secret);
-    if let Some(text) = encoded.or(secret.is_blank().then_some("")) {
-        reader.note(&secret, slips::secret::slip(text, algorithm));
-    }
+    reader.note(&secret, encoded.and_then(|text| hints::of_secret(text, algorithm)));
     let Some(bytes) = base64::decode(encoded.unwrap_or_default()) else {
         reader.fault(&secret, "is not standard base64 with padding");
         return Key::new(name, Vec::new());
@@ -100,6 +98,6 @@ fn kms(reader: &mut Reader, field: &Field<'_>) -> KmsConfig {
 
 fn text(reader: &mut Reader, field: &Field<'_>) -> String {
     let text = reader.text(field).unwrap_or_default();
-    reader.note(field, slips::text::unseen(text));
+    reader.note(field, hints::of_name(text));
     text.into()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use super::finding::{Finding, MAX_FAULTS};
-use super::slips::text::{UNFILLED, oddity};
+use super::hints;
 use super::syntax::tree::{Node, Value};
 
 /// Shorter than any key in base64, so a name this long is safe to show.
@@ -23,11 +23,6 @@ impl<'a> Field<'a> {
 
     pub(super) fn is_present(&self) -> bool {
         self.value().is_some()
-    }
-
-    /// Whether the field is there, with nothing after its name.
-    pub(super) fn is_blank(&self) -> bool {
-        self.node.is_some() && !self.is_present()
     }
 
     fn value(&self) -> Option<&'a Value<'a>> {
@@ -51,6 +46,10 @@ pub(super) struct Reader {
 }
 
 impl Reader {
+    pub(super) fn new(root: &Node<'_>) -> Self {
+        Self { lines: HashMap::from([(String::new(), root.line)]), ..Self::default() }
+    }
+
     pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
         if self.has_room() {
             self.faults.push(self.locate(Finding::at_path(&field.path, message)));
@@ -136,7 +135,7 @@ impl Reader {
     pub(super) fn text<'a>(&mut self, field: &Field<'a>) -> Option<&'a str> {
         match field.value() {
             Some(Value::Text(text)) => {
-                self.note(field, oddity(text));
+                self.note(field, hints::of_text(text));
                 Some(text)
             }
             Some(Value::Bool | Value::Number(_)) => self.mismatch(field, "a string in quotes"),
@@ -160,20 +159,9 @@ impl Reader {
             Some(Value::List(_)) => "a list",
             Some(Value::Map(_)) => "a mapping",
         };
-        self.note(field, field.value().and_then(template));
+        self.note(field, field.value().and_then(hints::of_value));
         self.fault(field, format_args!("expected {expected}, found {found}"));
         T::default()
-    }
-}
-
-/// YAML reads `{{ name }}` as a mapping whose one key is a mapping.
-fn template(value: &Value<'_>) -> Option<&'static str> {
-    match value {
-        Value::Text(text) => oddity(text),
-        Value::Map(pairs) => {
-            matches!(&pairs[..], [(key, _)] if matches!(key.value, Value::Map(_))).then_some(UNFILLED)
-        }
-        _ => None,
     }
 }
 
@@ -181,10 +169,9 @@ fn unknown(parent: &Field<'_>, name: &str, known: &[&str]) -> Finding {
     let is_safe = (1..=MAX_SHOWN_LEN).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b));
     let path = if is_safe { parent.child(name) } else { parent.path.clone() };
-    match known {
-        [] => Finding::at_path(path, "unknown field; expected {}"),
-        _ => Finding::at_path(path, format_args!("unknown field; expected one of {}", known.join(", "))),
-    }
+    let expected = if known.is_empty() { "{}".into() } else { format!("one of {}", known.join(", ")) };
+    let hint = hints::of_unknown_field(name).map(|hint| format!("; it {hint}")).unwrap_or_default();
+    Finding::at_path(path, format_args!("unknown field; expected {expected}{hint}"))
 }
 
 /// `path`, then each shorter one, down to the empty path of the whole file.

@@ -77,8 +77,8 @@ impl ConfigError {
         Self { is_listed_above: true, ..self }
     }
 
-    /// The faults, in the order of the file. A syntax error, or a slip in the layout from which
-    /// others follow, hides the rest. The search may stop after 10,000.
+    /// The faults, in the order of the file. A syntax error hides the rest.
+    /// The search may stop after 10,000.
     pub fn faults(&self) -> &[Finding] {
         &self.faults
     }

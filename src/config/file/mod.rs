@@ -10,7 +10,7 @@ mod model;
 mod index;
 mod syntax;
 
-mod slips;
+mod hints;
 
 mod fields;
 mod lint;

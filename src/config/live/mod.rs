@@ -11,7 +11,6 @@ mod route;
 mod settings;
 #[cfg(feature = "tokio")]
 mod task;
-mod unmapped;
 
 pub use self::by_key::ByKey;
 pub use self::live_chain::LiveChain;

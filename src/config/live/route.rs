@@ -5,14 +5,13 @@ use std::mem;
 use bytes::Bytes;
 
 use super::registry::Registry;
-use super::unmapped::may_cover;
 use crate::chain::Dispatch;
 use crate::error::Error;
-use crate::format::header::ENCRYPTED;
+use crate::format::header::is_encrypted;
 use crate::observe::Direction;
 use crate::op::{Needs, Op, Step};
 use crate::resource::layout::{Location, Locator};
-use crate::resource::{RawResource, Resource};
+use crate::resource::{RawResource, Resource, may_cover};
 use crate::support::escape::quoted;
 use crate::value::{Context, Opened, Plaintext, Stored, Unsealed};
 
@@ -38,8 +37,7 @@ impl Router<'_> {
         if let Some(resource) = self.locator.resource(cx.key()) {
             return self.registry.dispatch(resource).read(stored, cx);
         }
-        let is_encrypted = stored.starts_with(ENCRYPTED.as_bytes());
-        let access = if is_encrypted { Access::ReadEncrypted } else { Access::ReadPlaintext };
+        let access = if is_encrypted(&stored) { Access::ReadEncrypted } else { Access::ReadPlaintext };
         self.route_in_full(access, cx, |dispatch| dispatch.read(stored, cx))
     }
 

@@ -12,7 +12,7 @@ use super::member::Member;
 use super::messages::{self, AuthenticateRequest, Header, StatusReply, StatusRequest, TxnRequest};
 use super::options::Options;
 use super::tls::Tls;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, GrpcCode, Result};
 use crate::net::transport::MAX_TIMEOUT;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -73,7 +73,7 @@ impl Cluster {
         }
         let header = match self.call(messages::get("/".into())).await {
             // Every role may send an empty transaction, but kine refuses it.
-            Err(error) if error.grpc_code() == Some("PermissionDenied") => {
+            Err(error) if error.grpc_code() == Some(GrpcCode::PermissionDenied) => {
                 self.call(TxnRequest::default()).await?.header
             }
             reply => reply?.header,
@@ -110,7 +110,7 @@ impl Cluster {
             if !error.is_retryable() || attempts >= count.saturating_add(self.retries as usize) {
                 return Err(error);
             }
-            if error.grpc_code() == Some("DeadlineExceeded") {
+            if error.grpc_code() == Some(GrpcCode::DeadlineExceeded) {
                 request.shrink();
             }
             if attempts >= count {

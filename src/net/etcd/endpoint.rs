@@ -4,7 +4,6 @@
 //! shown only by its scheme, host and port.
 
 use std::net::IpAddr;
-use std::path::Path;
 use std::{fmt, io};
 
 use tokio::net::TcpStream;
@@ -17,7 +16,6 @@ use crate::net::transport::{self, Dial, Stream};
 use crate::support::escape::quoted;
 
 const DEFAULT_PORT: u16 = 2379;
-const BACKUP_EXTENSIONS: [&str; 7] = ["bak", "db", "gz", "snap", "snapshot", "sqlite", "sqlite3"];
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -36,11 +34,6 @@ enum Address {
 
 impl Endpoint {
     pub(super) fn parse(text: &str, tls: Option<&Tls>) -> Result<Self> {
-        if is_file(text) {
-            return Err(Error::invalid_input(
-                "it is a file's path and not a server's address; the `backup` example reads a backup",
-            ));
-        }
         let default_scheme = if tls.is_some() { "https" } else { "http" };
         let (scheme, rest) = text.split_once("://").unwrap_or((default_scheme, text));
         let is_unix = match (scheme, tls) {
@@ -119,20 +112,6 @@ fn parse_host(text: &str) -> Option<(Uri, ServerName<'static>, u16)> {
     Some((format!("http://{authority}").parse().ok()?, name, port))
 }
 
-/// Taking a backup's name for a host would send that name to a DNS server.
-fn is_file(text: &str) -> bool {
-    if text.contains("://") {
-        return text.starts_with("file://") || text.starts_with("sqlite://");
-    }
-    let path = Path::new(text);
-    let has_folder = text.trim_end_matches('/').contains(['/', '\\']) && !text.contains([':', '@']);
-    path.is_file()
-        || path.join("member/snap/db").is_file()
-        || has_folder
-        || text.starts_with(['/', '.', '~'])
-        || path.extension().is_some_and(|extension| BACKUP_EXTENSIONS.iter().any(|known| extension == *known))
-}
-
 /// A socket's path, less what could be a URL's user or query. A leading `@` marks an abstract name.
 fn without_password(path: &str) -> String {
     match (path.rfind('@').filter(|&at| at > 0), path.find(['?', '#'])) {
@@ -158,17 +137,6 @@ mod tests {
         }
         assert_eq!(normalized("127.0.0.2:1"), "127.0.0.2:1");
         assert_eq!(normalized("http://Etcd.DB"), "etcd.db:2379");
-    }
-
-    #[test]
-    fn a_file_is_not_taken_for_a_host() {
-        for text in ["Cargo.toml", "/no/such", "./a", "~/a", "a/b", "state.db", r"C:\a.db", "file:///a"] {
-            let error = Endpoint::parse(text, None).err().unwrap();
-            assert!(error.to_string().contains("a file's path"), "{text}: {error}");
-        }
-        for text in ["src", "etcd.db:2379", "http://Cargo.toml", "etcd/", "unix:///run/kine.db"] {
-            assert!(Endpoint::parse(text, None).is_ok(), "{text}");
-        }
     }
 
     #[test]

@@ -47,10 +47,7 @@ impl Member {
             let is_cut_off =
                 error.kind() == ErrorKind::Unavailable && status.code() != Code::DeadlineExceeded;
             if is_cut_off && self.endpoint.tls.as_ref().is_some_and(Tls::lacks_certificate) {
-                return refusal::with_advice(
-                    &error,
-                    "the likely cause is that etcd wants a client certificate",
-                );
+                return error.followed_by("the likely cause is that etcd wants a client certificate");
             }
             error
         })

@@ -65,7 +65,7 @@ impl EtcdStore {
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a bad endpoint, certificate or key, or for an
-    /// endpoint that is a file's path or holds a password.
+    /// endpoint that holds a password.
     pub fn new(endpoints: impl IntoIterator<Item = impl AsRef<str>>, options: &Options) -> Result<Self> {
         let cluster = Cluster::new(endpoints, options)?;
         Ok(Self(Arc::new(Inner { cluster, pager: Pager::new(), quota: Quota::new(options.quota) })))

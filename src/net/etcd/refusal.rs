@@ -12,17 +12,18 @@ pub(super) fn to_error(status: &Status) -> Error {
         _ if says("database space exceeded") => out_of_space(),
         // The revision is compacted or still to come. etcd's own proxy passes this on as `Unknown`.
         _ if says("required revision") => error.with_kind(ErrorKind::Rejected),
-        // A message that is too large, in either direction.
-        Code::OutOfRange | Code::InvalidArgument | Code::ResourceExhausted if says("large") => {
+        // A reply that is too large for us, and a request that is for etcd.
+        Code::OutOfRange => error.with_kind(ErrorKind::InvalidInput),
+        Code::InvalidArgument | Code::ResourceExhausted if says("large") => {
             error.with_kind(ErrorKind::InvalidInput)
         }
         // A member that cannot vote yet serves no clients, but the next one may.
         Code::FailedPrecondition if says("learner") => error.with_kind(ErrorKind::Unavailable),
         Code::InvalidArgument if says("user name is empty") => {
-            with_advice(&error, "give a user and a password")
+            error.followed_by("give a user and a password")
         }
         Code::PermissionDenied => {
-            with_advice(&error, "if the user's role covers only a prefix, limit the scan to that prefix")
+            error.followed_by("if the user's role covers only a prefix, limit the scan to that prefix")
         }
         _ => error,
     }
@@ -46,12 +47,4 @@ pub(super) fn out_of_space() -> Error {
         "etcd is out of space and refuses all writes; compact its history, defragment each member, \
          run `etcdctl alarm disarm`, and then resume",
     )
-}
-
-pub(super) fn with_advice(error: &Error, advice: &str) -> Error {
-    let advised = Error::new(error.kind(), format_args!("{error}; {advice}"));
-    match error.grpc_code() {
-        Some(code) => advised.with_grpc_code(code),
-        None => advised,
-    }
 }

@@ -16,6 +16,7 @@ use tokio_rustls::rustls::{self, ClientConfig, InconsistentKeys, RootCertStore, 
 use super::options::Options;
 use crate::error::{Error, Result};
 use crate::net::transport::Stream;
+use crate::support::text::decode_start;
 
 #[derive(Clone)]
 pub(super) struct Tls {
@@ -105,7 +106,7 @@ fn roots(options: &Options) -> Result<RootCertStore> {
 
 fn certified(certificate: &[u8], key: &[u8], provider: &CryptoProvider) -> Result<CertifiedKey> {
     // The PEM parser's own errors can quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(key)
+    let key = PrivateKeyDer::from_pem_slice(decode_start(key).0.as_bytes())
         .ok()
         .and_then(|key| provider.key_provider.load_private_key(key).ok());
     let key =
@@ -119,7 +120,8 @@ fn certified(certificate: &[u8], key: &[u8], provider: &CryptoProvider) -> Resul
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem).map(Result::ok).collect();
+    let certificates: Option<Vec<_>> =
+        CertificateDer::pem_slice_iter(decode_start(pem).0.as_bytes()).map(Result::ok).collect();
     certificates
         .filter(|all| !all.is_empty())
         .ok_or_else(|| Error::invalid_input(format_args!("the {what} is not in PEM")))

@@ -23,7 +23,7 @@ use tonic_prost::ProstCodec;
 
 use self::link::{Links, Spawner};
 pub(crate) use self::thread::run;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, GrpcCode, Result};
 use crate::support::escape::Escaped;
 use crate::support::fork::PerProcess;
 use crate::support::sync::locked;
@@ -142,27 +142,27 @@ pub(crate) fn is_disconnected(status: &Status) -> bool {
 pub(crate) fn to_error(status: &Status) -> Error {
     use ErrorKind::{Rejected, Unavailable};
 
-    let (name, kind) = match status.code() {
-        _ if is_disconnected(status) => ("Unavailable", Unavailable),
-        Code::Unavailable => ("Unavailable", Unavailable),
-        Code::Ok | Code::Unknown => ("Unknown", Unavailable),
-        Code::Cancelled => ("Canceled", Unavailable),
-        Code::DeadlineExceeded => ("DeadlineExceeded", Unavailable),
-        Code::ResourceExhausted => ("ResourceExhausted", Unavailable),
-        Code::Aborted => ("Aborted", Unavailable),
-        Code::Internal => ("Internal", Unavailable),
-        Code::InvalidArgument => ("InvalidArgument", Rejected),
-        Code::NotFound => ("NotFound", Rejected),
-        Code::AlreadyExists => ("AlreadyExists", Rejected),
-        Code::PermissionDenied => ("PermissionDenied", Rejected),
-        Code::FailedPrecondition => ("FailedPrecondition", Rejected),
-        Code::OutOfRange => ("OutOfRange", Rejected),
-        Code::Unimplemented => ("Unimplemented", Rejected),
-        Code::DataLoss => ("DataLoss", Rejected),
-        Code::Unauthenticated => ("Unauthenticated", Rejected),
+    let (code, kind) = match status.code() {
+        _ if is_disconnected(status) => (GrpcCode::Unavailable, Unavailable),
+        Code::Unavailable => (GrpcCode::Unavailable, Unavailable),
+        Code::Ok | Code::Unknown => (GrpcCode::Unknown, Unavailable),
+        Code::Cancelled => (GrpcCode::Canceled, Unavailable),
+        Code::DeadlineExceeded => (GrpcCode::DeadlineExceeded, Unavailable),
+        Code::ResourceExhausted => (GrpcCode::ResourceExhausted, Unavailable),
+        Code::Aborted => (GrpcCode::Aborted, Unavailable),
+        Code::Internal => (GrpcCode::Internal, Unavailable),
+        Code::InvalidArgument => (GrpcCode::InvalidArgument, Rejected),
+        Code::NotFound => (GrpcCode::NotFound, Rejected),
+        Code::AlreadyExists => (GrpcCode::AlreadyExists, Rejected),
+        Code::PermissionDenied => (GrpcCode::PermissionDenied, Rejected),
+        Code::FailedPrecondition => (GrpcCode::FailedPrecondition, Rejected),
+        Code::OutOfRange => (GrpcCode::OutOfRange, Rejected),
+        Code::Unimplemented => (GrpcCode::Unimplemented, Rejected),
+        Code::DataLoss => (GrpcCode::DataLoss, Rejected),
+        Code::Unauthenticated => (GrpcCode::Unauthenticated, Rejected),
     };
     let cause =
         std::iter::successors(status.source(), |&error| error.source()).last().map(ToString::to_string);
     let message = cause.as_deref().unwrap_or(status.message());
-    Error::new(kind, format_args!("{name}: {}", Escaped(message.as_bytes()))).with_grpc_code(name)
+    Error::new(kind, format_args!("{code:?}: {}", Escaped(message.as_bytes()))).with_grpc_code(code)
 }

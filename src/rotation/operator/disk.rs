@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::Plan;
-use crate::rotation::scan::codec::MAX_STATE_LEN;
+use crate::rotation::report::Checkpoint;
+use crate::rotation::report::codec::MAX_STATE_LEN;
+use crate::support::draft::Draft;
 use crate::support::escape::quoted;
 use crate::value::Plaintext;
 
@@ -23,6 +26,38 @@ pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
 pub(super) fn archive_path(state: &Path, plan: &Plan) -> Option<PathBuf> {
     let hex = plan.archive().hash().trim_start_matches("sha256:");
     plan.changes_the_file().then(|| beside(state, &format!(".archive-{}.yaml", &hex[..12])))
+}
+
+impl Config {
+    /// Writes its [file](Self::file) to `path`, whole and durably, for its owner alone to read.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if `path` exists, since it may hold the only copy of a key.
+    /// Or the error of the disk.
+    pub fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        Draft::new(path)
+            .and_then(|draft| draft.fill(self.file())?.create())
+            .map_err(|error| failed("write", path, error))
+    }
+}
+
+impl Checkpoint {
+    /// Writes [its bytes](Self::to_bytes) to `path`, whole and durably, in place of what is there.
+    ///
+    /// # Errors
+    ///
+    /// The error of the disk.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_private(path.as_ref(), &self.to_bytes())
+    }
+}
+
+pub(super) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    Draft::new(path)
+        .and_then(|draft| draft.fill(bytes)?.replace())
+        .map_err(|error| failed("write", path, error))
 }
 
 /// Locks `path` through a file beside it, since `path` itself gets replaced. The system releases the lock

@@ -8,10 +8,11 @@ use std::time::Duration;
 use super::servers::Servers;
 use super::{disk, shell};
 use crate::config::{Config, ProviderConfig};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Verdict};
 use crate::rotation::plan::{Operator, Plan, Sighting, Stage};
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::{Cancel, Summary, json, verdict};
+use crate::rotation::report::Summary;
+use crate::rotation::report::verdict::with_verdict;
+use crate::rotation::scan::Cancel;
 use crate::support::draft::Draft;
 
 /// A server looks at its file once a minute, and may take as long again to try a new KMS.
@@ -176,8 +177,8 @@ impl FileOperator {
         let mut fields = plan.json_fields();
         let archive = self.archive_path(plan).filter(|path| path.exists());
         fields["archive"] = archive.map(|path| path.display().to_string()).into();
-        fields["scan"] = self.last_scan().map(json::summary).into();
-        json::with_verdict(fields, ending)
+        fields["scan"] = self.last_scan().map(Summary::json_fields).into();
+        with_verdict(fields, ending)
     }
 
     fn saved_or(
@@ -212,7 +213,7 @@ impl FileOperator {
 
     async fn run(&self, what: &str, command: &str, limit: Option<Duration>) -> Result<()> {
         let ending = shell::run(command, limit, &self.cancel).await;
-        ending.map_err(|how| incomplete(format_args!("the {what} command {how}")))
+        ending.map_err(|how| Error::incomplete(format_args!("the {what} command {how}")))
     }
 
     fn say_stage(&mut self, stage: Stage) {
@@ -242,7 +243,7 @@ impl Operator for FileOperator {
     async fn archive(&mut self, plan: &Plan) -> Result<Option<String>> {
         let Some(path) = self.archive_path(plan) else { return Ok(None) };
         if !disk::read(&path).is_ok_and(|bytes| bytes.is_some_and(|bytes| *bytes == *plan.archive().file())) {
-            write_private(&path, plan.archive().file())?;
+            disk::write_private(&path, plan.archive().file())?;
         }
         Ok(Some(disk::shown(&path)))
     }
@@ -250,7 +251,7 @@ impl Operator for FileOperator {
     async fn save(&mut self, plan: &Plan) -> Result<()> {
         // For a caller that drives the plan by hand.
         self.archive(plan).await?;
-        write_private(&self.state, &plan.to_bytes())?;
+        disk::write_private(&self.state, &plan.to_bytes())?;
         let earlier = self.saved.replace(plan.clone()).map(|earlier| earlier.stage());
         let is_new_stage = self.last_status.is_empty() || earlier.unwrap_or(Stage::Add) != plan.stage();
         if is_new_stage && plan.stage() != Stage::Done {
@@ -264,7 +265,7 @@ impl Operator for FileOperator {
         let (path, live) = (&self.config, Config::load(&self.config)?);
         if self.saved.as_ref().is_some_and(|plan| !plan.has_file(live.hash())) {
             let why = format!("the plan is outdated: someone else has changed {}", disk::shown(path));
-            return Err(incomplete(why).with_verdict(verdict::OUTDATED));
+            return Err(Error::incomplete(why).with_verdict(Verdict::Outdated));
         }
         let failed = |error| disk::failed("replace", path, error);
         let draft = Draft::like(path).and_then(|draft| draft.fill(config.file())).map_err(failed)?;
@@ -331,9 +332,4 @@ impl fmt::Debug for FileOperator {
             .field("state", &self.state)
             .finish_non_exhaustive()
     }
-}
-
-fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = Draft::new(path).and_then(|draft| draft.fill(bytes)?.replace());
-    written.map_err(|error| disk::failed("write", path, error))
 }

@@ -1,6 +1,7 @@
 //! Reading what a server's command prints: Prometheus text, or the sum of a file.
 
 use crate::rotation::plan::ServerState;
+use crate::support::text::decode_start;
 
 const CONFIG: &str = "apiserver_encryption_config_controller_last_config_info";
 const RELOADS: &str = "apiserver_encryption_config_controller_automatic_reloads_total";
@@ -20,12 +21,15 @@ struct Sample<'a> {
 impl Metrics {
     /// The error says why there is no hash.
     pub(super) fn parse(output: &[u8]) -> Result<Self, String> {
-        let text = String::from_utf8_lossy(output);
+        let text = decode_start(output).0;
         let samples = |name| text.lines().filter_map(move |line| Sample::parse(line, name));
         // A config that has been replaced may stay, with the value 0.
         let in_force: Vec<_> = samples(CONFIG).filter(|sample| sample.value != 0.0).collect();
         let words = in_force.iter().filter_map(|sample| sample.label("hash"));
-        let sums = text.lines().filter_map(|line| line.split_whitespace().next());
+        // `sha256sum` prints a sum first, after a backslash if the name has one, and `openssl dgst` prints it last.
+        let sums = text.lines().filter_map(|line| {
+            line.trim_start_matches('\\').split_whitespace().find(|word| ServerState::new(word).is_ok())
+        });
         let mut states: Vec<_> = words.chain(sums).filter_map(|word| ServerState::new(word).ok()).collect();
         states.dedup_by(|a, b| a.hash == b.hash);
         if states.len() > 1 {
@@ -88,6 +92,8 @@ mod tests {
             sample(&b, "0") + &sample(&a, "1.0 1700000000\r"),
             format!("{}  /etc/kubernetes/encryption.yaml\n", a.to_uppercase()),
             format!("sha256:{a}"),
+            format!("\u{feff}SHA2-256(a b.yaml)= {a}\r\n"),
+            format!("\\{a}  {b}"),
         ] {
             assert_eq!(loaded_hash(&output), Ok(format!("sha256:{a}")), "{output}");
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::disk;
 use crate::error::{Error, Result};
 use crate::rotation::plan::Plan;
-use crate::rotation::scan::json::with_verdict;
+use crate::rotation::report::verdict::with_verdict;
 
 /// What a [`FileOperator`](super::FileOperator) has saved. It says nothing of the servers or the store.
 #[derive(Clone, Debug)]

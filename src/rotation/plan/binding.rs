@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::Result;
-use crate::rotation::scan::sample::Sample;
-use crate::rotation::scan::summary::incomplete;
+use crate::error::{Error, Result};
+use crate::rotation::report::sample::Sample;
 use crate::rotation::store::StoreId;
 use crate::support::escape::quoted;
 
@@ -20,13 +19,13 @@ impl Binding {
     /// Fails if `store` is known not to be the plan's. `what` was done on it.
     pub(super) fn check(&self, what: &str, store: &StoreId) -> Result<()> {
         if store.is_backup {
-            return Err(incomplete(format_args!(
+            return Err(Error::incomplete(format_args!(
                 "the {what} is of a backup, and says nothing of the live store"
             )));
         }
         if store.is_one_of(&self.names) == Some(false) {
             let list = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");
-            return Err(incomplete(format_args!(
+            return Err(Error::incomplete(format_args!(
                 "the {what} is of another store, {}, than the plan began on, {}; reach it as before, or if \
                  the live store has moved, make the plan forget its store",
                 quoted(&list(&store.names)),
@@ -43,7 +42,7 @@ impl Binding {
         if self.sample.is_continued_by(seen, is_same_handle || store.is_one_of(&self.names) == Some(true)) {
             return Ok(());
         }
-        Err(incomplete(
+        Err(Error::incomplete(
             "the proof did not meet the values that the rewrite left, so it is of another store, or the \
              store has been restored; rewrite the live store again",
         ))

@@ -9,12 +9,11 @@ use super::machine::Plan;
 use super::time::Time;
 use super::transition::changes_writer;
 use crate::config::Registry;
-use crate::error::Result;
+use crate::error::{Error, Result, Verdict};
 use crate::format::protobuf::{Reader, Value};
+use crate::rotation::report::survey::{LEASES, Survey};
 use crate::rotation::scan::patience::{wait, wait_until_healthy};
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::survey::{LEASES, Survey};
-use crate::rotation::scan::{Cancel, Scan, verdict};
+use crate::rotation::scan::{Cancel, Scan};
 use crate::rotation::store::{Record, Store};
 use crate::support::escape::quoted;
 use crate::value::Context;
@@ -51,7 +50,7 @@ pub(super) async fn check_kms(writer: &Registry, reader: &Registry, cancel: &Can
         let stored = wait(writer.chain(resource).transform_to_storage(PROBE, &cx), cancel).await?;
         let opened = wait(reader.chain(resource).transform_from_storage(stored, &cx), cancel).await?;
         if *opened.data != *PROBE {
-            return Err(incomplete("the new write key does not open what it has sealed"));
+            return Err(Error::incomplete("the new write key does not open what it has sealed"));
         }
     }
     Ok(())
@@ -106,19 +105,19 @@ impl Headcount {
                     .partition(|lease| lease.is_fresh || is_renewed(lease) || lease.expires && is_over);
                 if alive.len() > named {
                     let keys: Vec<_> = alive.iter().map(|lease| quoted(&lease.id.0).to_string()).collect();
-                    return Err(incomplete(format_args!(
+                    return Err(Error::incomplete(format_args!(
                         "{} API servers are alive, by the leases {}, and the run was told of {named}; name each \
                          server, or allow unnamed ones if they do not read this config",
                         alive.len(),
                         keys.join(", ")
                     ))
-                    .with_verdict(verdict::UNSAFE));
+                    .with_verdict(Verdict::Unsafe));
                 }
                 if is_over {
                     self.dead.extend(dead.into_iter().map(|lease| lease.id));
                     break;
                 }
-                time.sleep(WATCH_INTERVAL, &source.scan.settings.cancel).await?;
+                time.sleep(WATCH_INTERVAL, &source.scan.cancel).await?;
             }
         }
         Ok(has_seen_any)
@@ -128,11 +127,11 @@ impl Headcount {
 async fn read_leases(source: &Leases<'_, impl Store>, directory: &str) -> Result<Vec<Lease>> {
     let Leases { scan, registry, .. } = source;
     let (mut leases, expires) = (Vec::new(), directory.ends_with("/masterleases/"));
-    for Record { key, value, mod_revision, .. } in scan.settings.read_directory(directory).await? {
+    for Record { key, value, mod_revision, .. } in scan.read_directory(directory).await? {
         let mut is_fresh = false;
         if !expires {
             let opening = registry.chain(LEASES).transform_from_storage(value, &Context::new(&key));
-            let object = wait(opening, &scan.settings.cancel).await?.data;
+            let object = wait(opening, &scan.cancel).await?.data;
             if memchr::memmem::find(&object, IDENTITY_LABEL).is_none() {
                 continue;
             }

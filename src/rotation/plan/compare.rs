@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 
 use super::transition::{Transition, transitions};
 use crate::config::Config;
-use crate::error::Result;
-use crate::rotation::scan::json::with_verdict;
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::verdict;
+use crate::error::{Error, Result, Verdict};
+use crate::rotation::report::verdict::with_verdict;
 use crate::support::escape::Escaped;
 
 /// A way in which a change of config can leave values unreadable. `Display` explains it.
@@ -71,7 +69,7 @@ pub fn hazards_to_json(hazards: &[Hazard]) -> String {
         json!({"kind": format!("{:?}", hazard.kind), "resources": hazard.resources(), "message": hazard.message})
     });
     let result = match hazards.first() {
-        Some(first) => Err(incomplete(first).with_verdict(verdict::UNSAFE)),
+        Some(first) => Err(Error::incomplete(first).with_verdict(Verdict::Unsafe)),
         None => Ok(()),
     };
     with_verdict(json!({"hazards": list.collect::<Value>()}), &result)

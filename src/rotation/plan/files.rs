@@ -2,9 +2,7 @@
 
 use super::stage::Stage;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::verdict;
+use crate::error::{Error, Result, Verdict};
 
 #[derive(Clone, Debug)]
 pub(super) struct Files {
@@ -32,9 +30,11 @@ impl Hashes {
     pub(super) fn check_all_have(&self, config: &Config) -> Result<()> {
         let (wanted, servers) = (config.hash(), self.0.len());
         match self.0.iter().filter(|hash| hash.as_deref() != Some(wanted)).count() {
-            _ if servers == 0 => Err(incomplete("no server has reported a config")),
+            _ if servers == 0 => Err(Error::incomplete("no server has reported a config")),
             0 => Ok(()),
-            behind => Err(incomplete(format_args!("{behind} of {servers} servers have not loaded {wanted}"))),
+            behind => {
+                Err(Error::incomplete(format_args!("{behind} of {servers} servers have not loaded {wanted}")))
+            }
         }
     }
 }
@@ -125,10 +125,10 @@ impl Files {
 fn expect(hashes: &Hashes, expected: &[Option<&str>]) -> Result<()> {
     match hashes.0.iter().flatten().find(|hash| !expected.contains(&Some(hash))) {
         None => Ok(()),
-        Some(hash) => Err(incomplete(format_args!(
+        Some(hash) => Err(Error::incomplete(format_args!(
             "the plan is outdated: a server has loaded {hash}, which this stage does not expect; make a new \
              plan from the file that the servers have"
         ))
-        .with_verdict(verdict::OUTDATED)),
+        .with_verdict(Verdict::Outdated)),
     }
 }

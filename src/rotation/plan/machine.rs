@@ -10,9 +10,8 @@ use super::stage::Stage;
 use super::state::State;
 use crate::config::{Config, ProviderConfig, Rule};
 use crate::error::{Error, Result};
-use crate::rotation::scan::json::with_verdict;
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::{Checkpoint, Proof, RewriteReport};
+use crate::rotation::report::verdict::with_verdict;
+use crate::rotation::report::{Checkpoint, Proof, RewriteReport};
 use crate::rotation::store::StoreId;
 use crate::secret::{Key, Secret};
 use crate::value::Plaintext;
@@ -198,7 +197,7 @@ impl Plan {
         report.check()?;
         self.expect_config("rewrite", &report.config_hash, self.config())?;
         if !report.is_whole {
-            return Err(incomplete("the rewrite did not cover the whole store"));
+            return Err(Error::incomplete("the rewrite did not cover the whole store"));
         }
         let state = &mut self.state;
         state.binding.check("rewrite", &report.store)?;
@@ -283,7 +282,7 @@ impl Plan {
     /// Fails unless `proof` shows that nothing in the plan's store needs an old key.
     pub(super) fn check_final_proof(&mut self, proof: &Proof, is_same_handle: bool) -> Result<()> {
         if proof.revision() < self.state.rewritten_at {
-            return Err(incomplete("the proof is older than the rewrite"));
+            return Err(Error::incomplete("the proof is older than the rewrite"));
         }
         self.check_proof(proof, self.target(), is_same_handle)?;
         proof.check_nothing_stale().map_err(|error| error.context("something writes with an old key"))?;
@@ -295,7 +294,7 @@ impl Plan {
     pub(super) fn check_proof(&self, proof: &Proof, config: &Config, is_same_handle: bool) -> Result<()> {
         self.expect_config("proof", proof.config_hash(), config)?;
         if !proof.scope().is_whole() {
-            return Err(incomplete("the proof does not cover the whole store"));
+            return Err(Error::incomplete("the proof does not cover the whole store"));
         }
         self.state.binding.check("proof", &proof.store)?;
         self.state.binding.check_values(&proof.store, &proof.sample, is_same_handle)
@@ -314,7 +313,7 @@ impl Plan {
         if hash == wanted {
             return Ok(());
         }
-        Err(incomplete(format_args!(
+        Err(Error::incomplete(format_args!(
             "the {what} is for another config than the {stage} stage needs, {wanted}"
         )))
     }

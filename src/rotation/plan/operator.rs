@@ -6,7 +6,8 @@ use super::machine::Plan;
 use super::sighting::{ServerState, Sighting};
 use crate::config::Config;
 use crate::error::Result;
-use crate::rotation::scan::{Cancel, Summary};
+use crate::rotation::report::Summary;
+use crate::rotation::scan::Cancel;
 
 /// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
 ///

@@ -10,9 +10,8 @@ use super::machine::Plan;
 use super::sighting::{Holder, ServerState, Sighting};
 use super::stage::Stage;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::{Proof, RewriteReport, verdict};
+use crate::error::{Error, Result, Verdict};
+use crate::rotation::report::{Proof, RewriteReport};
 
 /// How often a run goes back before it gives up.
 const MAX_SETBACKS: u32 = 3;
@@ -86,8 +85,8 @@ impl Reconciler {
     pub(super) fn rewritten(&mut self, plan: &mut Plan, report: &RewriteReport) -> Result<Option<Error>> {
         let stale = report.summary().stale;
         if stale > 0 && report.summary().failed == 0 {
-            let why = incomplete(format_args!("the rewrite has left {stale} values stale"))
-                .with_verdict(verdict::STALE);
+            let why = Error::incomplete(format_args!("the rewrite has left {stale} values stale"))
+                .with_verdict(Verdict::Stale);
             return self.set_back(plan, Stage::Rewrite, why.clone()).map(|_| Some(why));
         }
         self.has_rewritten = true;
@@ -117,11 +116,11 @@ impl Reconciler {
             return put_back(plan, seen, scan, refusal);
         }
         if let Some((stage, holder, hash)) = behind {
-            let why = incomplete(format_args!(
+            let why = Error::incomplete(format_args!(
                 "{holder} has the plan's {} file, {hash}",
                 plan.state.files.name(hash)
             ));
-            return self.set_back(plan, stage, why.with_verdict(verdict::OUTDATED));
+            return self.set_back(plan, stage, why.with_verdict(Verdict::Outdated));
         }
         if is_settled(plan, seen) {
             self.waiting_since = None;
@@ -143,7 +142,7 @@ impl Reconciler {
                 && server.hash.as_deref() != Some(wanted)
             {
                 let why = format!("server {} refused {wanted}, and its log says why", i + 1);
-                self.refusal = Some(incomplete(why));
+                self.refusal = Some(Error::incomplete(why));
             } else if let Some(failure) = &failure
                 && delivery.were_up.get(i) == Some(&true)
                 && !server.is_up()
@@ -333,7 +332,7 @@ impl Reconciler {
 pub(super) fn find_foreign(plan: &Plan, seen: &Sighting) -> Option<Error> {
     let (holder, hash) = seen.holders().find(|(_, hash)| !plan.has_file(hash))?;
     let why = format_args!("the plan is outdated: {holder} has {hash}, which is none of its files");
-    Some(incomplete(why).with_verdict(verdict::OUTDATED))
+    Some(Error::incomplete(why).with_verdict(Verdict::Outdated))
 }
 
 /// Whether the servers are up, and they and the live file have what the stage wants of them.

@@ -1,6 +1,6 @@
 //! Driving a plan to its end: look, let the reconciler decide, do that one step, and look again.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::checks::{Headcount, Leases, check_kms, check_writable};
 use super::files::Hashes;
@@ -12,8 +12,9 @@ use super::stage::Stage;
 use super::time::{RealTime, Time};
 use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, Result};
+use crate::rotation::report::{Proof, RewriteReport, Summary};
 use crate::rotation::scan::rewrite::{self, Rewrite};
-use crate::rotation::scan::{Cancel, Proof, RewriteOptions, RewriteReport, Scan, Summary};
+use crate::rotation::scan::{Cancel, RewriteOptions, Scan};
 use crate::rotation::store::{Store, StoreId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -103,7 +104,7 @@ struct Driver<'r, 'a, S, O, T> {
     archive: Option<String>,
     /// One that is under way, between two pages.
     rewrite: Option<Rewrite<'r, S>>,
-    ask_again_at: Instant,
+    quickest_look: Duration,
 }
 
 impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
@@ -115,10 +116,10 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         options: RewriteOptions,
         operator: &'r mut O,
     ) -> Result<Self> {
-        if !scan.settings.scope.is_whole() || options.dry_run {
+        if !scan.scope.is_whole() || options.dry_run {
             return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
         }
-        let (cancel, headcount) = (&scan.settings.cancel, Headcount::default());
+        let (cancel, headcount) = (&scan.cancel, Headcount::default());
         Ok(Self {
             plan,
             time,
@@ -130,7 +131,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             headcount,
             archive: None,
             rewrite: None,
-            ask_again_at: time.now(),
+            quickest_look: Duration::MAX,
         })
     }
 
@@ -170,7 +171,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     async fn prepare(&mut self) -> Result<StoreId> {
         self.cancel.check()?;
         self.operator.prepare(self.plan, self.cancel).await?;
-        let store = self.scan.settings.store.identify().await?;
+        let store = self.scan.store.identify().await?;
         self.plan.state.binding.check("scan", &store).map(|()| store)
     }
 
@@ -179,8 +180,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         self.cancel.check()?;
         let asked_at = self.time.now();
         let seen = self.operator.look().await?;
-        self.ask_again_at =
-            asked_at + time_between_questions(self.time.now().saturating_duration_since(asked_at));
+        self.quickest_look = self.quickest_look.min(self.time.now().saturating_duration_since(asked_at));
         self.cancel.check().map_err(|cancelled| self.with_laggards(cancelled, &seen))?;
         Ok(seen)
     }
@@ -278,14 +278,17 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     /// Rewrites page after page, until the servers should be asked again: if someone has moved them on,
     /// they may not read what the next page would write. Gives the report once it is over.
     async fn rewrite(&mut self) -> Result<Option<RewriteReport>> {
+        let pause =
+            if self.rewrite.is_some() { time_between_questions(self.quickest_look) } else { Duration::ZERO };
+        let ask_again_at = self.time.now() + pause;
         let mut rewrite = match self.rewrite.take() {
             Some(rewrite) => rewrite,
             None => {
-                let (settings, registry) = (&self.scan.settings, self.registry(self.plan.config())?);
+                let (scan, registry) = (self.scan, self.registry(self.plan.config())?);
                 // The layout may have been taught a directory since, to mend what stopped the last run.
-                let job = rewrite::job(settings, &registry, &self.options)?;
+                let job = rewrite::job(scan, &registry, &self.options)?;
                 let checkpoint = self.plan.checkpoint().filter(|checkpoint| checkpoint.0.job == job).cloned();
-                Rewrite::new(settings, &registry, self.options.clone().resume(checkpoint)).await?
+                Rewrite::new(scan, &registry, self.options.clone().resume(checkpoint)).await?
             }
         };
         while rewrite.step().await? {
@@ -295,7 +298,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 self.plan.set_checkpoint(checkpoint.clone())?;
                 self.operator.save(self.plan).await?;
             }
-            if rewrite.is_about_to_write() && self.time.now() >= self.ask_again_at {
+            if rewrite.is_about_to_write() && self.time.now() >= ask_again_at {
                 self.rewrite = Some(rewrite);
                 return Ok(None);
             }
@@ -317,7 +320,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         let reader = self.registry(self.plan.archive())?;
         if matches!(self.plan.stage(), Stage::Add | Stage::Promote | Stage::Rewrite) {
             if !self.operator.has_own_rewrite() {
-                check_writable(self.scan.settings.store, self.plan, survey).await?;
+                check_writable(self.scan.store, self.plan, survey).await?;
             }
             let trial = check_kms(&self.registry(self.plan.archive())?, &reader, self.cancel).await;
             trial.map_err(|error| error.context("the new write key failed its trial"))?;

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::files::parse_hash;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::rotation::scan::summary::incomplete;
-use crate::rotation::scan::verdict;
+use crate::error::{Error, Result, Verdict};
 
 /// The result of [`Operator::look`](super::Operator::look).
 #[derive(Clone, Debug, Default)]
@@ -84,10 +82,10 @@ impl Sighting {
 
     /// The error for servers that lag.
     pub(in crate::rotation) fn not_loaded(&self, message: impl fmt::Display) -> Error {
-        incomplete(message).with_verdict(if self.are_all_up() {
-            verdict::OUTDATED
+        Error::incomplete(message).with_verdict(if self.are_all_up() {
+            Verdict::Outdated
         } else {
-            verdict::UNREACHABLE
+            Verdict::Unreachable
         })
     }
 }

@@ -11,9 +11,9 @@ use super::merge::guess_current;
 use super::stage::Stage;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::rotation::scan::checkpoint::{Checkpoint, Position};
-use crate::rotation::scan::codec::{self, FORMAT};
-use crate::rotation::scan::sample::Sample;
+use crate::rotation::report::checkpoint::{Checkpoint, Position};
+use crate::rotation::report::codec::{self, FORMAT};
+use crate::rotation::report::sample::Sample;
 use crate::support::base64;
 use crate::value::Plaintext;
 
@@ -82,7 +82,8 @@ impl State {
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
-        let json: Json<'_> = codec::decode(bytes, "rotation state")?;
+        let text = codec::text(bytes, "rotation state")?;
+        let json: Json<'_> = codec::decode(&text, "rotation state")?;
         let stage = Stage::from_name(json.stage).ok_or_else(|| damaged("stage"))?;
         let added = json.added.parse().ok_or_else(|| damaged("added"))?;
         let promoted = json.promoted.parse().ok_or_else(|| damaged("promoted"))?;

@@ -1,20 +1,16 @@
-//! The three jobs, and the settings that they share.
+//! What every job over a store is told: where, how much, how fast, and whom to tell. A census needs no more.
 
 use std::fmt;
 use std::num::NonZeroU32;
 
-use super::cancel::Cancel;
-use super::census::{self, Census};
-use super::problem::Problem;
-use super::report::{RewriteOptions, RewriteReport};
-use super::rewrite::Rewrite;
-use super::scope::Scope;
-use super::settings::{Progress, Settings};
-use super::verify::{self, VerifyReport};
-use crate::config::Registry;
+use super::pace::Cancel;
+use super::page::Pager;
 use crate::error::Result;
 use crate::resource::layout::{KubernetesLayout, Layout};
-use crate::rotation::store::Store;
+use crate::rotation::report::census::CensusCounter;
+use crate::rotation::report::summary::Outcome;
+use crate::rotation::report::{Census, Checkpoint, Problem};
+use crate::rotation::store::{Record, Scope, Store};
 
 /// A store and how to go through it: for a [census](Self::census), a [rewrite](Self::rewrite) or a
 /// [verification](Self::verify).
@@ -26,13 +22,21 @@ use crate::rotation::store::Store;
 /// again. A KMS that stays down ends the job within a minute.
 #[must_use]
 pub struct Scan<'a, S> {
-    pub(in crate::rotation) settings: Settings<'a, S>,
+    pub(crate) store: &'a S,
+    pub(crate) layout: Box<dyn Layout + 'a>,
+    pub(crate) scope: Scope,
+    pub(crate) page_size: usize,
+    pub(crate) concurrency: Option<usize>,
+    pub(crate) rate: Option<NonZeroU32>,
+    pub(crate) cancel: Cancel,
+    pub(crate) on_progress: Box<dyn Fn(&Progress<'_>) + Send + Sync + 'a>,
+    pub(crate) on_problem: Box<dyn Fn(&Problem) + Send + Sync + 'a>,
 }
 
 impl<'a, S: Store> Scan<'a, S> {
     /// A scan of the whole of `store`, laid out as by kube-apiserver under `/registry`.
     pub fn new(store: &'a S) -> Self {
-        let settings = Settings {
+        Self {
             store,
             rate: None,
             layout: Box::new(KubernetesLayout::new()),
@@ -42,32 +46,31 @@ impl<'a, S: Store> Scan<'a, S> {
             cancel: Cancel::new(),
             on_progress: Box::new(|_| {}),
             on_problem: Box::new(|_| {}),
-        };
-        Self { settings }
+        }
     }
 
     /// Maps keys to resources with `layout`.
     pub fn layout(mut self, layout: impl Layout + 'a) -> Self {
-        self.settings.layout = Box::new(layout);
+        self.layout = Box::new(layout);
         self
     }
 
     /// Covers only `scope`.
     pub fn scope(mut self, scope: Scope) -> Self {
-        self.settings.scope = scope;
+        self.scope = scope;
         self
     }
 
     /// The most keys to ask for at once: 1,000 by default, and at least 1.
     pub fn page_size(mut self, keys: usize) -> Self {
-        self.settings.page_size = keys.max(1);
+        self.page_size = keys.max(1);
         self
     }
 
     /// The most values to work on at once, and at least 1. The default is 64 with a KMS, and otherwise
     /// [what the store takes well](Store::concurrency).
     pub fn concurrency(mut self, values: usize) -> Self {
-        self.settings.concurrency = Some(values.max(1));
+        self.concurrency = Some(values.max(1));
         self
     }
 
@@ -75,25 +78,25 @@ impl<'a, S: Store> Scan<'a, S> {
     ///
     /// Use it to spare a KMS. [`RewriteOptions::rate_limit`] limits only the writes.
     pub fn rate_limit(mut self, per_second: u32) -> Self {
-        self.settings.rate = NonZeroU32::new(per_second);
+        self.rate = NonZeroU32::new(per_second);
         self
     }
 
     /// Stops early once `cancel` is used.
     pub fn cancel_on(mut self, cancel: Cancel) -> Self {
-        self.settings.cancel = cancel;
+        self.cancel = cancel;
         self
     }
 
     /// Calls `report` after each page.
     pub fn on_progress(mut self, report: impl Fn(&Progress<'_>) + Send + Sync + 'a) -> Self {
-        self.settings.on_progress = Box::new(report);
+        self.on_progress = Box::new(report);
         self
     }
 
     /// Calls `report` for each value that cannot be read or rewritten.
     pub fn on_problem(mut self, report: impl Fn(&Problem) + Send + Sync + 'a) -> Self {
-        self.settings.on_problem = Box::new(report);
+        self.on_problem = Box::new(report);
         self
     }
 
@@ -103,45 +106,66 @@ impl<'a, S: Store> Scan<'a, S> {
     ///
     /// The store's error, or [`Incomplete`](crate::ErrorKind::Incomplete) if cancelled.
     pub async fn census(&self) -> Result<Census> {
-        census::run(&self.settings).await
+        let mut counts = CensusCounter::default();
+        let mut pager = self.pager(self.prefixes()?);
+        while let Some(records) = pager.next_page().await? {
+            for record in records {
+                let location = self.layout.locate(&record.key);
+                if self.scope.contains(&location) {
+                    counts.add(&record.key, location, &record.value, record.value.len() as u64);
+                }
+            }
+            self.report_progress(&pager, None);
+        }
+        Ok(counts.finish())
     }
 
-    /// Rewrites each stale value under `registry`, which **every API server must have loaded**.
-    ///
-    /// Each value is one compare-and-swap that keeps its lease. It is written only if its plaintext
-    /// is authenticated or looks like an object, and the new value opens to the same bytes. After a
-    /// conflict, the value that won is judged afresh. A value that fails is listed and left alone,
-    /// and so is an unencrypted value that may belong to another server.
-    ///
-    /// # Errors
-    ///
-    /// The error of the store or of a KMS, after which the last [`Progress`] has the checkpoint; or
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for another job's checkpoint.
-    pub async fn rewrite(&self, registry: &Registry, options: RewriteOptions) -> Result<RewriteReport> {
-        let mut rewrite = Rewrite::new(&self.settings, registry, options).await?;
-        while rewrite.step().await? {}
-        Ok(rewrite.finish())
+    pub(crate) fn prefixes(&self) -> Result<Vec<String>> {
+        self.scope.prefixes(&*self.layout)
     }
 
-    /// Opens every value under `proposed`, and writes nothing.
-    ///
-    /// It starts from the first key and with empty KMS caches, so nothing seen earlier counts.
-    ///
-    /// # Errors
-    ///
-    /// The error of the store or of a KMS; or [`Incomplete`](crate::ErrorKind::Incomplete) if it
-    /// is cancelled or a KMS key ID changes. Unreadable values are in the report instead.
-    pub async fn verify(&self, proposed: &Registry) -> Result<VerifyReport> {
-        verify::run(&self.settings, proposed).await
+    /// Every record in a directory that is known to be small.
+    pub(in crate::rotation) async fn read_directory(&self, directory: &str) -> Result<Vec<Record>> {
+        let (mut pager, mut all) = (self.pager(vec![directory.into()]), Vec::new());
+        while let Some(records) = pager.next_page().await? {
+            all.extend(records);
+        }
+        Ok(all)
+    }
+
+    pub(super) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
+        Pager::new(self.store, prefixes, self.page_size, &self.cancel)
+    }
+
+    pub(super) fn report_progress(&self, pager: &Pager<'_, S>, checkpoint: Option<&Checkpoint>) {
+        (self.on_progress)(&Progress { scanned: pager.scanned(), total: pager.total(), checkpoint });
+    }
+
+    pub(super) fn report_problem(&self, record: &Record, outcome: &Outcome) {
+        if let Outcome::Failed(error) | Outcome::NotSealed(error) = outcome {
+            (self.on_problem)(&Problem { key: record.key.clone(), error: error.clone() });
+        }
     }
 }
 
 impl<S> fmt::Debug for Scan<'_, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scan")
-            .field("scope", &self.settings.scope)
-            .field("page_size", &self.settings.page_size)
-            .field("concurrency", &self.settings.concurrency)
+            .field("scope", &self.scope)
+            .field("page_size", &self.page_size)
+            .field("concurrency", &self.concurrency)
             .finish_non_exhaustive()
     }
+}
+
+/// How far a job has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The keys that this run has read, in scope or not.
+    pub scanned: u64,
+    /// About how many it will have read at the end of the current prefix, if the store says.
+    pub total: Option<u64>,
+    /// Where a rewrite could resume. Save it to survive a crash or an error.
+    pub checkpoint: Option<&'a Checkpoint>,
 }

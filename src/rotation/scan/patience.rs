@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
 
-use super::cancel::Cancel;
+use super::pace::Cancel;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kms::Kms;
@@ -49,6 +49,43 @@ pub(in crate::rotation) async fn wait_until_healthy(registry: &Registry, cancel:
 /// The pause before a retry, which doubles from 50 ms to 1.6 s with the number of earlier ones.
 pub(super) fn pause_after(retries: u32) -> Duration {
     Duration::from_millis(50 << retries.min(5))
+}
+
+/// The key ID of each KMS v2 provider that a job began with, in the order of the file. What is stale depends on them.
+#[derive(PartialEq)]
+pub(super) struct KeyIds(pub(super) Vec<String>);
+
+impl KeyIds {
+    /// Asks every KMS provider now.
+    pub(super) async fn poll(registry: &Registry, cancel: &Cancel) -> Result<Self> {
+        wait_until_healthy(registry, cancel).await?;
+        Ok(Self::known(registry))
+    }
+
+    /// Between pages: polls what is due, so that a long job keeps its seed and notices a change.
+    pub(super) async fn recheck(&self, registry: &Registry, cancel: &Cancel) -> Result<()> {
+        match wait(registry.refresh(), cancel).await {
+            Ok(()) => self.expect(&Self::known(registry)),
+            Err(_) => self.confirm(registry, cancel).await,
+        }
+    }
+
+    /// At the end of a job.
+    pub(super) async fn confirm(&self, registry: &Registry, cancel: &Cancel) -> Result<()> {
+        self.expect(&Self::poll(registry, cancel).await?)
+    }
+
+    fn known(registry: &Registry) -> Self {
+        Self(registry.kms_providers().iter().filter_map(Kms::key_id).collect())
+    }
+
+    fn expect(&self, now: &Self) -> Result<()> {
+        if self == now {
+            Ok(())
+        } else {
+            Err(Error::incomplete("a KMS key ID changed during the scan; run it again"))
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,28 +1,52 @@
-//! Rewriting every stale value, a page at a time.
+//! Rewriting every stale value: a page is read, each value is judged and sealed again, and then swapped in.
 
-use super::checkpoint::{Checkpoint, Job, Position};
-use super::codec::FORMAT;
-use super::force::Force;
-use super::judge::Judge;
-use super::key_ids::KeyIds;
-use super::open::is_encrypted;
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::jobs::Scan;
+use super::judge::{Judge, Judgement};
+use super::options::RewriteOptions;
 use super::pace::Pace;
-use super::pager::Pager;
-use super::replace::Replacer;
-use super::report::{RewriteOptions, RewriteReport};
-use super::sample::Sampler;
-use super::scope::Scope;
-use super::settings::Settings;
-use super::summary::{Outcome, Summary, incomplete};
-use super::survey::Survey;
-use super::verdict;
+use super::page::Pager;
+use super::patience::{KeyIds, wait};
 use super::visitor::Visitor;
 use crate::config::Registry;
-use crate::error::{Error, ErrorKind, Result};
-use crate::rotation::store::{Record, Store, StoreId};
+use crate::error::{Error, ErrorKind, Result, Verdict};
+use crate::format::header::is_encrypted;
+use crate::rotation::report::checkpoint::{Force, Job, Position};
+use crate::rotation::report::codec::FORMAT;
+use crate::rotation::report::sample::Sampler;
+use crate::rotation::report::summary::Outcome;
+use crate::rotation::report::survey::Survey;
+use crate::rotation::report::{Checkpoint, RewriteReport, Summary};
+use crate::rotation::store::{Record, Scope, Store, StoreId, Swap};
+use crate::value::{Context, Plaintext};
+
+/// kine can report a conflict when nothing has changed, so attempts are bounded.
+const MAX_ATTEMPTS: u32 = 8;
+
+impl<S: Store> Scan<'_, S> {
+    /// Rewrites each stale value under `registry`, which **every API server must have loaded**.
+    ///
+    /// Each value is one compare-and-swap that keeps its lease. It is written only if its plaintext
+    /// is authenticated or looks like an object, and the new value opens to the same bytes. After a
+    /// conflict, the value that won is judged afresh. A value that fails is listed and left alone,
+    /// and so is an unencrypted value that may belong to another server.
+    ///
+    /// # Errors
+    ///
+    /// The error of the store or of a KMS, after which the last [`Progress`](super::Progress) has the checkpoint; or
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for another job's checkpoint.
+    pub async fn rewrite(&self, registry: &Registry, options: RewriteOptions) -> Result<RewriteReport> {
+        let mut rewrite = Rewrite::new(self, registry, options).await?;
+        while rewrite.step().await? {}
+        Ok(rewrite.finish())
+    }
+}
 
 pub(crate) struct Rewrite<'s, S> {
-    settings: &'s Settings<'s, S>,
+    scan: &'s Scan<'s, S>,
     job: Job,
     store: StoreId,
     pager: Pager<'s, S>,
@@ -46,16 +70,16 @@ pub(crate) struct Rewrite<'s, S> {
 
 /// What a rewrite with these arguments is asked to do.
 pub(in crate::rotation) fn job<S: Store>(
-    settings: &Settings<'_, S>,
+    scan: &Scan<'_, S>,
     registry: &Registry,
     options: &RewriteOptions,
 ) -> Result<Job> {
-    let Scope { resources, namespaces, clusters } = settings.scope.clone();
+    let Scope { resources, namespaces, clusters } = scan.scope.clone();
     Ok(Job {
         config_hash: registry.config().hash().into(),
         forced: options.force,
-        layout: settings.layout.id(),
-        prefixes: settings.prefixes()?,
+        layout: scan.layout.id(),
+        prefixes: scan.prefixes()?,
         resources,
         namespaces,
         clusters,
@@ -63,30 +87,30 @@ pub(in crate::rotation) fn job<S: Store>(
 }
 
 impl<'s, S: Store> Rewrite<'s, S> {
-    pub(in crate::rotation) async fn new(
-        settings: &'s Settings<'s, S>,
+    pub(crate) async fn new(
+        scan: &'s Scan<'s, S>,
         registry: &Registry,
         options: RewriteOptions,
     ) -> Result<Self> {
-        let job = job(settings, registry, &options)?;
+        let job = job(scan, registry, &options)?;
         let RewriteOptions { dry_run, rate, resume, .. } = options;
         if resume.as_ref().is_some_and(|checkpoint| checkpoint.0.job != job) {
             return Err(Error::invalid_input(
                 "the checkpoint is from a rewrite with another config, layout, scope or mode",
             ));
         }
-        let store = settings.store.identify().await?;
-        let judge = Judge::new(settings, registry);
+        let store = scan.store.identify().await?;
+        let judge = Judge::new(scan, registry);
         let checker = Registry::build(
             &registry.settings().clone().unobserved_reader(),
             None,
             registry.config().clone(),
         )?;
         Ok(Self {
-            settings,
-            pager: settings.pager(job.prefixes.clone()).paced(rate).paced(settings.rate),
-            visitor: Visitor::new(settings, &judge.registry),
-            replacer: Replacer { judge, checker, pace: rate.map(Pace::new), dry_run },
+            scan,
+            pager: scan.pager(job.prefixes.clone()).paced(rate).paced(scan.rate),
+            visitor: Visitor::new(scan, &judge.registry),
+            replacer: Replacer { scan, judge, checker, pace: rate.map(Pace::new), dry_run },
             checkpoint: resume.filter(|checkpoint| store.is_one_of(&checkpoint.0.store) != Some(false)),
             job,
             store,
@@ -125,7 +149,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
     }
 
     async fn try_step(&mut self) -> Result<bool> {
-        let (registry, cancel) = (self.replacer.judge.registry.clone(), &self.settings.cancel);
+        let (registry, cancel) = (self.replacer.judge.registry.clone(), &self.scan.cancel);
         let key_ids = match self.key_ids.take() {
             Some(key_ids) => key_ids,
             None => self.begin(KeyIds::poll(&registry, cancel).await?),
@@ -137,7 +161,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             if let Some(last_key) = last_key {
                 self.move_checkpoint(&last_key, &key_ids);
             }
-            self.settings.report_progress(&self.pager, self.checkpoint.as_ref());
+            self.scan.report_progress(&self.pager, self.checkpoint.as_ref());
         } else {
             self.page = self.pager.next_page().await?;
             if self.page.is_none() {
@@ -160,12 +184,12 @@ impl<'s, S: Store> Rewrite<'s, S> {
 
     async fn rewrite_page(&mut self, records: Vec<Record>) -> Result<()> {
         self.replacer.judge.prepare(&records).await?;
-        self.survey.note_page(&*self.settings.layout, &records);
+        self.survey.note_page(&*self.scan.layout, &records);
         self.revision = self.pager.latest_revision();
         if let Some(force) = &mut self.force {
             force.note_page(&records, self.pager.first_revision());
         }
-        let Self { settings, visitor, replacer, force, resumed_after, summary, sampler, revision, .. } = self;
+        let Self { scan, visitor, replacer, force, resumed_after, summary, sampler, revision, .. } = self;
         let (replacer, forced_up_to) = (&*replacer, force.as_ref().map(Force::up_to));
         let was_passed =
             |record: &Record| resumed_after.as_ref().is_some_and(|after| record.key[..] <= after[..]);
@@ -180,7 +204,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             replacer.replace(record, is_forced, prepared)
         };
         let count = |record: &Record, outcome: Outcome| {
-            settings.report_problem(record, &outcome);
+            scan.report_problem(record, &outcome);
             sampler.note(record, &outcome);
             if let Outcome::Rewritten(value) = &outcome {
                 *revision = revision.saturating_add(1);
@@ -188,11 +212,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
                     force.note_written(value);
                 }
             }
-            if was_passed(record) {
-                summary.add_again(&record.key, outcome)
-            } else {
-                summary.add(&record.key, outcome)
-            }
+            if was_passed(record) { summary.add_again(record, outcome) } else { summary.add(record, outcome) }
         };
         visitor.visit_page(records, visit, count).await
     }
@@ -216,23 +236,23 @@ impl<'s, S: Store> Rewrite<'s, S> {
 
     /// Call it once [`step`](Self::step) has given false.
     pub(in crate::rotation) fn finish(mut self) -> RewriteReport {
-        if self.stopped.is_none() && self.settings.scope.is_whole() {
+        if self.stopped.is_none() && self.scan.scope.is_whole() {
             self.survey.advise(self.replacer.judge.registry.config(), &mut self.summary);
         }
         let verdict = match (self.stopped, self.summary.check(), self.summary.stale) {
             (Some(error), _, _) | (None, Err(error), _) => Err(error),
             (None, Ok(()), 0) => Ok(()),
-            (None, Ok(()), stale) => {
-                Err(incomplete(format_args!("this was a dry run, and {stale} values are left to rewrite"))
-                    .with_verdict(verdict::STALE))
-            }
+            (None, Ok(()), stale) => Err(Error::incomplete(format_args!(
+                "this was a dry run, and {stale} values are left to rewrite"
+            ))
+            .with_verdict(Verdict::Stale)),
         };
         RewriteReport {
             summary: self.summary,
             checkpoint: self.checkpoint,
             verdict,
             config_hash: self.job.config_hash,
-            is_whole: self.settings.scope.is_whole(),
+            is_whole: self.scan.scope.is_whole(),
             revision: self.pager.latest_revision(),
             store: self.store,
             sample: self.sampler.finish(self.revision),
@@ -245,7 +265,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
 impl<S: Store> Rewrite<'_, S> {
     /// Rewrites `records`, and gives the counts so far.
     pub(crate) async fn page(&mut self, records: Vec<Record>) -> Result<&Summary> {
-        self.settings.cancel.check()?;
+        self.scan.cancel.check()?;
         self.page = Some(records);
         self.try_step().await?;
         Ok(&self.summary)
@@ -254,9 +274,146 @@ impl<S: Store> Rewrite<'_, S> {
     /// Fails unless the rewrite is complete.
     pub(crate) async fn end(self) -> Result<Summary> {
         if let Some(key_ids) = &self.key_ids {
-            key_ids.confirm(&self.replacer.judge.registry, &self.settings.cancel).await?;
+            key_ids.confirm(&self.replacer.judge.registry, &self.scan.cancel).await?;
         }
         let report = self.finish();
         report.check().map(|()| report.summary)
     }
+}
+
+struct Replacer<'s, S> {
+    scan: &'s Scan<'s, S>,
+    judge: Judge<'s, S>,
+    /// The same config with caches of its own. Opening a new value with the seed that just sealed it
+    /// would not show that the KMS can unwrap that seed.
+    checker: Registry,
+    pace: Option<Pace>,
+    dry_run: bool,
+}
+
+/// What is to be done with a record.
+#[derive(Clone)]
+enum Action {
+    /// Swap this value in. It has been sealed, and opened again.
+    Write(Bytes),
+    Leave(Outcome),
+}
+
+impl<S: Store> Replacer<'_, S> {
+    /// Decides on a whole page at once, by key, so that its values are sealed as a list.
+    ///
+    /// With a KMS it decides nothing: those calls are made one by one, as the KMS can take them.
+    async fn prepare(
+        &self,
+        records: &[Record],
+        is_forced: impl Fn(&Record) -> bool,
+    ) -> HashMap<Bytes, Action> {
+        let (mut actions, mut to_seal) = (HashMap::new(), Vec::new());
+        if !self.judge.registry.kms_providers().is_empty() {
+            return actions;
+        }
+        for record in records {
+            match self.plaintext_to_write(record, is_forced(record)).await {
+                Ok((resource, plain)) => to_seal.push((resource, plain, &record.key)),
+                Err(outcome) => _ = actions.insert(record.key.clone(), Action::Leave(outcome)),
+            }
+        }
+        for run in to_seal.chunk_by(|a, b| a.0 == b.0) {
+            let values: Vec<_> = run.iter().map(|(_, plain, key)| (&plain[..], Context::new(key))).collect();
+            let sealed = self.judge.registry.chain(&run[0].0).transform_list_to_storage(values).await;
+            for ((resource, plain, key), sealed) in run.iter().zip(sealed) {
+                actions.insert(Bytes::clone(key), self.check(resource, plain, key, sealed).await);
+            }
+        }
+        actions
+    }
+
+    /// Fails only if the store does, or if the job is cancelled.
+    async fn replace(
+        &self,
+        mut record: Record,
+        force: bool,
+        mut prepared: Option<Action>,
+    ) -> Result<Outcome> {
+        let (scan, first_revision) = (self.scan, record.mod_revision);
+        for _ in 0..MAX_ATTEMPTS {
+            let action = match prepared.take() {
+                Some(action) => action,
+                // Someone else's fresh write does what forcing is for.
+                None => self.decide(&record, force && record.mod_revision == first_revision).await,
+            };
+            let value = match action {
+                Action::Write(value) => value,
+                Action::Leave(outcome) => return Ok(outcome),
+            };
+            if let Some(pace) = &self.pace {
+                pace.wait_for_turn(&scan.cancel).await?;
+            }
+            match scan.store.swap(&record, value.clone()).await {
+                Ok(Swap::Done) => return Ok(Outcome::Rewritten(value)),
+                Ok(Swap::Deleted) => return Ok(Outcome::Deleted),
+                Ok(Swap::Conflict(current)) if current.key == record.key => record = current,
+                Ok(Swap::Conflict(_)) => {
+                    return Err(Error::new(
+                        ErrorKind::Rejected,
+                        "the store answered a swap with another key",
+                    ));
+                }
+                Err(error) if error.kind() == ErrorKind::InvalidInput => return Ok(failed(&record, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(failed(&record, Error::incomplete(format_args!("it met a conflict {MAX_ATTEMPTS} times"))))
+    }
+
+    async fn decide(&self, record: &Record, is_forced: bool) -> Action {
+        let (resource, plain) = match self.plaintext_to_write(record, is_forced).await {
+            Ok(found) => found,
+            Err(outcome) => return Action::Leave(outcome),
+        };
+        let sealing =
+            self.judge.registry.chain(&resource).transform_to_storage(&plain, &Context::new(&record.key));
+        self.check(&resource, &plain, &record.key, wait(sealing, &self.scan.cancel).await).await
+    }
+
+    /// The resource and the plaintext of a record that is to be written, or else what became of it.
+    async fn plaintext_to_write(
+        &self,
+        record: &Record,
+        is_forced: bool,
+    ) -> Result<(String, Plaintext), Outcome> {
+        match self.judge.judge(record).await {
+            Judgement::Object { opened, .. } if !opened.stale && !is_forced => Err(Outcome::Current),
+            Judgement::Object { .. } if self.dry_run => Err(Outcome::Stale),
+            Judgement::Object { resource, opened } => Ok((resource, opened.data)),
+            Judgement::Other(Outcome::Unmapped { stale: true }) => Err(failed(
+                record,
+                Error::incomplete("it is stale, and the layout does not know its resource"),
+            )),
+            Judgement::Other(outcome) => Err(outcome),
+        }
+    }
+
+    /// A new value is written only if it opens to the same bytes.
+    async fn check(&self, resource: &str, plain: &[u8], key: &[u8], sealed: Result<Vec<u8>>) -> Action {
+        let value = match sealed {
+            Ok(value) => value,
+            Err(error) => return Action::Leave(Outcome::NotSealed(error)),
+        };
+        let opening = self.checker.chain(resource).transform_from_storage(&value, &Context::new(key));
+        let error = match wait(opening, &self.scan.cancel).await {
+            Ok(reopened) if *reopened.data == *plain => return Action::Write(value.into()),
+            Ok(_) => Error::new(ErrorKind::Undecryptable, "it would open to other data").about_key(
+                "cannot read",
+                key,
+                "",
+            ),
+            Err(error) => error,
+        };
+        Action::Leave(Outcome::NotSealed(error.context("the new value was not written")))
+    }
+}
+
+fn failed(record: &Record, error: Error) -> Outcome {
+    Outcome::Failed(error.about_key("cannot rewrite", &record.key, ""))
 }

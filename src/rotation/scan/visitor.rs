@@ -6,17 +6,15 @@ use std::time::Instant;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::cancel::Cancel;
-use super::pace::Pace;
+use super::jobs::Scan;
+use super::pace::{Cancel, Pace};
 use super::patience::{pause_after, wait_until_healthy};
 use super::pressure::{Advice, Pressure};
-use super::settings::Settings;
-use super::summary::Outcome;
 use crate::config::Registry;
 use crate::error::{Error, Result};
 use crate::format::envelope;
+use crate::rotation::report::summary::Outcome;
 use crate::rotation::store::{Record, Store, USUAL_CONCURRENCY};
-use crate::support::escape::quoted;
 
 const KMS_PREFIX: &[u8] = b"k8s:enc:kms:";
 
@@ -37,14 +35,14 @@ struct Retries {
 }
 
 impl<'s> Visitor<'s> {
-    pub(super) fn new<S: Store>(settings: &'s Settings<'_, S>, registry: &Registry) -> Self {
+    pub(super) fn new<S: Store>(scan: &'s Scan<'_, S>, registry: &Registry) -> Self {
         let has_kms = !registry.kms_providers().is_empty();
-        let usual = if has_kms { USUAL_CONCURRENCY } else { settings.store.concurrency().max(1) };
-        let pressure = Pressure::new(settings.concurrency.unwrap_or(usual), has_kms);
+        let usual = if has_kms { USUAL_CONCURRENCY } else { scan.store.concurrency().max(1) };
+        let pressure = Pressure::new(scan.concurrency.unwrap_or(usual), has_kms);
         Self {
             registry: registry.clone(),
-            cancel: &settings.cancel,
-            pace: settings.rate.map(Pace::new),
+            cancel: &scan.cancel,
+            pace: scan.rate.map(Pace::new),
             retries: Retries { pressure, lost_seeds: HashMap::new() },
         }
     }
@@ -158,10 +156,7 @@ impl Retries {
             return None;
         }
         let earlier = self.lost_seeds.get(&wrapped_seed(record)?)?.clone();
-        Some(earlier.context(format_args!(
-            "cannot read {}, as another value of its seed failed",
-            quoted(&record.key)
-        )))
+        Some(earlier.about_key("cannot read", &record.key, ", as another value of its seed failed"))
     }
 }
 

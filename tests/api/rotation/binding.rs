@@ -3,7 +3,7 @@
 use k8s_enc::rotation::{Cancel, Checkpoint, StoreId};
 
 use super::*;
-use crate::support::assert_says;
+use crate::support::assert_error;
 
 /// The same store, but one that cannot say which it is.
 fn nameless(store: &MemoryStore) -> impl Store {
@@ -101,10 +101,10 @@ fn a_proof_made_on_an_exact_copy_is_refused() {
     let mut plan = at_verify(&store);
     let copy = copy_of(&store);
     (0..10).for_each(|_| put(&copy, &new(), "/registry/secrets/a/later"));
-    assert_says(verify_on(&mut plan, &copy).unwrap_err(), "another store");
+    assert_error(verify_on(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
     verify_on(&mut plan, &store).unwrap();
     plan.snapshot_taken().unwrap();
-    assert_says(plan.retire(&prove(&Scan::new(&copy), &new()).unwrap()).unwrap_err(), "another store");
+    assert_error(plan.retire(&prove(&Scan::new(&copy), &new()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -114,8 +114,8 @@ fn a_copy_that_was_rewritten_apart_is_told_by_its_values() {
         let (other, copy) = (copy_of(&store), copy_of(&store));
         rewrite(&Scan::new(&copy), &both()).unwrap().check().unwrap();
         let (mut unnamed, mut named) = (at_verify(&nameless(&store)), at_verify(&at_one_address(&other)));
-        assert_says(verify_on(&mut unnamed, &nameless(&copy)).unwrap_err(), "another store");
-        assert_says(verify_on(&mut named, &at_one_address(&copy)).unwrap_err(), "another store");
+        assert_error(verify_on(&mut unnamed, &nameless(&copy)).unwrap_err(), ErrorKind::Incomplete);
+        assert_error(verify_on(&mut named, &at_one_address(&copy)).unwrap_err(), ErrorKind::Incomplete);
         verify_on(&mut unnamed, &nameless(&store)).unwrap();
         verify_on(&mut named, &at_one_address(&other)).unwrap();
     }
@@ -130,17 +130,17 @@ fn a_busy_store_is_still_itself() {
     put(&store, &new(), &etcd_key(0));
     verify_on(&mut named, &store).unwrap();
     // With no name and no value left to know it by, it could be any store.
-    assert_says(verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap_err(), "another store");
+    assert_error(verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
 fn nothing_made_on_a_backup_counts() {
     let store = filled(&old(), 5);
     let (backup, mut plan) = (Named(&store, StoreId::backup()), at_verify(&nameless(&store)));
-    assert_says(verify_on(&mut plan, &backup).unwrap_err(), "backup");
-    assert_says(
+    assert_error(verify_on(&mut plan, &backup).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(
         at_rewrite().rewritten(&rewrite(&Scan::new(&backup), &both()).unwrap()).unwrap_err(),
-        "backup",
+        ErrorKind::Incomplete,
     );
 }
 
@@ -149,8 +149,11 @@ fn a_plan_keeps_to_the_store_of_its_checkpoint() {
     let (store, mut plan) = (filled(&old(), 20), at_rewrite());
     let copy = copy_of(&store);
     plan.set_checkpoint(halfway(&store, &both(), false)).unwrap();
-    assert_says(plan.set_checkpoint(halfway(&copy, &both(), false)).unwrap_err(), "another store");
-    assert_says(plan.rewritten(&rewrite(&Scan::new(&copy), &both()).unwrap()).unwrap_err(), "another store");
+    assert_error(plan.set_checkpoint(halfway(&copy, &both(), false)).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(
+        plan.rewritten(&rewrite(&Scan::new(&copy), &both()).unwrap()).unwrap_err(),
+        ErrorKind::Incomplete,
+    );
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn a_plan_does_not_run_on_a_copy() {
     for stage in [Stage::Promote, Stage::Rewrite, Stage::Retire, Stage::Remove] {
         let mut plan = Plan::from_bytes(&server.saved[&stage]).unwrap();
         server.loaded = plan.archive().clone();
-        assert_says(server.run(&mut plan, &copy).unwrap_err(), "another store");
+        assert_error(server.run(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
         assert_eq!((plan.stage(), server.rolled_out, intact(&copy, &old())), (stage, 3, 5));
     }
 
@@ -217,7 +220,7 @@ fn a_store_that_changes_its_order_could_hide_keys() {
         }
         Ok(())
     });
-    assert_says(prove(&Scan::new(&switching), &new()).unwrap_err(), "out of order");
+    assert_error(prove(&Scan::new(&switching), &new()).unwrap_err(), ErrorKind::Rejected);
 }
 
 #[test]
@@ -250,7 +253,7 @@ fn a_value_that_differs_with_no_new_revision_gives_a_copy_away() {
     let mut plan = at_verify(&nameless(&store));
     let copy = filled(&new(), 1);
     store.records().into_iter().skip(1).for_each(|record| copy.put(record.key, record.value));
-    assert_says(verify_on(&mut plan, &nameless(&copy)).unwrap_err(), "another store");
+    assert_error(verify_on(&mut plan, &nameless(&copy)).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]

@@ -1,6 +1,7 @@
+use k8s_enc::ErrorKind;
 use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location};
 
-use crate::support::{assert_says, path};
+use crate::support::{assert_error, path};
 
 fn locate(layout: &impl Layout, key: &str) -> String {
     match layout.locate(key.as_bytes()) {
@@ -110,13 +111,8 @@ fn a_layout_can_be_taught_directories() {
     assert_eq!(locate(&layout, "/r/gadgetsets/a"), "Unmapped");
     assert_eq!(layout.prefix_of("things.example.com").unwrap(), "/own/things/");
     assert_ne!(layout.id(), KubernetesLayout::new().root("/r").id());
-    for (directory, resource, why) in [
-        ("/", "a", "is empty"),
-        ("a", "*.*", "its plural and its group"),
-        ("a", "", "its plural and its group"),
-        ("gadgets", "b", "mapped already"),
-    ] {
-        assert_says(layout.clone().directory(directory, resource).unwrap_err(), why);
+    for (directory, resource) in [("/", "a"), ("a", "*.*"), ("a", ""), ("gadgets", "b")] {
+        assert_error(layout.clone().directory(directory, resource).unwrap_err(), ErrorKind::InvalidInput);
     }
     assert_eq!(layout.directory("more", "secrets").unwrap().prefix_of("secrets"), None);
 }

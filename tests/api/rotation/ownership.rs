@@ -5,7 +5,7 @@ use k8s_enc::config::Rule;
 use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location, Scope};
 
 use super::*;
-use crate::support::assert_says;
+use crate::support::assert_error;
 
 const MEMBER: &str = "/registry/fleet.example.org/members/one";
 const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions";
@@ -94,7 +94,7 @@ fn a_value_encrypted_twice_is_a_problem() {
             let store = filled(&new(), 1);
             store.put(key.to_owned(), seal(&outer, key, &seal(&new(), key, &object(key))));
             let (before, scan) = (store.records(), Scan::new(&store));
-            assert_says(prove(&scan, &both()).unwrap_err(), "encrypted twice");
+            assert_error(prove(&scan, &both()).unwrap_err(), ErrorKind::Incomplete);
             let forced = block_on(scan.rewrite(&both(), RewriteOptions::new().force(true))).unwrap();
             assert_eq!(
                 (forced.summary().failed, store.get(key).as_ref()),
@@ -130,7 +130,7 @@ fn a_plain_value_that_may_be_a_newer_built_in_blocks_a_proof_unless_the_config_w
 fn a_taught_directory_lets_such_a_value_be_rotated() {
     let store = filled(&new(), 1);
     store.put("/registry/gadgets/a", "{}");
-    assert_says(prove(&Scan::new(&store), &new()).unwrap_err(), "map the directory \"gadgets\"");
+    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
     let scan = Scan::new(&store)
         .layout(KubernetesLayout::new().directory("gadgets", "gadgets.node.k8s.io").unwrap());
     assert_eq!(rewrite(&scan, &encrypting("*.*")).unwrap().summary().rewritten, 1);

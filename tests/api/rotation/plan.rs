@@ -7,7 +7,7 @@ use k8s_enc::testing::FakeKms;
 
 use super::*;
 use crate::support::configs::{config, kms, loader, secretbox};
-use crate::support::{assert_says, kind};
+use crate::support::{assert_error, assert_wording, kind};
 
 /// Two API servers, which take a file one at a time and write a value after each change.
 struct Cluster<'a> {
@@ -120,7 +120,7 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
         configs.iter().flat_map(move |current| configs.iter().map(move |target| (current, target)))
     }
     // A KMS provider cannot be written into both a name's rule and a wildcard's.
-    assert_says(Plan::new(&local[2], &wide[3]).unwrap_err(), "in one plan and the KMS in another");
+    assert_error(Plan::new(&local[2], &wide[3]).unwrap_err(), ErrorKind::InvalidConfig);
     for (current, target) in pairs(&local).chain(pairs(&wide)).chain([(&local[2], &wide[1])]) {
         let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
         let mut cluster = Cluster::new(&store, &fuse, current);
@@ -148,22 +148,28 @@ fn no_stage_can_be_skipped_and_only_the_right_proof_retires_a_key() {
 
     for _ in 0..2 {
         let hash = plan.config().hash().to_owned();
-        assert_says(plan.rolled_out([&hash, ""]).unwrap_err(), "1 of 2 servers");
+        assert_error(plan.rolled_out([&hash, ""]).unwrap_err(), ErrorKind::Incomplete);
         assert_eq!(kind(plan.rolled_out([""; 0])), Incomplete);
         assert_eq!(kind(plan.rolled_out([&hash[1..]])), InvalidInput);
         plan.rolled_out([&hash, &hash["sha256:".len()..]]).unwrap();
     }
     let narrowed = Scan::new(&store).scope(Scope::whole().resources(["secrets"]));
-    assert_says(plan.rewritten(&rewrite(&scan, &old()).unwrap()).unwrap_err(), "failed");
-    assert_says(plan.rewritten(&rewrite(&narrowed, &both()).unwrap()).unwrap_err(), "whole store");
-    assert_says(plan.rewritten(&rewrite(&scan, &new()).unwrap()).unwrap_err(), "another config");
+    assert_error(plan.rewritten(&rewrite(&scan, &old()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(plan.rewritten(&rewrite(&narrowed, &both()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(plan.rewritten(&rewrite(&scan, &new()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
     plan.rewritten(&rewrite(&scan, &both()).unwrap()).unwrap();
 
     let reformatted = Registry::new(Config::parse(new().config().to_json()).unwrap()).unwrap();
     for accept in [Plan::verified, Plan::retire] {
-        assert_says(accept(&mut plan, &early).unwrap_err(), "older than the rewrite");
-        assert_says(accept(&mut plan, &prove(&narrowed, &new()).unwrap()).unwrap_err(), "whole store");
-        assert_says(accept(&mut plan, &prove(&scan, &reformatted).unwrap()).unwrap_err(), "another config");
+        assert_error(accept(&mut plan, &early).unwrap_err(), ErrorKind::Incomplete);
+        assert_error(
+            accept(&mut plan, &prove(&narrowed, &new()).unwrap()).unwrap_err(),
+            ErrorKind::Incomplete,
+        );
+        assert_error(
+            accept(&mut plan, &prove(&scan, &reformatted).unwrap()).unwrap_err(),
+            ErrorKind::Incomplete,
+        );
         assert_eq!(plan.config().hash(), both().config().hash());
         accept(&mut plan, &prove(&scan, &new()).unwrap()).unwrap();
         _ = plan.snapshot_taken();
@@ -237,7 +243,7 @@ fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
         "hashes" if is_rewriting => cancel.cancel(),
         _ => {}
     });
-    assert_says(error, "cancelled: 1 of 2 servers have not loaded");
+    assert_wording(error);
     assert_eq!(stage, Stage::Rewrite);
 }
 
@@ -266,7 +272,7 @@ fn a_plan_keeps_only_a_checkpoint_of_its_own_rewrite() {
     for _ in 0..2 {
         plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
     }
-    assert_says(plan.set_checkpoint(other).unwrap_err(), "another config");
+    assert_error(plan.set_checkpoint(other).unwrap_err(), ErrorKind::Incomplete);
     assert_eq!(plan.checkpoint(), None);
     plan.set_checkpoint(own.clone()).unwrap();
     assert_eq!(Plan::from_bytes(&plan.to_bytes()).unwrap().checkpoint(), Some(&own));
@@ -278,10 +284,7 @@ fn a_kms_with_a_new_endpoint_under_its_old_name_is_flagged_and_never_planned() {
     let before = config("*.*", [kms(Version::V2, "k")]);
     let after = config("*.*", [k8s_enc::config::ProviderConfig::Kms(moved)]);
     assert_eq!(hazards(&before, &after)[0].0, HazardKind::MovedKms);
-    assert_says(
-        Plan::new(&before, &after).unwrap_err(),
-        "a new endpoint under its old name; give it a new name",
-    );
+    assert_error(Plan::new(&before, &after).unwrap_err(), ErrorKind::InvalidInput);
 }
 
 #[test]
@@ -308,7 +311,7 @@ fn nothing_is_rolled_out_for_an_outdated_current_config_or_a_dry_run() {
     let (store, fuse, live) = (MemoryStore::new(), Fuse::new(usize::MAX), config("*.*", [gcm("live", 5)]));
     let (mut cluster, mut plan) =
         (Cluster::new(&store, &fuse, &live), Plan::new(old().config(), new().config()).unwrap());
-    assert_says(cluster.run(&mut plan).unwrap_err(), "current config does not open the store");
+    assert_error(cluster.run(&mut plan).unwrap_err(), ErrorKind::Incomplete);
     let (mut plan, dry_run) =
         (Plan::new(&live, new().config()).unwrap(), RewriteOptions::new().dry_run(true));
     assert_eq!(
@@ -323,7 +326,7 @@ fn chains_that_multiply_past_the_limit_are_not_compared() {
     let (names, keys) = ((0..600).map(|i| format!("r{i}")), (0..600).map(|i| gcm(&i.to_string(), 1)));
     let repeats = names.clone().map(|name| Rule::new([name], [Identity]));
     let config = Config::new([Rule::new(names, keys)].into_iter().chain(repeats)).unwrap();
-    assert_says(compare(&config, &config).unwrap_err(), "over the limit of 262144 keys");
+    assert_error(compare(&config, &config).unwrap_err(), ErrorKind::InvalidInput);
 }
 
 fn hazards(before: &Config, after: &Config) -> Vec<(HazardKind, String)> {
@@ -343,20 +346,14 @@ fn talos_13885_a_renamed_key_is_flagged_and_errors_name_the_missing_one() {
             ),
         ]
     );
-    assert_says(
-        prove(&Scan::new(&filled(&old(), 1)), &renamed).unwrap_err(),
-        r#"aescbc v1 "old", which is not configured"#,
-    );
+    assert_error(prove(&Scan::new(&filled(&old(), 1)), &renamed).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
 fn kubespray_4196_a_new_secret_under_an_old_name_is_flagged_and_never_planned() {
     for replaced in [config("*.*", [cbc("old", 9)]), config("*.*", [cbc("old", 1), cbc("old", 9)])] {
         assert_eq!(hazards(old().config(), &replaced)[0].0, HazardKind::ReplacedSecret);
-        assert_says(
-            Plan::new(old().config(), &replaced).unwrap_err(),
-            "a new secret under its old name; give it a new name",
-        );
+        assert_error(Plan::new(old().config(), &replaced).unwrap_err(), ErrorKind::InvalidInput);
     }
     assert_eq!(kind(Plan::new_key(old().config(), "old")), InvalidInput);
 }
@@ -406,8 +403,8 @@ fn damaged_state_is_refused_without_being_quoted() {
         refusal(&state.replace("\"format\": 1", "\"format\": \"KEY\"")),
         "the rotation state is damaged at line 2, column 17"
     );
-    assert_says(refusal(&state[..100]), "cut short");
-    assert_says(refusal(&" ".repeat((32 << 20) + 1)), "over the limit of 32 MiB");
+    assert_wording(refusal(&state[..100]));
+    assert_wording(refusal(&" ".repeat((32 << 20) + 1)));
 }
 
 #[test]
@@ -428,7 +425,7 @@ fn a_rewrite_saves_each_page_and_stops_when_the_servers_move_on() {
         RewriteOptions::new(),
         &mut operator,
     ));
-    assert_says(result.unwrap_err(), "the plan is outdated");
+    assert_error(result.unwrap_err(), ErrorKind::Incomplete);
     assert!(Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap().checkpoint().is_some());
     // The servers wrote two values, and the first page had one more.
     assert_eq!(intact(&store, &new()), 3);

@@ -12,7 +12,7 @@ use tokio::sync::Mutex as FairMutex;
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_says, kind};
+use crate::support::{assert_error, kind};
 
 /// A KMS that asks a gate before each call, naming the method.
 struct Gated<G>(FakeKms, Arc<G>);
@@ -187,7 +187,7 @@ fn a_cancellation_ends_the_wait_for_a_kms_that_never_answers() {
             let scan = Scan::new(&store).page_size(10).cancel_on(job_cancel);
             rewrite(&scan.on_progress(|_| job_fake.set_fault(Some(Fault::Hang))), &registry).unwrap()
         });
-        assert_says(report.check().unwrap_err(), "cancelled");
+        assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
         assert_eq!(report.summary().failed, 0);
     }
 }

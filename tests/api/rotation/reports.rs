@@ -7,8 +7,8 @@ use k8s_enc::testing::FakeKms;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::assert_says;
 use crate::support::configs::{config, kms, loader};
+use crate::support::{assert_error, assert_says, assert_wording};
 
 fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
     block_on(Scan::new(store).verify(registry)).unwrap()
@@ -25,9 +25,10 @@ fn problems_are_grouped_by_cause_with_a_count_and_a_few_keys() {
     put(&store, &registry("*.*", [gcm("new", 9)]), "/registry/secrets/z/\x1b");
     let report = verify(&store, &new());
     let [missing, damaged] = &report.summary().causes[..] else { panic!("{:?}", report.summary().causes) };
-    assert_says(missing, "3370 values: cannot read the value: it was written with aescbc v1 \"old\"");
-    assert_says(missing, "\n  \"/registry/secrets/ns0/s00004\"\n  and 3367 more");
-    assert_says(damaged, "1 value: cannot read the value with aesgcm key \"new\"");
+    assert_wording(missing);
+    assert_eq!((missing.values, missing.keys.len(), missing.key_name.as_deref()), (3370, 3, Some("old")));
+    assert_eq!((damaged.kind, damaged.provider.as_deref()), (ErrorKind::Undecryptable, Some("aesgcm")));
+    assert_wording(damaged);
     assert!(damaged.to_string().ends_with("\n  \"/registry/secrets/z/\\u{1b}\""), "{damaged}");
 }
 
@@ -153,7 +154,7 @@ fn a_proof_with_nothing_stale_is_what_lets_a_kms_key_go() {
     fake.set_key_id("kek-2");
     let report = verify(&store, &registry);
     assert!(report.proof().is_ok());
-    assert_says(report.proof_with_nothing_stale().unwrap_err(), "3 values are still stale");
+    assert_error(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete);
     rewrite(&Scan::new(&store), &registry).unwrap().check().unwrap();
     verify(&store, &registry).proof_with_nothing_stale().unwrap();
 }
@@ -210,4 +211,14 @@ fn a_census_tells_the_two_apis_of_a_kms_name_apart() {
     let census = block_on(Scan::new(&store).census()).unwrap();
     let unused = [V1, V2].map(|version| census.unused_write_keys(&config("*.*", [kms(version, "k")])).len());
     assert_eq!(unused, [0, 1]);
+}
+
+#[test]
+fn a_census_names_the_prefixes_that_its_layout_misses() {
+    let store = filled(&old(), 1);
+    for key in ["/kubernetes.io/secrets/a/b", "/kubernetes.io/pods/a/b", "/a/b/configmaps/c/d", "/theirs/key"]
+    {
+        store.put(key, "{}");
+    }
+    assert_eq!(block_on(Scan::new(&store).census()).unwrap().other_roots, ["/a/b", "/kubernetes.io"]);
 }

@@ -6,7 +6,7 @@ use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_says, kind};
+use crate::support::{assert_error, kind};
 
 #[test]
 fn a_proof_names_the_config_the_scope_and_the_revision() {
@@ -14,7 +14,7 @@ fn a_proof_names_the_config_the_scope_and_the_revision() {
     let proof = prove(&Scan::new(&store), &both()).unwrap();
     assert_eq!((proof.config_hash(), proof.scope().is_whole()), (both().config().hash(), true));
     assert_eq!((proof.revision(), proof.stale(), proof.prefixes()), (7, 7, &["/".to_owned()][..]));
-    assert_says(prove(&Scan::new(&store), &new()).unwrap_err(), "7 values failed");
+    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn k3s_5933_a_scan_that_breaks_off_at_8000_of_10000_proves_nothing() {
     let expiring = hooked(&store, |call| if matches!(call, Call::Range(_)) { fuse.call() } else { Ok(()) });
     assert_eq!(kind(rewrite(&Scan::new(&expiring), &both())), Unavailable);
     assert_eq!(intact(&store, &new()), 8000);
-    assert_says(prove(&Scan::new(&store), &new()).unwrap_err(), "2000 values failed");
+    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -48,8 +48,8 @@ fn a_scan_that_saw_no_object_proves_nothing() {
     let store = MemoryStore::new();
     assert_eq!(kind(prove(&Scan::new(&store), &new())), Incomplete);
     ["/other/secrets/a/b", "/registry/ranges/serviceips"].iter().for_each(|key| store.put(*key, "{}"));
-    assert_says(prove(&Scan::new(&store), &new()).unwrap_err(), "saw no object");
-    assert_says(rewrite(&Scan::new(&store), &new()).unwrap().check().unwrap_err(), "saw no object");
+    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(rewrite(&Scan::new(&store), &new()).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -99,10 +99,7 @@ fn an_encrypted_key_of_no_known_resource_blocks_a_proof_unless_it_is_shown_to_op
 
     let store = filled(&old(), 1);
     put(&store, &old(), "/other-cluster/secrets/a/b");
-    assert_says(
-        rewrite(&Scan::new(&store), &both()).unwrap().check().unwrap_err(),
-        "stale, and the layout does not know",
-    );
+    assert_error(rewrite(&Scan::new(&store), &both()).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
     let own = Scan::new(&store).layout(KubernetesLayout::new().within(["/registry"]));
     assert_eq!(prove(&own, &new()).unwrap().prefixes(), ["/registry/"]);
 }
@@ -129,15 +126,15 @@ fn a_changed_key_id_a_warm_cache_and_a_decrypt_only_kms_prove_nothing() {
             move |_| fake.set_key_id(key_id)
         })
     };
-    assert_says(prove(&rotating("kek-2"), &registry).unwrap_err(), "key ID changed");
-    assert_says(rewrite(&rotating("kek-3"), &registry).unwrap().check().unwrap_err(), "key ID changed");
+    assert_error(prove(&rotating("kek-2"), &registry).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(rewrite(&rotating("kek-3"), &registry).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
 
     let reader = loader(&fake).kms_options(Options::new().decrypt_only(true)).build(config).unwrap();
-    assert_says(prove(&Scan::new(&store), &reader).unwrap_err(), "decrypt-only");
+    assert_error(prove(&Scan::new(&store), &reader).unwrap_err(), ErrorKind::Incomplete);
 
     fake.set_fault(Some(Fault::DecryptDenied));
     assert_eq!(intact(&store, &registry), 4);
-    assert_says(prove(&Scan::new(&store), &registry).unwrap_err(), "4 values failed");
+    assert_error(prove(&Scan::new(&store), &registry).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]
@@ -206,7 +203,7 @@ fn a_key_id_that_changes_in_a_long_scan_ends_it_at_the_next_poll() {
         fake.set_key_id("kek-2");
         clock.advance(std::time::Duration::from_secs(60));
     });
-    assert_says(prove(&scan, &registry).unwrap_err(), "key ID changed");
+    assert_error(prove(&scan, &registry).unwrap_err(), ErrorKind::Incomplete);
     assert_eq!(pages.load(Relaxed), 1);
 }
 

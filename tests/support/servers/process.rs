@@ -1,11 +1,10 @@
 //! Finding, running and ending programs.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::Mutex;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
@@ -78,15 +77,16 @@ impl Drop for Process {
     }
 }
 
-/// Builds an example with all features, optimised if this program is, and gives its path.
+/// Builds an example or the program with all features, optimised if this program is, and gives its path.
 pub(crate) fn example(name: &str) -> PathBuf {
-    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
-    BUILT.lock().unwrap().entry(name.into()).or_insert_with(|| build_example(name)).clone()
+    static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(build_all);
+    BUILT.iter().find(|path| path.ends_with(name)).unwrap().clone()
 }
 
-fn build_example(name: &str) -> PathBuf {
+fn build_all() -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(path("")).args(["build", "--all-features", "--message-format=json", "--example", name]);
+    cargo.current_dir(path(""));
+    cargo.args(["build", "--workspace", "--all-features", "--message-format=json", "--bins", "--examples"]);
     if !cfg!(debug_assertions) {
         cargo.arg("--release");
     }
@@ -98,5 +98,5 @@ fn build_example(name: &str) -> PathBuf {
     let messages = run(cargo.env_remove("CARGO_MANIFEST_DIR"), b"");
     let built =
         |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().filter_map(built).next_back().unwrap()
+    messages.lines().filter_map(built).collect()
 }

@@ -12,7 +12,6 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use super::tree::{MAX_DEPTH, Node, Size, Text, Value, too_deep};
-use super::wording;
 use crate::config::file::finding::Finding;
 
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {
@@ -38,10 +37,9 @@ fn check_depth(text: &str) -> Result<(), Finding> {
     Ok(())
 }
 
+/// Only an error in the data could quote the file, and every value is taken here.
 fn invalid(error: serde_json::Error) -> Finding {
-    let (column, what) = (error.column(), wording::json(&error));
-    let message = format_args!("a file that starts with {{ must be strict JSON; at column {column}, {what}");
-    Finding::at_line(error.line(), message)
+    Finding::at_line(error.line(), format_args!("a file that starts with {{ must be strict JSON: {error}"))
 }
 
 struct Builder<'a> {

@@ -9,8 +9,6 @@ pub(super) mod tree;
 mod wording;
 mod yaml;
 
-use zeroize::Zeroizing;
-
 use self::dialect::Split;
 use self::encoding::last_line;
 use self::tree::Node;
@@ -46,13 +44,7 @@ pub(super) fn parse<T>(
     Ok((read(&*yaml::parse(document)?), warning))
 }
 
-/// The whole lines of `file` that are text, numbered as the parser numbers them.
-pub(super) fn readable_lines(file: &[u8]) -> Zeroizing<String> {
-    let (mut text, flaw) = encoding::yaml_text(file);
-    let odd_break = text.find(|c| c == '\u{85}' || checker::SEPARATORS.contains(&c));
-    if let Some(end) = odd_break.or(flaw.map(|_| text.len())) {
-        let whole = text[..end].rfind(['\n', '\r']).unwrap_or(0);
-        text.truncate(whole);
-    }
-    text
+/// Lends `look` the line of `file` with this number.
+pub(super) fn look_at_line<T>(file: &[u8], number: usize, look: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    look(encoding::yaml_text(file).0.lines().nth(number.checked_sub(1)?)?.trim_ascii())
 }

@@ -1,7 +1,6 @@
-//! What the parsers find, in the words of someone who edits a config. Nothing of the file is quoted.
+//! What the YAML parser finds, in the words of someone who edits a config. Nothing of the file is quoted.
 
 use granit_parser::ErrorKind;
-use serde_json::error::Category;
 
 pub(super) fn yaml(kind: &ErrorKind) -> &'static str {
     use ErrorKind::*;
@@ -79,30 +78,5 @@ pub(super) fn yaml(kind: &ErrorKind) -> &'static str {
         ExpectedDocumentStart | InvalidDocumentEnd => "text that is not YAML follows the document",
         BomInsideDocument => "only the start of the file can have a byte order mark",
         _ => "this is not valid YAML",
-    }
-}
-
-/// serde_json tells its errors apart only by their text.
-pub(super) fn json(error: &serde_json::Error) -> &'static str {
-    let message = error.to_string();
-    let says = |start: &str| message.starts_with(start);
-    if error.classify() == Category::Eof {
-        "the file ends before a quote or a bracket is closed"
-    } else if says("trailing comma") {
-        "a comma cannot come before a closing bracket"
-    } else if says("trailing characters") {
-        "text follows the last }"
-    } else if says("key must be a string") {
-        "a name in double quotes must come here, and no comma before a closing bracket"
-    } else if says("expected `:`") {
-        "a : is missing"
-    } else if says("expected `,`") {
-        "a comma or a closing bracket is missing"
-    } else if says("control character") {
-        "a string has a line break or a tab in it, or its quote is not closed"
-    } else if says("invalid escape") {
-        "a backslash starts no escape that JSON knows"
-    } else {
-        "a value must come here, with text in double quotes, and no comma before a closing bracket"
     }
 }

@@ -1,0 +1,54 @@
+//! What the tools have in common.
+
+#[cfg(feature = "rotation")]
+pub(crate) mod layout;
+pub(crate) mod output;
+#[cfg(feature = "rotation")]
+pub(crate) mod progress;
+#[cfg(feature = "rotation")]
+pub(crate) mod report;
+pub(crate) mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use k8s_enc::config::{Config, Loader};
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The name of the program or the example, with which each line on standard error starts.
+pub(crate) const NAME: &str = env!("CARGO_BIN_NAME");
+
+/// No certificate, password or checkpoint is nearly as long.
+const MAX_FILE_LEN: u64 = 4 << 20;
+
+/// A text file that a flag names, in UTF-8, or in UTF-16 with a byte order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read {path:?}: {error}"))? as u64 > MAX_FILE_LEN {
+        return Err(format!("{path:?} is over the limit of {} MiB", MAX_FILE_LEN >> 20).into());
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => Err(format!("{path:?} is not text in UTF-8, or in UTF-16 with a byte order mark").into()),
+    }
+}
+
+/// Loads a config, and shows its warnings.
+pub(crate) fn load_config(path: &Path) -> Result<Config> {
+    let config = Config::load(path)?;
+    for warning in config.warnings() {
+        output::note(format_args!("warning: {warning}"));
+    }
+    Ok(config)
+}
+
+/// A loader that reaches KMS plugins, if this build can.
+pub(crate) fn loader() -> Loader {
+    let loader = Loader::new();
+    #[cfg(feature = "grpc")]
+    let loader = loader.connector(k8s_enc::grpc::connect);
+    loader
+}

@@ -1,0 +1,37 @@
+//! Printing a line.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use k8s_enc::{Error, ErrorKind};
+
+use super::{NAME, Result};
+
+/// Prints a line. Unlike `println!`, it does not panic when the reader of a pipe has gone.
+pub(crate) fn say(line: impl Display) -> Result {
+    let failed = |error| Error::new(ErrorKind::Incomplete, format_args!("cannot print the result: {error}"));
+    Ok(writeln!(io::stdout(), "{line}").map_err(failed)?)
+}
+
+/// Prints a line on standard error. The job goes on if that is full or closed.
+pub(crate) fn note(line: impl Display) {
+    #[cfg(feature = "rotation")]
+    super::progress::clear_bar();
+    log(shorten_hashes(line));
+}
+
+/// As [`note`], but with every hash whole.
+pub(crate) fn log(line: impl Display) {
+    _ = writeln!(io::stderr(), "{NAME}: {line}");
+}
+
+/// Cuts each word that is a config's hash to 12 digits. Stored names are in quotes, and stay as they are.
+pub(crate) fn shorten_hashes(text: impl Display) -> String {
+    let shorten = |word: &str| match word.strip_prefix("sha256:").and_then(|hex| hex.split_at_checked(64)) {
+        Some((hex, rest)) if hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            format!("sha256:{}{rest}", &hex[..12])
+        }
+        _ => word.into(),
+    };
+    text.to_string().split_inclusive(' ').map(shorten).collect()
+}

@@ -1,0 +1,145 @@
+//! What a command prints: words and tables, or one JSON object.
+
+use std::process::ExitCode;
+
+use k8s_enc::rotation::{Census, Summary, VerifyReport, error_to_json};
+use k8s_enc::{Error, ErrorKind};
+
+use super::Result;
+use super::output::{note, say, shorten_hashes};
+use super::progress::clear_bar;
+use super::table::print_table;
+
+const MAX_UNMAPPED_SHOWN: usize = 10;
+
+pub(crate) struct Output {
+    is_json: bool,
+    has_printed: bool,
+}
+
+impl Output {
+    pub(crate) fn new(is_json: bool) -> Self {
+        Self { is_json, has_printed: false }
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    pub(crate) fn print(&mut self, json: impl FnOnce() -> String, text: impl FnOnce() -> Result) -> Result {
+        clear_bar();
+        self.has_printed = true;
+        if self.is_json { say(json()) } else { text() }
+    }
+
+    pub(crate) fn census(&mut self, census: &Census) -> Result {
+        census.check()?;
+        note_other_roots(census);
+        self.print(|| census.to_json(), || print_census(census))
+    }
+
+    /// Fails unless every value opens, and with `deny_stale`, unless none is stale either.
+    pub(crate) fn verification(&mut self, report: &VerifyReport, deny_stale: bool) -> Result {
+        self.print(|| report.to_json(), || print_verification(report))?;
+        if deny_stale {
+            report.proof_with_nothing_stale()?
+        } else {
+            report.proof()?
+        };
+        Ok(())
+    }
+
+    /// Shows how the command ended, and gives its exit status.
+    pub(crate) fn finish(self, result: Result) -> ExitCode {
+        clear_bar();
+        let Err(error) = result else { return ExitCode::SUCCESS };
+        let error = error
+            .downcast::<Error>()
+            .map_or_else(|other| Error::new(ErrorKind::InvalidInput, other), |error| *error);
+        if self.is_json && !self.has_printed {
+            _ = say(error_to_json(&error));
+        }
+        note(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    }
+}
+
+pub(crate) fn note_other_roots(census: &Census) {
+    for root in &census.other_roots {
+        note(format_args!(
+            "there are objects under {root:?}; give that as --etcd-prefix if they are this server's"
+        ));
+    }
+}
+
+pub(crate) fn print_census(census: &Census) -> Result {
+    let text = |text: Option<&str>| text.unwrap_or("-").escape_debug().to_string();
+    let rows = census.rows.iter().map(|row| {
+        let provider = match &row.version {
+            Some(version) => format!("{} {version}", row.provider),
+            None => row.provider.clone(),
+        };
+        [
+            text(Some(&row.resource)),
+            text(Some(&provider)),
+            text(row.name.as_deref()),
+            text(row.kms_key_id.as_deref()),
+            row.values.to_string(),
+            row.bytes.to_string(),
+        ]
+    });
+    print_table(["RESOURCE", "PROVIDER", "KEY NAME", "KMS KEY ID", "VALUES", "BYTES"], 4, rows)
+}
+
+fn print_verification(report: &VerifyReport) -> Result {
+    print_summary(report.summary())?;
+    let Ok(proof) = report.proof() else { return Ok(()) };
+    let (prefixes, revision, hash) =
+        (proof.prefixes().join(" and "), proof.revision(), shorten_hashes(proof.config_hash()));
+    say(format_args!(
+        "\nEvery value under {prefixes} that has not changed since revision {revision} opens under {hash}."
+    ))?;
+    if report.summary().unmapped > 0 {
+        say(
+            "That leaves out the unencrypted values among the unmapped ones, which may be another server's.",
+        )?;
+    }
+    if proof.stale() > 0 {
+        say(format_args!(
+            "{} are stale: rewrite them before you retire any key, in the file or in a KMS.",
+            proof.stale()
+        ))?;
+    }
+    Ok(())
+}
+
+/// Prints the warnings, the keys that were left alone, and the problems, on standard error.
+pub(crate) fn note_findings(summary: &Summary) {
+    for warning in &summary.warnings {
+        note(format_args!("warning: {warning}"));
+    }
+    for key in summary.unmapped_keys.iter().take(MAX_UNMAPPED_SHOWN) {
+        note(format_args!(
+            "\"{}\" belongs to no known resource of this server, and was left alone",
+            key.escape_ascii()
+        ));
+    }
+    if summary.unmapped > MAX_UNMAPPED_SHOWN as u64 {
+        note(format_args!(
+            "so do {} more keys; --json lists up to 1,000",
+            summary.unmapped - MAX_UNMAPPED_SHOWN as u64
+        ));
+    }
+    summary.causes.iter().for_each(note);
+}
+
+pub(crate) fn print_summary(summary: &Summary) -> Result {
+    note_findings(summary);
+    let rows = [
+        ("current", summary.current),
+        ("stale", summary.stale),
+        ("rewritten", summary.rewritten + summary.caught_up),
+        ("deleted meanwhile", summary.deleted),
+        ("never encrypted", summary.internal),
+        ("unmapped", summary.unmapped),
+        ("failed", summary.failed),
+    ];
+    print_table(["OUTCOME", "VALUES"], 1, rows.map(|(outcome, count)| [outcome.into(), count.to_string()]))
+}

@@ -1,0 +1,75 @@
+//! Key rotation from the command line. `docs/rotation.md` is its guide.
+
+mod connection;
+mod demo;
+mod plans;
+mod run;
+mod scans;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::common::report::Output;
+
+/// Rotates the keys that encrypt the values in etcd, whole or step by step
+///
+/// With no command, it rotates 10,000 Secrets in memory. The exit status is 0 only if the job is complete.
+#[derive(Parser)]
+pub(crate) struct Rotate {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Do a whole rotation, or go on with one that was interrupted
+    Run(Box<run::Run>),
+    /// Say where a run stands, from its state file
+    Status {
+        /// The run's --state
+        #[arg(long, value_name = "FILE")]
+        state: PathBuf,
+    },
+    /// Write the three config files of a rotation, to roll them out yourself
+    Plan(plans::WriteFiles),
+    /// List what could go wrong in going straight from one config to another
+    Compare {
+        /// The config that the servers have
+        old: PathBuf,
+        /// The config that would replace it
+        new: PathBuf,
+    },
+    /// Count values by resource, provider and key. Needs no config
+    Census(scans::Etcd),
+    /// Rewrite every stale value
+    Rewrite(scans::Rewrite),
+    /// Check that every value opens under a config
+    Verify(scans::Verify),
+}
+
+impl Rotate {
+    pub(crate) fn run(self) -> ExitCode {
+        pollster::block_on(run(self))
+    }
+}
+
+async fn run(Rotate { command, json }: Rotate) -> ExitCode {
+    let mut output = Output::new(json);
+    let result = match command {
+        None if json => Err("--json needs a command".into()),
+        None => demo::demo().await,
+        Some(Command::Run(args)) => run::run(&args, &mut output).await,
+        Some(Command::Status { state }) => run::status(&state, &mut output),
+        Some(Command::Plan(args)) => plans::write_files(&args, &mut output),
+        Some(Command::Compare { old, new }) => plans::compare(&old, &new, &mut output),
+        Some(Command::Census(etcd)) => scans::census(&etcd, &mut output).await,
+        Some(Command::Rewrite(args)) => scans::rewrite(&args, &mut output).await,
+        Some(Command::Verify(args)) => scans::verify(&args, &mut output).await,
+    };
+    output.finish(result)
+}

@@ -1,0 +1,92 @@
+//! The commands that work on config files alone: plan and compare.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use k8s_enc::rotation::{self, Plan};
+
+use crate::common::output::{say, shorten_hashes};
+use crate::common::report::Output;
+use crate::common::{Result, load_config};
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Goal {
+    /// Replace each local write key with a fresh one of this name, and drop the other local keys
+    #[arg(long, value_name = "NAME")]
+    pub(crate) new_key: Option<String>,
+    /// End with this config
+    #[arg(long, value_name = "FILE")]
+    pub(crate) target: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct WriteFiles {
+    /// The config that the API servers have
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    #[command(flatten)]
+    goal: Goal,
+    /// The folder to write the files in
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
+    let current = load_config(&args.config)?;
+    let plan = match &args.goal.target {
+        Some(target) => Plan::new(&current, &load_config(target)?)?,
+        None => Plan::new_key(&current, args.goal.new_key.as_deref().unwrap_or_default())?,
+    };
+    let mut files = vec![
+        ("1-add.yaml", plan.config()),
+        ("2-promote.yaml", plan.archive()),
+        ("3-final.yaml", plan.target()),
+    ];
+    if current.rules() == plan.target().rules() {
+        files.clear();
+    }
+    // A second run would make another key, and the first may be in use by then.
+    if let Some(path) = files.iter().map(|(name, _)| args.out.join(name)).find(|path| path.exists()) {
+        return Err(
+            format!("{path:?} exists, and may hold the only copy of a key; choose another --out").into()
+        );
+    }
+    let mut paths = Vec::new();
+    for (name, config) in &files {
+        let path = args.out.join(name);
+        fs::create_dir_all(&args.out).map_err(|error| format!("cannot create {:?}: {error}", args.out))?;
+        config.save_new(&path)?;
+        paths.push(path.display().to_string());
+    }
+    let text = || {
+        if files.is_empty() {
+            return say("There is nothing to do: the two configs say the same.");
+        }
+        paths.iter().zip(&files).try_for_each(|(path, (_, config))| {
+            say(format_args!("{}  {path}", shorten_hashes(config.hash())))
+        })
+    };
+    output.print(|| with_field(&plan.to_json(), "files", paths.clone()), text)
+}
+
+pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
+    let hazards = rotation::compare(&load_config(old)?, &load_config(new)?)?;
+    let text = || match &hazards[..] {
+        [] => say("The new config can replace the old one in one step."),
+        hazards => hazards.iter().try_for_each(say),
+    };
+    output.print(|| rotation::hazards_to_json(&hazards), text)?;
+    if hazards.is_empty() {
+        Ok(())
+    } else {
+        Err("this change is not safe in one step; `rotate run` makes it in stages".into())
+    }
+}
+
+pub(crate) fn with_field(object: &str, name: &str, value: impl Into<serde_json::Value>) -> String {
+    let mut object: serde_json::Value = serde_json::from_str(object).expect("the library writes valid JSON");
+    object[name] = value.into();
+    object.to_string()
+}

@@ -1,0 +1,178 @@
+//! A whole rotation, and where one stands: run and status.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, SavedRun, Servers, Stage, Summary};
+
+use super::plans::{Goal, with_field};
+use super::scans::Etcd;
+use crate::common::output::{note, say, shorten_hashes};
+use crate::common::report::{Output, note_findings};
+use crate::common::table::print_table;
+use crate::common::{Result, load_config, loader};
+
+const STAGES: [Stage; 7] = [
+    Stage::Add,
+    Stage::Promote,
+    Stage::Rewrite,
+    Stage::Verify,
+    Stage::Snapshot,
+    Stage::Retire,
+    Stage::Remove,
+];
+
+#[derive(Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    etcd: Etcd,
+    /// The file that the API servers read. It is replaced three times
+    #[arg(long, value_name = "LIVE_FILE")]
+    config: PathBuf,
+    #[command(flatten)]
+    goal: Goal,
+    /// Keep progress in this file, and resume from it. It holds the keys
+    #[arg(long, value_name = "FILE")]
+    state: PathBuf,
+    /// A command that prints one API server's metrics; give it once for each server
+    #[arg(long, value_name = "CMD", required = true)]
+    metrics_cmd: Vec<String>,
+    /// A command that succeeds only while one API server is ready; give it once for each --metrics-cmd, in
+    /// the same order
+    #[arg(long, value_name = "CMD")]
+    ready_cmd: Vec<String>,
+    /// A command that compacts, defragments and backs etcd up, before the old keys go
+    #[arg(long, value_name = "CMD")]
+    snapshot_cmd: String,
+    /// A command to run each time the file has been replaced, to copy it or to restart servers
+    #[arg(long, value_name = "CMD")]
+    roll_out_cmd: Option<String>,
+    /// A command that rewrites every encrypted object through the API. Then etcd is only read
+    #[arg(long, value_name = "CMD", conflicts_with = "rate")]
+    rewrite_cmd: Option<String>,
+    /// Let writes under the old key land for this long after the last server has the new one; 0 turns that off
+    #[arg(long, value_name = "SECONDS", default_value_t = 45)]
+    drain: u64,
+    /// Go on although more API servers hold a lease in the store than there are --metrics-cmd
+    #[arg(long)]
+    allow_unnamed_servers: bool,
+    /// Make the checks, print the stages and the number of values to rewrite, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// At most this many writes a second
+    #[arg(long, value_name = "N")]
+    rate: Option<u32>,
+    /// Give up when the roll-out command has not ended, or the servers have not loaded a file, after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    timeout: u64,
+    /// Go on although the rotation began at other endpoints. These must be the store that the servers use
+    #[arg(long)]
+    forget_store: bool,
+}
+
+pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
+    let store = args.etcd.connection.connect()?;
+    let scan = args.etcd.scan(&store, |_| {})?;
+    let mut operator = args.operator()?;
+    let mut plan = match &args.goal.target {
+        Some(target) => operator.plan_target(&load_config(target)?)?,
+        None => operator.plan_new_key(args.goal.new_key.as_deref().unwrap_or_default())?,
+    };
+    if args.forget_store {
+        plan.forget_store();
+    }
+
+    let options = RewriteOptions::new()
+        .rate_limit(args.rate.unwrap_or(0))
+        .drain(Duration::from_secs(args.drain))
+        .allow_unnamed_servers(args.allow_unnamed_servers);
+    let ending = match plan.stage() {
+        Stage::Done => Ok(None),
+        _ if args.dry_run => plan.rehearse(&scan, &loader(), options, &mut operator).await.map(Some),
+        _ => plan.run(&scan, &loader(), options, &mut operator).await.map(|()| None),
+    };
+    if let Some(summary) = operator.last_scan() {
+        note_findings(summary);
+    }
+    let json = operator.to_json(&plan, &ending.clone().map(drop));
+    match ending {
+        Ok(None) => output.print(|| json, || print_success(&plan, &operator)),
+        Ok(Some(summary)) => {
+            let stages = Vec::from_iter(stages_left(&plan).map(|stage| stage.to_string()));
+            let json = with_field(&with_field(&json, "stages", stages), "to_rewrite", summary.stale);
+            output.print(|| json, || print_rehearsal(&plan, &summary))
+        }
+        Err(error) => output.print(|| json, || Ok(())).and(Err(error.into())),
+    }
+}
+
+impl Run {
+    fn operator(&self) -> Result<FileOperator> {
+        let mut servers = Servers::new(&self.metrics_cmd)?;
+        if !self.ready_cmd.is_empty() {
+            servers = servers.ready_commands(&self.ready_cmd)?;
+        }
+        let mut operator = FileOperator::new(&self.config, &self.state, servers, &self.snapshot_cmd)?
+            .timeout(Duration::from_secs(self.timeout))
+            .on_status(|status| note(status));
+        if let Some(command) = &self.roll_out_cmd {
+            operator = operator.roll_out_command(command);
+        }
+        if let Some(command) = &self.rewrite_cmd {
+            operator = operator.rewrite_command(command);
+        }
+        Ok(operator)
+    }
+}
+
+fn print_success(plan: &Plan, operator: &FileOperator) -> Result {
+    match operator.last_scan() {
+        Some(_) => say(format_args!(
+            "The rotation is done, and every server has loaded {}.",
+            shorten_hashes(plan.target().hash())
+        ))?,
+        None => say("There is nothing to do: the file holds this config already. The store was not read.")?,
+    }
+    match operator.archive_path(plan) {
+        Some(archive) => say(format_args!(
+            "The old keys are in {archive:?}. Keep that file with the backups that need them."
+        )),
+        None => Ok(()),
+    }
+}
+
+fn print_rehearsal(plan: &Plan, summary: &Summary) -> Result {
+    print_stages_left(plan)?;
+    say(format_args!(
+        "\nThe checks pass, and {} values would be rewritten. Nothing was changed.",
+        summary.stale
+    ))
+}
+
+fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
+    STAGES.into_iter().skip_while(|&stage| stage != plan.stage())
+}
+
+fn print_stages_left(plan: &Plan) -> Result {
+    let rows = stages_left(plan).map(|stage| [stage.to_string(), stage.description().into()]);
+    print_table(["STAGE TO COME", "WHAT HAPPENS"], 2, rows)
+}
+
+pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
+    let saved = SavedRun::read(state)?;
+    output.print(|| saved.to_json(), || print_status(&saved))
+}
+
+fn print_status(SavedRun { plan, archive, is_running, .. }: &SavedRun) -> Result {
+    let (stage, hash) = (plan.stage(), shorten_hashes(plan.config().hash()));
+    match stage {
+        Stage::Done => say(format_args!("The rotation is done. It ended with every server on {hash}."))?,
+        _ => {
+            let doing = if *is_running { "is running" } else { "has stopped; run the same command to go on" };
+            say(format_args!("The rotation {doing}. It is at the {stage} stage, whose config is {hash}.\n"))?;
+            print_stages_left(plan)?;
+        }
+    }
+    archive.iter().try_for_each(|archive| say(format_args!("\nThe old keys and the new are in {archive:?}.")))
+}

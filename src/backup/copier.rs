@@ -1,0 +1,119 @@
+//! Writing the copy of a database. If that does not get as far as its name, it is removed.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::{self, JoinHandle};
+use std::{iter, panic};
+
+use bytes::Bytes;
+
+use super::database::{Database, Format};
+use super::index::Entry;
+use super::input::{beside, write_failed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::support::draft::Draft;
+
+/// The next values, or `None` after the last.
+type Message = Option<Vec<(Entry, Bytes)>>;
+
+/// Writes a copy of a database on a thread of its own, while the caller encrypts.
+pub(super) struct Copier {
+    values: Option<SyncSender<Message>>,
+    writer: Option<JoinHandle<Result<Draft>>>,
+}
+
+impl Copier {
+    pub(super) fn start(source: Arc<dyn Database>, destination: &Path) -> Result<Self> {
+        check_is_free(destination, source.format())?;
+        let file = Draft::new(destination);
+        let (file, (sender, receiver)) = (file.map_err(write_failed)?, mpsc::sync_channel::<Message>(1));
+        let writer = thread::Builder::new().spawn(move || {
+            let pages = iter::from_fn(move || match receiver.recv() {
+                Ok(page) => Some(page?.into_iter().map(Ok).collect()),
+                Err(_) => Some(vec![Err(abandoned())]),
+            });
+            source.write_copy(&mut pages.fuse().flatten(), &file)?;
+            source.check_unchanged()?;
+            Ok(file)
+        });
+        Ok(Self { values: Some(sender), writer: Some(writer.map_err(write_failed)?) })
+    }
+
+    pub(super) fn write(&mut self, values: Vec<(Entry, Bytes)>) -> Result<()> {
+        if self.send(Some(values)) { Ok(()) } else { self.join().and(Err(abandoned())) }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Written> {
+        self.send(None);
+        let file = self.join()?;
+        let handle = file.file().try_clone().map_err(write_failed)?;
+        let syncing = thread::Builder::new().spawn(move || handle.sync_all()).map_err(write_failed)?;
+        Ok(Written { file, syncing })
+    }
+
+    /// False if the writer has stopped.
+    fn send(&self, message: Message) -> bool {
+        self.values.as_ref().is_some_and(|values| values.send(message).is_ok())
+    }
+
+    fn join(&mut self) -> Result<Draft> {
+        self.values = None;
+        join(self.writer.take().ok_or_else(abandoned)?)
+    }
+}
+
+/// Waits until the file is gone.
+impl Drop for Copier {
+    fn drop(&mut self) {
+        self.values = None;
+        _ = self.writer.take().map(JoinHandle::join);
+    }
+}
+
+/// A whole file, which goes to disk while the caller checks it.
+pub(super) struct Written {
+    file: Draft,
+    syncing: JoinHandle<io::Result<()>>,
+}
+
+impl Written {
+    pub(super) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub(super) fn publish(self, destination: &Path, format: Format) -> Result<()> {
+        join(self.syncing).map_err(write_failed)?;
+        check_is_free(destination, format)?;
+        self.file.create().map_err(|error| {
+            if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { write_failed(error) }
+        })
+    }
+}
+
+fn check_is_free(destination: &Path, format: Format) -> Result<()> {
+    let is_taken = |suffix| fs::symlink_metadata(beside(destination, suffix)).is_ok();
+    if is_taken("") {
+        return Err(exists());
+    }
+    match ["-wal", "-journal"].into_iter().find(|suffix| format == Format::Kine && is_taken(suffix)) {
+        Some(suffix) => Err(Error::invalid_input(format_args!(
+            "a {suffix} file of that name exists, and SQLite would lay it over the new database"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn join<T>(thread: JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+}
+
+fn exists() -> Error {
+    Error::invalid_input("a file of that name exists, and nothing is overwritten")
+}
+
+fn abandoned() -> Error {
+    Error::new(ErrorKind::Incomplete, "the new file was abandoned")
+}

@@ -1,0 +1,63 @@
+//! What the jobs on a backup's file need of a scan, so that they go by its rules.
+
+use super::store::Backup;
+use crate::config::Registry;
+use crate::error::{ErrorKind, Result};
+use crate::format::header::is_encrypted;
+use crate::rotation::report::summary::Outcome;
+use crate::rotation::report::survey::root_of;
+use crate::rotation::scan::judge::{Judge, Judgement, unreadable};
+use crate::rotation::{Progress, Record, Scan, Store};
+use crate::support::escape::quoted;
+use crate::value::Plaintext;
+
+impl Scan<'_, Backup> {
+    /// The plaintext of one of the backup's records. An unencrypted value is given as it is.
+    ///
+    /// As in a verification, what a cipher without authentication gives must look like an object.
+    ///
+    /// # Errors
+    ///
+    /// The chain's error, or [`UnknownKey`](ErrorKind::UnknownKey) if the value is encrypted and is not
+    /// an object of a resource in the scan's layout and scope.
+    pub async fn decrypt(&self, registry: &Registry, record: &Record) -> Result<Plaintext> {
+        if !is_encrypted(&record.value) {
+            return Ok(Plaintext::from(&record.value[..]));
+        }
+        let error = match Judge::new(self, registry).judge(record).await {
+            Judgement::Object { opened, .. } => return Ok(opened.data),
+            Judgement::Other(Outcome::Failed(error)) => error,
+            Judgement::Other(_) => unreadable(
+                record,
+                ErrorKind::UnknownKey,
+                "it is of no resource in the scan's layout and scope",
+            ),
+        };
+        Err(
+            match root_of(&record.key)
+                .filter(|_| self.layout.locate(&record.key) == crate::resource::Location::Unmapped)
+            {
+                Some(root) => error.followed_by(&format!("its etcd prefix is {}", quoted(&root))),
+                None => error,
+            },
+        )
+    }
+
+    pub(super) fn tell_progress(&self, scanned: u64, total: u64) {
+        (self.on_progress)(&Progress { scanned, total: Some(total), checkpoint: None });
+    }
+
+    /// The same scan of another store, which reports no progress.
+    pub(super) fn over<'s, T: Store>(&'s self, store: &'s T) -> Scan<'s, T> {
+        let Self { page_size, concurrency, rate, .. } = *self;
+        let scan = Scan { page_size, concurrency, rate, ..Scan::new(store) };
+        scan.layout(&*self.layout)
+            .scope(self.scope.clone())
+            .cancel_on(self.cancel.clone())
+            .on_problem(&*self.on_problem)
+    }
+}
+
+pub(super) fn is_under(prefixes: &[String], key: &[u8]) -> bool {
+    prefixes.iter().any(|prefix| key.starts_with(prefix.as_bytes()))
+}

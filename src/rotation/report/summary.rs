@@ -1,0 +1,163 @@
+//! What a rewrite or a verification found.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::problem::{Cause, Problem};
+use super::verdict;
+use crate::error::{Error, Result};
+use crate::format::header::Header;
+use crate::rotation::store::Record;
+use crate::support::escape::quoted;
+
+/// So that memory stays flat. The counts are always whole.
+const MAX_LISTED: usize = 1000;
+
+/// What became of the keys in scope.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Objects that open and are not stale.
+    pub current: u64,
+    /// Values that open, are stale, and were left so by a verification or a dry run.
+    pub stale: u64,
+    /// Objects that were rewritten.
+    pub rewritten: u64,
+    /// Objects before the checkpoint of a resumed rewrite that had to be rewritten after all. The store
+    /// was restored or replaced, or a server still writes with an old key.
+    pub caught_up: u64,
+    /// Objects that someone deleted before they could be rewritten.
+    pub deleted: u64,
+    /// The bookkeeping of the API server and of the store, in keys that are never encrypted.
+    pub internal: u64,
+    /// Keys that the layout does not know, or that may be another server's, and that are no problem.
+    /// They were left alone.
+    pub unmapped: u64,
+    /// The first 1,000 of those keys. Escape them before you print them.
+    pub unmapped_keys: Vec<Bytes>,
+    /// Values that could not be read or rewritten. They were left alone.
+    pub failed: u64,
+    /// The first 1,000 of those. [`Scan::on_problem`](crate::rotation::Scan::on_problem) is told of all.
+    pub problems: Vec<Problem>,
+    /// All of those by cause, in the order in which the causes were met.
+    pub causes: Vec<Cause>,
+    /// What is no failure but is probably a mistake, such as a resource in the config that matches nothing
+    /// in the store. Show these to the user.
+    pub warnings: Vec<String>,
+    /// The root under which the store has objects that the layout does not know, if it has no others.
+    pub(in crate::rotation) other_root: Option<String>,
+    /// How many of the values that opened belong to a resource.
+    pub(in crate::rotation) objects: u64,
+}
+
+/// What became of one key.
+#[derive(Clone)]
+pub(crate) enum Outcome {
+    OutOfScope,
+    Current,
+    Stale,
+    /// With the new value.
+    Rewritten(Bytes),
+    Deleted,
+    Internal,
+    Unmapped {
+        stale: bool,
+    },
+    Failed(Error),
+    /// It opened, and its new value could not be made.
+    NotSealed(Error),
+}
+
+impl Summary {
+    pub(in crate::rotation) fn add(&mut self, Record { key, value, .. }: &Record, outcome: Outcome) {
+        if matches!(outcome, Outcome::Current | Outcome::Stale | Outcome::Rewritten(_) | Outcome::Deleted) {
+            self.objects += 1;
+        }
+        match outcome {
+            Outcome::OutOfScope => {}
+            Outcome::Current => self.current += 1,
+            Outcome::Stale => self.stale += 1,
+            Outcome::Rewritten(_) => self.rewritten += 1,
+            Outcome::Deleted => self.deleted += 1,
+            Outcome::Internal => self.internal += 1,
+            Outcome::Unmapped { stale } => {
+                self.stale += u64::from(stale);
+                self.unmapped += 1;
+                list(&mut self.unmapped_keys, key.clone());
+            }
+            Outcome::Failed(error) | Outcome::NotSealed(error) => {
+                self.failed += 1;
+                let problem = Problem { key: key.clone(), error };
+                Cause::count(&mut self.causes, &problem, Header::parse(value).ok());
+                list(&mut self.problems, problem);
+            }
+        }
+    }
+
+    /// For a key that an earlier run has counted, and that a resumed one has checked again.
+    pub(in crate::rotation) fn add_again(&mut self, record: &Record, outcome: Outcome) {
+        match outcome {
+            Outcome::Stale | Outcome::Failed(_) | Outcome::NotSealed(_) => self.add(record, outcome),
+            Outcome::Current | Outcome::Deleted => self.objects += 1,
+            Outcome::Rewritten(_) => {
+                self.objects += 1;
+                self.caught_up += 1;
+            }
+            Outcome::OutOfScope | Outcome::Internal | Outcome::Unmapped { .. } => {}
+        }
+    }
+
+    pub(in crate::rotation) fn json_fields(&self) -> Value {
+        let keys = |keys: &[Bytes]| {
+            keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect::<Vec<Value>>()
+        };
+        let causes = self.causes.iter().map(|cause| {
+        json!({"kind": format!("{:?}", cause.kind), "provider": cause.provider, "key_name": cause.key_name,
+ "message": cause.message, "values": cause.values, "keys": keys(&cause.keys)})
+    });
+        json!({
+            "current": self.current,
+            "stale": self.stale,
+            "rewritten": self.rewritten,
+            "caught_up": self.caught_up,
+            "deleted": self.deleted,
+            "internal": self.internal,
+            "unmapped": self.unmapped,
+            "unmapped_keys": keys(&self.unmapped_keys),
+            "failed": self.failed,
+            "causes": causes.collect::<Value>(),
+            "warnings": self.warnings,
+        })
+    }
+
+    /// Fails if there was a problem, or if nothing was seen: a wrong root or a shim that does not
+    /// serve the range looks just like an empty store.
+    pub(in crate::rotation) fn check(&self) -> Result<()> {
+        let wrong_root = self.other_root.as_ref().map(|root| {
+            format!("the etcd prefix is wrong: the store has its objects under {}", quoted(root))
+        });
+        if let Some(first) = self.problems.first() {
+            let error = match self.failed {
+                1 => Error::incomplete(format_args!("1 value failed: {first}")),
+                failed => Error::incomplete(format_args!("{failed} values failed; the first: {first}")),
+            };
+            let kinds: Vec<_> = self.causes.iter().map(|cause| cause.kind).collect();
+            return Err(match wrong_root {
+                Some(wrong_root) => error.context(wrong_root),
+                None => error.with_verdict(verdict::of_problems(&kinds)),
+            });
+        }
+        if self.objects == 0 {
+            let advice =
+                wrong_root.as_deref().unwrap_or("check the endpoint, the layout's root and the scope");
+            return Err(Error::incomplete(format_args!("the scan saw no object; {advice}")));
+        }
+        Ok(())
+    }
+}
+
+fn list<T>(listed: &mut Vec<T>, item: T) {
+    if listed.len() < MAX_LISTED {
+        listed.push(item);
+    }
+}
