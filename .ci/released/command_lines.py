@@ -46,7 +46,7 @@ def subcommand_faults(released: Path, currents: list[Command], subcommand: list[
     title, text = " ".join([released.name, *subcommand]), run(released, *subcommand, "--help").stdout
     # Of a choice between flags, the line has the first.
     usage = re.sub(r"<(--[^|]*)\|.*>>", r"\1", text.partition("Usage:")[2].partition("\n")[0])
-    required = [VALUES.get(value, "x") if value else name for name, value in re.findall(r"(--[\w-]+)|<(\w+)>", usage)]
+    required = [VALUES.get(value, "x") if value else name for name, value in re.findall(r"(--[\w-]+)|<(\S+)>", usage)]
     listed = re.findall(r"^ +(?:-\w, )?(--[\w-]+)(?: <([^>]+)>)?", text, re.MULTILINE)
     optional: list[Flag] = [(name, VALUES.get(value, "x")) if value else (name,) for name, value in listed]
     optional = [flag for flag in optional if flag[0] not in required]
