@@ -23,7 +23,7 @@ macro_rules! looks_like {
     };
 }
 
-impl Header<'_> {
+impl<'a> Header<'a> {
     /// Says so if `stored` has no header, but looks like an encrypted value as a tool printed it.
     ///
     /// Identity takes such text for plaintext, so call this on values that people supply. The answer

@@ -76,7 +76,7 @@ impl<'a, S: Store> Scan<'a, S> {
 
     /// Opens at most this many values a second, in a verification and in a rewrite. 0 lifts the limit.
     ///
-    /// Use it to spare a KMS. [`RewriteOptions::rate_limit`] limits only the writes.
+    /// Use it to spare a KMS. A rewrite's [own limit](super::RewriteOptions::rate_limit) is only on its writes.
     pub fn rate_limit(mut self, per_second: u32) -> Self {
         self.rate = NonZeroU32::new(per_second);
         self
