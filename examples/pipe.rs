@@ -1,6 +1,6 @@
 //! Reads and writes stored values for other programs, one JSON line at a time.
 //!
-//!     pipe CONFIG
+//!     pipe CONFIG [--compression FILE]
 //!
 //! | Request | Reply |
 //! |---|---|
@@ -11,20 +11,25 @@
 //! `data` is standard base64. Standard error gets the config's warnings, and one for each value that
 //! is read as plaintext but looks like an encrypted one as a tool printed it.
 //!
-//! The exit status is 2 if the config is refused, and 0 at the end of input.
-//! KMS providers need the `grpc` feature. The JSON and base64 buffers here are not wiped.
+//! With a `StorageCompressionConfiguration`, it works as the storage of a Kubernetes 1.38 server does. Without one,
+//! a compression frame is a plaintext like any other.
+//!
+//! The exit status is 2 if a config is refused, and 0 at the end of input.
+//! KMS providers need the `grpc` feature, and `--compression` the `compression` feature.
+//! The JSON and base64 buffers here are not wiped.
 
 #![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
 
 use std::error::Error;
+use std::ffi::OsStr;
 use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, thread};
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
-use k8s_enc::config::{Config, Loader, Registry};
-use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened};
+use k8s_enc::config::{Config, Finding, Loader, Registry};
+use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened, Transformer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -41,8 +46,11 @@ struct Request {
     data: String,
 }
 
+/// Gives the transformer of a resource.
+type Storage = Box<dyn Fn(&str) -> Box<dyn Transformer>>;
+
 fn main() -> ExitCode {
-    let (error, status) = match load().map(|registry| serve(&registry)) {
+    let (error, status) = match load().map(|storage| serve(&storage)) {
         Ok(Ok(())) => return ExitCode::SUCCESS,
         Ok(Err(error)) => (error.into(), 1),
         Err(error) => (error, 2),
@@ -51,16 +59,33 @@ fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn load() -> Result<Registry, Box<dyn Error>> {
+fn load() -> Result<Storage, Box<dyn Error>> {
     let args: Vec<_> = env::args_os().skip(1).collect();
-    let path = match &args[..] {
-        [path] if path != "--help" => path,
-        _ => return Err("usage: pipe CONFIG".into()),
-    };
-    let config = Config::load(path)?;
-    for warning in config.warnings() {
+    match &args[..] {
+        [path] if path != "--help" => {
+            let registry = load_registry(path)?;
+            Ok(Box::new(move |resource| Box::new(registry.chain(resource))))
+        }
+        #[cfg(feature = "compression")]
+        [path, flag, compression] | [flag, compression, path] if flag == "--compression" => {
+            let (registry, compression) =
+                (load_registry(path)?, k8s_enc::config::CompressionConfig::load(compression)?);
+            warn(compression.warnings());
+            Ok(Box::new(move |resource| Box::new(compression.wrap(registry.chain(resource), resource))))
+        }
+        _ => Err("usage: pipe CONFIG [--compression FILE]".into()),
+    }
+}
+
+fn warn(warnings: &[Finding]) {
+    for warning in warnings {
         _ = writeln!(io::stderr(), "pipe: warning: {warning}");
     }
+}
+
+fn load_registry(path: &OsStr) -> Result<Registry, Box<dyn Error>> {
+    let config = Config::load(path)?;
+    warn(config.warnings());
     let loader = Loader::new();
     #[cfg(feature = "grpc")]
     let loader = loader.connector(k8s_enc::grpc::connect);
@@ -77,7 +102,7 @@ fn load() -> Result<Registry, Box<dyn Error>> {
     Ok(registry)
 }
 
-fn serve(registry: &Registry) -> io::Result<()> {
+fn serve(storage: &Storage) -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut line = Vec::new();
     while input.by_ref().take(MAX_LINE_LEN as u64).read_until(b'\n', &mut line)? > 0 {
@@ -86,7 +111,7 @@ fn serve(registry: &Registry) -> io::Result<()> {
             Err(format!("the request is too long: the limit for a value is {} MiB", MAX_VALUE_LEN >> 20)
                 .into())
         } else {
-            answer(registry, &line)
+            answer(storage, &line)
         };
         writeln!(output, "{}", reply.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))?;
         line.clear();
@@ -94,17 +119,17 @@ fn serve(registry: &Registry) -> io::Result<()> {
     Ok(())
 }
 
-fn answer(registry: &Registry, line: &[u8]) -> Result<Value, Box<dyn Error>> {
+fn answer(storage: &Storage, line: &[u8]) -> Result<Value, Box<dyn Error>> {
     // The parsers' own messages quote their input, which may be plaintext.
     let Request { op, resource, key, data } = serde_json::from_slice(line)
         .map_err(|_| "a request is a JSON object with the strings op, resource, key and data")?;
     let data = BASE64.decode(data).map_err(|_| "data is not standard base64")?;
-    let (chain, cx) = (registry.chain(&resource), Context::new(&key));
+    let (chain, cx) = (storage(&resource), Context::new(&key));
     match op.as_str() {
         "read" => {
             let printed_form = Header::printed_form(&data);
             let ending = if data.ends_with(b"\n") { LINE_END } else { "" };
-            let opened = chain.transform_from_storage(data, &cx).wait();
+            let opened = chain.transform_from_storage(data.into(), &cx).wait();
             let Opened { data, stale, .. } = opened.map_err(|error| format!("{error:#}{ending}"))?;
             if let Some(form) = printed_form {
                 // A warning that cannot be written must not cost the reply.

@@ -55,6 +55,14 @@ pub enum ErrorKind {
     InvalidConfig,
     /// A rotation was cancelled, or has not shown what its next step needs.
     Incomplete,
+    /// A compression frame fails its checksum, so its bytes are damaged. Of the three failures of a frame,
+    /// only this one lets kube-apiserver delete the value as corrupt.
+    DamagedFrame,
+    /// A compression frame has a right checksum and breaks the format. Its writer is faulty, or it is forged.
+    MalformedFrame,
+    /// A compression frame is intact and names an algorithm that this release does not have. A newer server
+    /// probably wrote it.
+    UnknownCompression,
 }
 
 /// A gRPC status other than `OK`.

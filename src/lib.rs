@@ -27,6 +27,7 @@
 //! | Build a chain in code | [`Chain`] and [`Provider`] |
 //! | Inspect a value without keys | [`Header`] |
 //! | Use a KMS | [`kms`], and `grpc::connect` for plugins |
+//! | Share a store with Kubernetes 1.38, which compresses | `compression` |
 //! | Add a cipher, or wrap a chain | [`Transformer`] |
 //! | Rotate keys | `rotation` |
 //! | Open, audit or re-encrypt a backup | `backup` |
@@ -40,9 +41,11 @@
 //! |---|---|---|
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
 //! | `dryoc` | yes | Faster secretbox |
+//! | `libdeflate` | yes | Faster compression, and `compression`. Needs a C compiler |
 //! | `vdso` | yes | Nothing. The C library decides whether nonces come through the vDSO |
 //! | `config` | yes | The modules `config` and `resource` |
-//! | `rotation` | yes | The module `rotation`, and `config` |
+//! | `compression` | yes | The module `compression` with its config file, and `config` |
+//! | `rotation` | yes | The module `rotation`, and `compression` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
 //! | `kms-server` | no | `grpc::Server`, a KMS plugin for your own service (Unix only), and `grpc` |
 //! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
@@ -80,6 +83,9 @@ mod chain;
 #[cfg(feature = "config")]
 pub mod resource;
 
+#[cfg(feature = "compression")]
+pub mod compression;
+
 #[cfg(feature = "config")]
 pub mod config;
 
@@ -112,7 +118,7 @@ pub use crate::format::header::Header;
 pub use crate::net::etcd;
 #[cfg(feature = "grpc")]
 pub use crate::net::grpc;
-pub use crate::observe::{Direction, Event, Observer};
+pub use crate::observe::{Direction, Event, Framing, Observer};
 pub use crate::op::{ListOp, Op};
 pub use crate::secret::{Key, Secret};
 pub use crate::support::clock::Clock;

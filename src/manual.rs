@@ -20,6 +20,7 @@ pages! {
     "Rotating a key." rotation needs ["etcd", "grpc"];
     "Writing a fuzzer." fuzzing needs ["config", "testing"];
     "The config file." configuration needs [];
+    "Kubernetes 1.38's compressed values." compression needs ["compression"];
     "KMS plugins." kms needs ["grpc", "tokio"];
     "Connecting to etcd and kine." stores needs [];
     "The stored bytes, and where we differ from Go." formats needs [];

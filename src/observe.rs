@@ -30,6 +30,22 @@ pub enum Direction {
     ToStorage,
 }
 
+/// The form that a plaintext has beneath its encryption, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Framing {
+    /// It is compressed, in a frame.
+    Deflated,
+    /// It is in a frame as it is, because it did not shrink or it starts as a frame does.
+    Stored,
+    /// It has no frame, and is shorter than its rule's least size.
+    TooShort,
+    /// It has no frame, and is longer than a frame may inflate to.
+    TooLong,
+    /// It has no frame, and would get one if it were written now.
+    NotYet,
+}
+
 /// Something that happened. No event holds a key or plaintext.
 ///
 /// Key IDs are a plugin's or a stored value's own text, so escape them before you print them.
@@ -55,6 +71,32 @@ pub enum Event<'a> {
         elapsed: Duration,
         /// Why it failed.
         error: Option<&'a Error>,
+    },
+    /// The compression layer read or wrote a value that has a frame, or whose resource it compresses.
+    #[non_exhaustive]
+    Framed {
+        /// The value's resource; empty if the etcd key belongs to none.
+        resource: &'a str,
+        /// The value's etcd key. Escape it before you print it.
+        etcd_key: &'a [u8],
+        /// Read or write.
+        direction: Direction,
+        /// The form that the value has.
+        framing: Framing,
+        /// Whether a read found another form than a write would now give.
+        stale: bool,
+        /// How long it took to deflate or to inflate, if that was done.
+        elapsed: Option<Duration>,
+    },
+    /// The compression layer could not read a frame.
+    #[non_exhaustive]
+    FrameRefused {
+        /// The value's resource; empty if the etcd key belongs to none.
+        resource: &'a str,
+        /// The value's etcd key. Escape it before you print it.
+        etcd_key: &'a [u8],
+        /// Why it failed.
+        error: &'a Error,
     },
     /// A call to a KMS service ended.
     #[non_exhaustive]

@@ -60,6 +60,9 @@ impl Observer for Tracing {
                     }
                 }
             }
+            Event::FrameRefused { resource, etcd_key, error } => {
+                warn!(target: TARGET, resource = %shown(resource), etcd_key = %Escaped(etcd_key), kind = ?error.kind(), %error, "a read failed");
+            }
             Event::KmsCalled { provider, method, elapsed, error: Some(error) } => {
                 warn!(target: TARGET, provider = %shown(provider), method, ?elapsed, kind = ?error.kind(), %error, "a KMS call failed");
             }
@@ -81,6 +84,7 @@ impl Observer for Tracing {
             }
             // These add nothing to the events above.
             Event::Reloaded { error: None }
+            | Event::Framed { .. }
             | Event::KmsUsed { .. }
             | Event::KmsCacheChanged { .. }
             | Event::DataKeyGenerated { .. } => {}

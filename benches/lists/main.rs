@@ -6,6 +6,7 @@ mod common;
 #[path = "../../tests/support/peer.rs"]
 mod peer;
 
+mod allocator;
 mod long;
 mod single;
 
@@ -14,7 +15,7 @@ use std::env;
 use peer::Peer;
 
 fn main() {
-    keep_freed_memory();
+    allocator::compare_and_keep_freed_memory();
     let program = env::var_os("K8S_ENC_PEER").expect("run this with benches/versus-go.sh --lists");
     let mut go = Peer::start(program.as_ref());
     println!("| Measure | Ours | Compared with | Result | Target |\n|---|--:|---|--:|--:|");
@@ -24,16 +25,6 @@ fn main() {
     long::reads(&mut go);
     long::cold_kms(&mut go);
     long::turns();
-}
-
-/// Go keeps the memory that it frees. glibc may give a whole list's back to the kernel and fetch it again
-/// page by page, depending on what else is on the heap, and the figures would then not repeat.
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (setting, bytes) in [(libc::M_TRIM_THRESHOLD, i32::MAX), (libc::M_MMAP_THRESHOLD, 32 << 20)] {
-        // SAFETY: no other thread has started.
-        assert_eq!(unsafe { libc::mallopt(setting, bytes) }, 1);
-    }
 }
 
 /// What a row's result has to be.

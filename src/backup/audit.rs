@@ -18,7 +18,7 @@ const PROGRESS_STEP: u64 = 1000;
 /// The result of [`Scan::audit`]: every value in a backup's file, by where it lies.
 ///
 /// Whoever has the file, and the key that a row names, can read that row's values. An unencrypted Secret in
-/// Kubernetes' usual encoding is counted as `secrets` whatever its etcd key.
+/// Kubernetes' usual encoding, compressed or not, is counted as `secrets` whatever its etcd key.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Audit {

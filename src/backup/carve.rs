@@ -6,6 +6,7 @@ use memchr::memmem;
 
 use super::input::Input;
 use crate::error::Result;
+use crate::format::frame;
 use crate::format::header::{ENCRYPTED, Header};
 use crate::format::protobuf::{Reader, Value};
 use crate::resource::layout::{Layout, Location, Object};
@@ -24,8 +25,13 @@ const PROTOBUF: &[u8] = b"k8s\0\n";
 const SECRET: &[u8] = b"k8s\0\n\x0c\n\x02v1\x12\x06Secret";
 const CONFIG_MAP: &[u8] = b"k8s\0\n\x0f\n\x02v1\x12\x09ConfigMap";
 
-/// These also occur inside objects and by chance, so they count only after an object's key.
-const JSON_AND_CBOR: [&[u8]; 3] = [b"{\"apiVersion\":\"", b"{\"kind\":\"", b"\xd9\xd9\xf7"];
+/// A frame that does not compress has its object in plain view, where the other markers find it.
+const DEFLATED: &[u8] = b"\0k8s\x01";
+
+/// The starts of JSON, YAML and CBOR also occur inside objects and by chance, so they count only after an
+/// object's key.
+const OTHER_ENCODINGS: [&[u8]; 4] =
+    [b"{\"apiVersion\":\"", b"{\"kind\":\"", b"apiVersion: ", b"\xd9\xd9\xf7"];
 
 /// Shows `found` each value that starts in `part`: where it belongs, and enough of it for its header.
 ///
@@ -43,12 +49,12 @@ pub(super) fn search(
         let bytes = input.read(read_from, (part.end.min(end + MAX_TAIL_LEN) - read_from) as usize)?;
         let chunk = (start - read_from) as usize..(end - read_from) as usize;
         not_zero += bytes[chunk.clone()].iter().filter(|&&byte| byte != 0).count() as u64;
-        for marker in [ENCRYPTED.as_bytes(), PROTOBUF].into_iter().chain(JSON_AND_CBOR) {
+        for marker in [ENCRYPTED.as_bytes(), PROTOBUF, DEFLATED].into_iter().chain(OTHER_ENCODINGS) {
             for at in memmem::find_iter(&bytes, marker).filter(|at| chunk.contains(at)) {
                 let (before, value) = bytes.split_at(at);
                 match by_content(value).or_else(|| by_key(before, layout)) {
                     Some(object) => found(Location::Object(object), with_header(value)),
-                    None if JSON_AND_CBOR.contains(&marker) => {}
+                    None if OTHER_ENCODINGS.contains(&marker) => {}
                     None => found(Location::Unmapped, with_header(value)),
                 }
             }
@@ -57,8 +63,10 @@ pub(super) fn search(
     Ok(not_zero)
 }
 
-/// What `value` is, if it is an unencrypted Secret or ConfigMap.
+/// What `value` is, if it is an unencrypted Secret or ConfigMap in protobuf, compressed or not.
 pub(super) fn by_content(value: &[u8]) -> Option<Object<'static>> {
+    let in_frame = frame::peek::<{ CONFIG_MAP.len() }>(value);
+    let value = in_frame.as_ref().map_or(value, |start| start);
     let kinds = [(SECRET, "secrets"), (CONFIG_MAP, "configmaps")];
     kinds.into_iter().find(|(start, _)| value.starts_with(start)).map(|(_, resource)| Object::new(resource))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::index::{Entry, Index};
+use super::index::{Entry, Index, Slot};
 use super::input::Input;
 use crate::error::Result;
 use crate::rotation::Record;
@@ -40,6 +40,14 @@ pub(super) trait Database: Send + Sync {
     fn revision(&self) -> i64;
 
     fn index(&self) -> &Index;
+
+    /// Says that the live ones among `upcoming` are about to be read, in this order.
+    fn read_ahead(&self, _upcoming: &[Slot]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Frees what was read ahead.
+    fn stop_reading_ahead(&self) {}
 
     /// The value that the index has for `key`.
     fn read(&self, key: &[u8], entry: &Entry) -> Result<Record>;

@@ -51,6 +51,10 @@ impl Index {
         &self.keys[slot.key_range()]
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     pub(super) fn get(&self, key: &[u8]) -> Option<&Slot> {
         self.slots.get(self.slots.binary_search_by(|slot| self.key(slot).cmp(key)).ok()?)
     }

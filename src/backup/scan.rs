@@ -12,7 +12,8 @@ use crate::support::escape::quoted;
 use crate::value::Plaintext;
 
 impl Scan<'_, Backup> {
-    /// The plaintext of one of the backup's records. An unencrypted value is given as it is.
+    /// The plaintext of one of the backup's records. An unencrypted value is given as it is, and so is a
+    /// compression frame, which [`Content`](crate::compression::Content) opens.
     ///
     /// As in a verification, what a cipher without authentication gives must look like an object.
     ///

@@ -19,7 +19,7 @@ pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
 
 /// A backup as a read-only [`Store`] of the keys that were live in it.
 ///
-/// Only the keys are kept in memory. No [`Plan`](crate::rotation::Plan) accepts a proof that was made
+/// Only the keys are kept in memory, and some short values during a scan. No [`Plan`](crate::rotation::Plan) accepts a proof that was made
 /// on it. It shows the state that the file had when it was opened. Once that can no longer be read, reads
 /// fail as [`Incomplete`](ErrorKind::Incomplete).
 pub struct Backup {
@@ -131,8 +131,15 @@ impl Store for Backup {
         let slots = self.database.index().under(prefix.as_bytes(), after);
         let mut live = slots.iter().filter(|slot| !slot.is_deleted);
         let remaining = after.is_none().then(|| live.clone().count() as u64);
-        let records = self.read_page(&mut live, limit)?;
-        Ok(Page { remaining, ..Page::new(records, live.next().is_some(), self.revision()) })
+        // A second page shows that this is a scan.
+        if after.is_some() {
+            self.database.read_ahead(slots)?;
+        }
+        let (records, more) = (self.read_page(&mut live, limit)?, live.next().is_some());
+        if after.is_none() || !more {
+            self.database.stop_reading_ahead();
+        }
+        Ok(Page { remaining, ..Page::new(records, more, self.revision()) })
     }
 
     async fn swap(&self, _: &Record, _: Bytes) -> Result<Swap> {

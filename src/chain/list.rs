@@ -22,7 +22,10 @@ pub(crate) fn read<'a>(
     ListOp::new(values.len(), move |wants_needs| {
         let (stored, cx) = values.next()?;
         let needs = if wants_needs { needs_of(&stored) } else { Needs::default() };
-        Some(Step { len: stored.len(), needs, op: read(stored, &cx) })
+        let (stored_len, mut op) = (stored.len(), read(stored, &cx));
+        // A compressed value costs what it inflates to.
+        let len = op.success_mut().map_or(stored_len, |opened| stored_len.max(opened.data.len()));
+        Some(Step { len, needs, op })
     })
 }
 

@@ -1,4 +1,4 @@
-//! kube-apiserver's `EncryptionConfiguration` file.
+//! kube-apiserver's `EncryptionConfiguration` file, and its `StorageCompressionConfiguration`.
 //!
 //! | Type | Is |
 //! |---|---|
@@ -7,9 +7,12 @@
 //! | [`Reloader`] | A registry that follows its file |
 //! | [`Loader`] | The settings for building those two: a KMS connector and an observer |
 //! | [`ByKey`] | Either of those two, choosing the chain from each value's etcd key |
+//! | `CompressionConfig` | A valid file that says which resources are compressed |
 
 pub(crate) mod file;
 mod live;
 
+#[cfg(feature = "compression")]
+pub use self::file::CompressionConfig;
 pub use self::file::{Config, ConfigError, Finding, KmsConfig, MAX_FILE_LEN, ProviderConfig, Rule};
 pub use self::live::{ByKey, LiveChain, Loader, Registry, Reloader};

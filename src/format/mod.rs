@@ -1,6 +1,10 @@
 //! The bytes of a stored value, as far as they can be read without a key.
 
+#[cfg(feature = "compression")]
+pub(crate) mod content;
 pub(crate) mod envelope;
+#[cfg(feature = "compression")]
+pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod kms_v2;
 pub(crate) mod object;

@@ -12,6 +12,7 @@
 //! Before the first read, install a recorder for version 0.25 of `metrics`, and give it the
 //! [`buckets`]. This feature stays with that version, since another would not reach your recorder.
 
+mod compression;
 mod handles;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use std::time::SystemTime;
 use crossbeam_utils::sync::ShardedLock;
 use metrics::{Counter, Gauge, Histogram, SharedString, counter, gauge, histogram};
 
+use self::compression::Compression;
 use self::handles::Handles;
 use crate::error::Error;
 use crate::observe::{Direction, Event, Observer};
@@ -51,7 +53,11 @@ const MAX_KEY_IDS: usize = 100;
 pub fn buckets() -> impl Iterator<Item = (&'static str, Vec<f64>)> {
     [(DURATION, 5e-6, 25), (KEY_GENERATION, 5e-6, 14), (KMS_LATENCY, 1e-4, 20), (INTER_ARRIVAL, 60.0, 10)]
         .into_iter()
-        .map(|(name, first, count)| (name, (0..count).map(|i| first * f64::from(1 << i)).collect()))
+        .map(|(name, first, count)| (name, first, 2_u32, count))
+        .chain(compression::HISTOGRAMS)
+        .map(|(name, first, factor, count)| {
+            (name, (0..count).map(|i| first * f64::from(factor.pow(i))).collect())
+        })
 }
 
 /// An [`Observer`] that records upstream's metrics.
@@ -62,6 +68,7 @@ pub fn buckets() -> impl Iterator<Item = (&'static str, Vec<f64>)> {
 pub struct Metrics {
     server: SharedString,
     transformations: Handles<Vec<(Counter, Histogram)>>,
+    compression: Compression,
     key_uses: Handles<(Counter, Gauge)>,
     key_id_hashes: ShardedLock<HashMap<String, SharedString>>,
     last_arrivals: Mutex<HashMap<Direction, Moment>>,
@@ -74,6 +81,7 @@ impl Metrics {
         Self {
             server: hash_label(apiserver_id),
             transformations: Handles::new(),
+            compression: Compression::new(),
             key_uses: Handles::new(),
             key_id_hashes: ShardedLock::default(),
             last_arrivals: Mutex::default(),
@@ -123,6 +131,10 @@ impl Observer for Metrics {
                     },
                 );
             }
+            Event::Framed { resource, direction, framing, stale, elapsed, .. } => {
+                self.compression.record(resource, direction, framing, stale, elapsed);
+            }
+            Event::FrameRefused { resource, error, .. } => compression::record_refusal(resource, error),
             Event::KmsCalled { provider, method, elapsed, error } if method.starts_with("/v2.") => {
                 let (provider, code) = (owned(provider), status(error));
                 histogram!(KMS_LATENCY, "provider_name" => provider, "method_name" => method, "grpc_status_code" => code)

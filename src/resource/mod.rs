@@ -6,11 +6,13 @@
 
 pub(crate) mod builtin;
 mod cover;
+mod index;
 pub(crate) mod layout;
 mod name;
 
 #[cfg(feature = "rotation")]
 pub(crate) use self::cover::could_be_built_in;
 pub(crate) use self::cover::may_cover;
+pub(crate) use self::index::Index;
 pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
 pub(crate) use self::name::{RawResource, Resource};

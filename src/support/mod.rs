@@ -5,6 +5,8 @@ pub(crate) mod base64;
 #[cfg(feature = "config")]
 pub(crate) mod buffer;
 pub(crate) mod clock;
+#[cfg(feature = "compression")]
+pub(crate) mod deflate;
 #[cfg(feature = "rotation")]
 pub(crate) mod draft;
 pub(crate) mod escape;

@@ -14,6 +14,8 @@ mod traits;
 
 #[cfg(feature = "config")]
 mod by_key;
+#[cfg(feature = "compression")]
+mod compression;
 #[cfg(feature = "config")]
 mod config;
 #[cfg(feature = "config")]

@@ -4,7 +4,7 @@
 use std::fs;
 
 use k8s_enc::ErrorKind;
-use k8s_enc::config::{Config, ProviderConfig, Registry};
+use k8s_enc::config::{CompressionConfig, Config, ProviderConfig, Registry};
 use k8s_enc::kms::Version;
 use k8s_enc::rotation::{Checkpoint, MemoryStore, Plan, RewriteOptions, Scan, Stage};
 use k8s_enc::testing::FakeKms;
@@ -95,4 +95,15 @@ fn a_plan_that_holds_the_file_that_it_began_from_resumes() {
         Config::parse([b"# Written by hand.\n", config("secrets", [cbc("key1", 1)]).file()].concat());
     let made_now = Plan::new(&current.unwrap(), &config("secrets", [gcm("new", 2)])).unwrap();
     assert!(plan.stage() == Stage::Add && plan.to_bytes() == bytes && made_now.to_bytes() == bytes);
+}
+
+#[test]
+fn a_compressed_value_opens_under_its_configs() {
+    let chain = loader(&FakeKms::new())
+        .build(Config::parse(fixture("config.yaml")).unwrap())
+        .unwrap()
+        .chain("secrets");
+    let layer = CompressionConfig::parse(fixture("compression.yaml")).unwrap().wrap(chain, "secrets");
+    let opened = layer.transform_from_storage(fixture("compressed.value"), &cx()).now().unwrap();
+    assert_eq!((&*opened.data, opened.stale), (&OBJECT.repeat(10)[..], false));
 }

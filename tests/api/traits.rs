@@ -37,6 +37,12 @@ const _: fn() = || {
             ByKey
         );
     }
+    #[cfg(feature = "compression")]
+    assert_shareable!(
+        compression::Compressed<Chain>,
+        compression::Content<'static>,
+        config::CompressionConfig
+    );
     assert_shareable!(testing::FakeKms, testing::ManualClock, testing::Seeded);
     assert_shareable!(testing::Generator<'static>, testing::Case, testing::Sample, kms::Envelope);
     #[cfg(feature = "metrics")]

@@ -57,7 +57,7 @@ impl Kine {
         self.connection.execute(sql, params![key, is_deleted, value]).unwrap();
     }
 
-    fn run(&self, sql: &str) {
+    pub(crate) fn run(&self, sql: &str) {
         self.connection.execute_batch(sql).unwrap();
     }
 
@@ -72,9 +72,9 @@ impl Kine {
 }
 
 const COMPACT: &str = "DELETE FROM kine WHERE id IN (SELECT prev_revision FROM kine)";
-const CHECKPOINT: &str = "PRAGMA wal_checkpoint(TRUNCATE)";
+pub(crate) const CHECKPOINT: &str = "PRAGMA wal_checkpoint(TRUNCATE)";
 
-fn key(i: usize) -> String {
+pub(crate) fn key(i: usize) -> String {
     format!("/registry/secrets/default/s{i}")
 }
 
@@ -217,6 +217,15 @@ fn damage_to_either_file_is_refused() {
     }
     kine.run("ALTER TABLE kine RENAME TO other; CREATE VIEW kine AS SELECT * FROM other");
     assert_refused(open_both(&kine.files()));
+}
+
+#[test]
+fn the_log_of_another_database_is_named_as_such() {
+    let other = Kine::rotated();
+    other.run(CHECKPOINT);
+    other.put_secret(20, None);
+    let ([_, log], database) = (other.files(), fs::read(Kine::new().folder.path("state.db")).unwrap());
+    assert_refused(open_both(&[database, log]));
 }
 
 #[test]

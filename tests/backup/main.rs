@@ -10,5 +10,6 @@ mod files;
 mod archives;
 mod bad_etcd;
 mod etcd;
+mod frames;
 mod kine;
 mod reencrypt;

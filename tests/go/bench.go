@@ -52,12 +52,19 @@ func measure(transformer value.Transformer, r request) (nanos float64, err error
 // item is one value of a list, as etcd returns it.
 type item struct{ key, stored []byte }
 
-// sealList writes one value for each of r.Sizes, under r.Key and a number.
+// sealList writes one value for each of r.Sizes, under r.Key and a number. With r.Values, each size is
+// a position in those.
 func sealList(transformer value.Transformer, r request) ([]item, error) {
 	items := make([]item, len(r.Sizes))
 	for i, size := range r.Sizes {
 		key := fmt.Appendf(nil, "%s%05d", r.Key, i)
-		stored, err := transformer.TransformToStorage(context.Background(), make([]byte, size), value.DefaultContext(key))
+		var plain []byte
+		if r.Values != nil {
+			plain = r.Values[size]
+		} else {
+			plain = make([]byte, size)
+		}
+		stored, err := transformer.TransformToStorage(context.Background(), plain, value.DefaultContext(key))
 		if err != nil {
 			return nil, err
 		}

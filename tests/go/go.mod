@@ -70,3 +70,9 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
+
+// tests/tools/install.sh makes these copies, with the compression packages of v0.38.0 in them.
+replace (
+	k8s.io/apimachinery => ../../target/tools/go/apimachinery
+	k8s.io/apiserver => ../../target/tools/go/apiserver
+)

@@ -1,12 +1,15 @@
 // Command peer puts k8s.io/apiserver behind the pipe protocol of examples/pipe.rs.
 //
-//	peer [CONFIG]
+//	peer [CONFIG [--compression FILE]]
 //
 // It has more requests, for the differential test and the benchmarks:
 //
 //	{"op":"load","data":CONFIG,"offline":true}  replaces the config; offline calls no plugin
+//	{"op":"load-compression","data":FILE}       replaces the compression config
+//	{"op":"min-size","resource":...}            gives the least size that is compressed, or null
 //	{"op":"time","direction":"read",...}        gives the nanoseconds of one call
-//	{"op":"time-list","sizes":[256,...],...}    gives the nanoseconds of reading a list, on one thread
+//	{"op":"time-list","sizes":[256,...],...}    gives the nanoseconds of reading a list, on one thread;
+//	                                            with "values", each size is a position in those
 //	{"op":"time-cold","sizes":[256,...],...}    the same under KMS v1, with an empty cache and a slow KMS
 package main
 
@@ -21,8 +24,10 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/server/options/compressionconfig"
 	"k8s.io/apiserver/pkg/server/options/encryptionconfig"
 	"k8s.io/apiserver/pkg/storage/value"
+	"k8s.io/apiserver/pkg/storage/value/compression"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/klog/v2"
@@ -35,12 +40,14 @@ type request struct {
 	Direction, Bare   string
 	Millis            int
 	Sizes             []int
+	Values            [][]byte
 }
 
 type reply map[string]any
 
 type peer struct {
 	transformers encryptionconfig.StaticTransformers
+	compression  *compressionconfig.CompressionConfiguration
 	closePlugins context.CancelFunc
 }
 
@@ -50,6 +57,9 @@ func main() {
 	p := peer{closePlugins: func() {}}
 	if len(os.Args) > 1 {
 		exitOn(p.load(os.Args[1], false), 2)
+	}
+	if len(os.Args) == 4 && os.Args[2] == "--compression" {
+		exitOn(p.loadCompression(os.Args[3]), 2)
 	}
 	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {
@@ -81,7 +91,11 @@ func (p *peer) answer(r request) (answer reply, err error) {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	transformer := p.transformers.TransformerForResource(schema.ParseGroupResource(r.Resource))
+	resource := schema.ParseGroupResource(r.Resource)
+	transformer, rule := p.transformers.TransformerForResource(resource), p.compression.RuleFor(resource)
+	if p.compression != nil {
+		transformer = compression.WithCompression(transformer, rule, resource)
+	}
 	switch r.Op {
 	case "read":
 		data, stale, err := transformer.TransformFromStorage(context.Background(), r.Data, value.DefaultContext(r.Key))
@@ -90,7 +104,14 @@ func (p *peer) answer(r request) (answer reply, err error) {
 		data, err := transformer.TransformToStorage(context.Background(), r.Data, value.DefaultContext(r.Key))
 		return reply{"data": append([]byte{}, data...)}, err
 	case "load":
-		return reply{}, p.loadBytes(r.Data, r.Offline)
+		return reply{}, asFile(r.Data, func(path string) error { return p.load(path, r.Offline) })
+	case "load-compression":
+		return reply{}, asFile(r.Data, p.loadCompression)
+	case "min-size":
+		if rule.Algorithm == compression.AlgorithmNone {
+			return reply{}, nil
+		}
+		return reply{"size": rule.MinSize}, nil
 	case "time":
 		nanos, err := measure(transformer, r)
 		return reply{"nanos": nanos}, err
@@ -104,7 +125,7 @@ func (p *peer) answer(r request) (answer reply, err error) {
 	return nil, errors.New("unknown op")
 }
 
-func (p *peer) loadBytes(config []byte, offline bool) error {
+func asFile(config []byte, load func(path string) error) error {
 	dir, err := os.MkdirTemp("", "peer")
 	if err != nil {
 		return err
@@ -114,7 +135,12 @@ func (p *peer) loadBytes(config []byte, offline bool) error {
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err
 	}
-	return p.load(path, offline)
+	return load(path)
+}
+
+func (p *peer) loadCompression(path string) (err error) {
+	p.compression, err = compressionconfig.LoadCompressionConfig(path)
+	return err
 }
 
 func (p *peer) load(path string, offline bool) error {

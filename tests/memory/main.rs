@@ -5,6 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "compression")]
+mod compression;
 mod lists;
 
 use std::alloc::{GlobalAlloc, Layout, System};

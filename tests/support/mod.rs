@@ -116,3 +116,33 @@ pub(crate) mod configs {
         })
     }
 }
+
+#[cfg(feature = "compression")]
+pub(crate) mod frames {
+    use k8s_enc::Chain;
+    use k8s_enc::compression::{Compressed, Rule};
+
+    pub(crate) const HEAD: &str =
+        "apiVersion: apiserver.config.k8s.io/v1alpha1\nkind: StorageCompressionConfiguration\n";
+
+    /// A compression config with these items.
+    pub(crate) fn file(items: &str) -> String {
+        format!("{HEAD}compressionResources: [{items}]\n")
+    }
+
+    /// What a server that compresses from 64 bytes on would encrypt.
+    pub(crate) fn frame(plain: &[u8]) -> Vec<u8> {
+        let layer = Compressed::new(Chain::identity(), "", Rule::deflate(64).unwrap());
+        let frame = layer.transform_to_storage(plain, &super::cx()).now().unwrap();
+        assert!(frame.starts_with(b"\0k8s"));
+        frame
+    }
+
+    /// `frame` with another byte at `at`, and a right checksum.
+    pub(crate) fn forged(mut frame: Vec<u8>, at: usize, byte: u8) -> Vec<u8> {
+        frame[at] = byte;
+        let checksum = crc32c::crc32c(&[&frame[..5], &frame[9..]].concat());
+        frame[5..9].copy_from_slice(&checksum.to_le_bytes());
+        frame
+    }
+}

@@ -32,6 +32,12 @@ impl Peer {
     pub(crate) fn load(&mut self, config: &[u8], offline: bool) -> Result<(), String> {
         self.ask(json!({"op": "load", "offline": offline}), config).map(drop)
     }
+
+    /// From then on, it works as a 1.38 server's storage does.
+    #[allow(dead_code, reason = "not every benchmark compresses")]
+    pub(crate) fn load_compression(&mut self, config: &[u8]) -> Result<(), String> {
+        self.ask(json!({"op": "load-compression"}), config).map(drop)
+    }
 }
 
 impl Drop for Peer {

@@ -8,10 +8,11 @@ use std::{env, fs, thread};
 
 use regex::Regex;
 
-/// What differs from run to run: temporary folders, ports, and long hex numbers.
+/// What differs from run to run: the checkout, temporary folders, ports, and long hex numbers.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     let folder = regex::escape(env::temp_dir().to_str().unwrap().trim_end_matches('/'));
-    Regex::new(&format!(r#"{folder}/[^/"]*|127\.0\.0\.1:[0-9]+|[0-9a-f]{{12,}}"#)).unwrap()
+    let checkout = regex::escape(env!("CARGO_MANIFEST_DIR"));
+    Regex::new(&format!(r#"{checkout}|{folder}/[^/"]*|127\.0\.0\.1:[0-9]+|[0-9a-f]{{12,}}"#)).unwrap()
 });
 
 /// Compares `text` with the next snapshot of the test that is running.

@@ -11,9 +11,11 @@ use std::thread;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use k8s_enc::compression::{Content, Encoding};
 use k8s_enc::config::Config;
 use k8s_enc::config::ProviderConfig::Kms;
 use k8s_enc::kms::Version;
+use k8s_enc::rotation::Record;
 use serde_json::{Value, json};
 
 use crate::plugins::Plugin;
@@ -142,20 +144,25 @@ fn a_file_that_the_server_refuses_is_put_back_and_an_unnamed_server_is_missed() 
     assert_says(said, json["archive"].as_str().unwrap());
 }
 
-/// Our own rewrite and `kubectl`'s, side by side. `K8S_ENC_SECRETS` sets the size of the first.
+/// Our own rewrite and `kubectl`'s, side by side, and ours under a server that stores YAML. `K8S_ENC_SECRETS` sets
+/// the size of the first.
 #[test]
 fn no_acknowledged_write_is_lost_in_a_rotation_with_writers_running() {
     let many = std::env::var("K8S_ENC_SECRETS").map_or(1000, |count| count.parse().unwrap());
     thread::scope(|scope| {
-        scope.spawn(|| rotate_with_writers(many, false));
-        scope.spawn(|| rotate_with_writers(100, true));
+        scope.spawn(|| rotate_with_writers(many, false, "application/vnd.kubernetes.protobuf"));
+        scope.spawn(|| rotate_with_writers(100, true, "application/json"));
+        scope.spawn(|| rotate_with_writers(100, false, "application/yaml"));
     });
 }
 
-fn rotate_with_writers(count: usize, is_through_the_api: bool) {
+fn rotate_with_writers(count: usize, is_through_the_api: bool, media_type: &str) {
     let etcd = Etcd::started_as(Backend::Etcd36, &["--bcrypt-cost=4"]);
-    let server = ApiServer::start(&etcd, &first());
+    let server =
+        ApiServer::start_with(&etcd.url, Some(&first()), &[&format!("--storage-media-type={media_type}")]);
     server.create_secrets(count);
+    let is_yaml = |record: &Record| Content::of(&record.value).unwrap().encoding() == Some(Encoding::Yaml);
+    assert_eq!(all_records(&etcd.store()).iter().any(is_yaml), media_type == "application/yaml");
     let mut command = rotate(&etcd, &server);
     command.args(["--new-key=key2", "--snapshot-cmd=true"]);
     if is_through_the_api {

@@ -56,6 +56,30 @@ go_program() { # NAME MODULE_FOLDER PACKAGE
   echo "$sources" >"$record"
 }
 
+# The folder of a Go module. Go also unpacks one that asks for a newer Go, and then reports that as a failure.
+go_module() { # MODULE@VERSION
+  local folder
+  folder=$(go env GOMODCACHE)/$1
+  [ -d "$folder" ] || GOTOOLCHAIN=local go -C / mod download "$1" 2>"$tools/download.log" || [ -d "$folder" ] ||
+    { cat "$tools/download.log" >&2 && exit 1; }
+  echo "$folder"
+}
+
+# The compression packages are in v0.38.0, which asks for Go 1.27. They also build over a copy of v0.37.2, which is
+# where tests/go/go.mod looks.
+go_overlay() { # MODULE PATH...
+  local copy=$tools/go/$1 old new path
+  [ "$(cat "$copy/installed" 2>/dev/null)" != "$*" ] || return 0
+  old=$(go_module "k8s.io/$1@v0.37.2")
+  new=$(go_module "k8s.io/$1@v0.38.0")
+  rm -rf "$copy" && mkdir -p "$tools/go" && cp -R "$old" "$copy" && chmod -R u+w "$copy"
+  for path in "${@:2}"; do
+    rm -rf "${copy:?}/$path" && mkdir -p "$(dirname "$copy/$path")" && cp -R "$new/$path" "$copy/$path"
+    chmod -R u+w "$copy/$path"
+  done
+  echo "$*" >"$copy/installed"
+}
+
 pip_install() {
   [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
   "$tools/venv/bin/pip" install --quiet "$@"
@@ -81,6 +105,9 @@ for part in "$@"; do
       ;;
     python) pip_install grpcio cryptography ;;
     go)
+      go_overlay apiserver pkg/{storage/value/compression,internal/storagecompression,server/options/compressionconfig} \
+        pkg/apis/apiserver/{v1,v1alpha1,v1beta1,register.go,types.go,types_compression.go,zz_generated.deepcopy.go}
+      go_overlay apimachinery pkg/api/{resource,validate/limits.go,validate/content/errors.go}
       go_program peer tests/go .
       go_program kms-plugin tests/go ./plugin
       ;;

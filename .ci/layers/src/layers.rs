@@ -12,6 +12,7 @@ const CRATE: Layers = &[
     &["kms"],
     &["chain"],
     &["resource"],
+    &["compression"],
     &["config"],
     &["rotation"],
     &["backup"],

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use k8s_enc::backup::Backup;
+use k8s_enc::compression::Content;
 use k8s_enc::rotation::Record;
 
 use super::manifest;
@@ -22,7 +23,7 @@ pub(crate) struct Get {
     /// The EncryptionConfiguration to open it with. Only an encrypted value needs one
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Print the plaintext's bytes, and nothing else
+    /// Print the plaintext's bytes, inflated if they were compressed, and nothing else
     #[arg(long)]
     raw: bool,
     /// Look among the deleted keys that history still has
@@ -53,14 +54,19 @@ impl Get {
                 record.mod_revision
             ));
         }
+        let content = Content::of(&plaintext);
         if !self.raw {
-            return say(manifest::from_stored(&plaintext)?);
+            let content = content.map_err(|error| format!("{error}; --raw gives the frame's bytes"))?;
+            return say(manifest::from_stored(&content)?);
         }
         let mut stdout = io::stdout();
         if stdout.is_terminal() {
             return Err("--raw does not print to a terminal; send it to a file or a pipe".into());
         }
-        stdout.write_all(&plaintext)?;
+        if let Err(error) = &content {
+            note(format_args!("warning: {error}, so these are the frame's own bytes"));
+        }
+        stdout.write_all(content.as_ref().map_or(&plaintext, Content::bytes))?;
         Ok(stdout.flush()?)
     }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_enc::compression::{Content, Encoding};
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -63,14 +64,44 @@ struct ConfigMap {
     immutable: Option<bool>,
 }
 
-/// A manifest for a Secret or a ConfigMap, and stored JSON as it is.
-pub(crate) fn from_stored(plaintext: &[u8]) -> Result<String> {
-    let Some(message) = plaintext.strip_prefix(b"k8s\0") else {
-        return match str::from_utf8(plaintext) {
-            Ok(text) if serde_json::from_str::<Value>(text).is_ok() => Ok(escape_controls(text.trim_end())),
-            _ => Err("it is neither protobuf nor JSON; --raw gives its bytes".into()),
-        };
+/// A manifest for a Secret or a ConfigMap in protobuf, CBOR as JSON, and stored JSON or YAML as it is.
+pub(crate) fn from_stored(content: &Content<'_>) -> Result<String> {
+    let bytes = content.bytes();
+    let text = match (content.encoding(), str::from_utf8(bytes)) {
+        (Some(Encoding::Protobuf), _) => format!("{:#}", from_protobuf(&bytes[b"k8s\0".len()..])?),
+        (Some(Encoding::Cbor), _) => {
+            let object = ciborium::from_reader(bytes).ok().and_then(from_cbor);
+            format!(
+                "{:#}",
+                object.ok_or("its CBOR is malformed or has no form in JSON; --raw gives its bytes")?
+            )
+        }
+        (Some(Encoding::Yaml), Ok(text)) => text.into(),
+        (_, Ok(text)) if serde_json::from_str::<Value>(text).is_ok() => text.into(),
+        _ => return Err("it is not protobuf, JSON, CBOR or YAML; --raw gives its bytes".into()),
     };
+    Ok(escape_controls(text.strip_suffix('\n').unwrap_or(&text)))
+}
+
+/// Kubernetes writes text as byte strings, and tags the bytes that JSON has in base64.
+fn from_cbor(value: ciborium::Value) -> Option<Value> {
+    use ciborium::Value as Cbor;
+    const WANTS_BASE64: u64 = 22;
+
+    Some(match value {
+        Cbor::Tag(WANTS_BASE64, bytes) => BASE64_STANDARD.encode(bytes.as_bytes()?).into(),
+        Cbor::Tag(_, value) => from_cbor(*value)?,
+        Cbor::Bytes(text) => String::from_utf8(text).ok()?.into(),
+        Cbor::Array(items) => items.into_iter().map(from_cbor).collect::<Option<_>>()?,
+        Cbor::Map(pairs) => {
+            let field = |(name, value)| Some((from_cbor(name)?.as_str()?.to_owned(), from_cbor(value)?));
+            pairs.into_iter().map(field).collect::<Option<_>>()?
+        }
+        scalar => serde_json::to_value(scalar).ok()?,
+    })
+}
+
+fn from_protobuf(message: &[u8]) -> Result<Value> {
     let Envelope { type_meta: TypeMeta { api_version, kind }, object } = decode(message)?;
     let mut manifest = match (&*api_version, &*kind) {
         ("v1", "Secret") => {
@@ -84,7 +115,7 @@ pub(crate) fn from_stored(plaintext: &[u8]) -> Result<String> {
         _ => return Err("it is protobuf, and neither a Secret nor a ConfigMap; --raw gives its bytes".into()),
     };
     (manifest["apiVersion"], manifest["kind"]) = (api_version.into(), kind.into());
-    Ok(escape_controls(&format!("{:#}", without_empty_fields(manifest))))
+    Ok(without_empty_fields(manifest))
 }
 
 impl Metadata {
@@ -111,12 +142,14 @@ fn without_empty_fields(mut object: Value) -> Value {
     object
 }
 
-/// JSON lets a string hold some characters that a terminal acts on. An escape means the same.
+/// A string may hold characters that a terminal acts on. Between double quotes, which is the only place where
+/// JSON or a server's YAML has them, an escape means the same.
 fn escape_controls(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         match c {
-            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            '\t' | '\n' | '\r' => escaped.push(c),
+            ..' ' | '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
                 escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
             }
             _ => escaped.push(c),

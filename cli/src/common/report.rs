@@ -85,7 +85,13 @@ pub(crate) fn print_census(census: &Census) -> Result {
             row.bytes.to_string(),
         ]
     });
-    print_table(["RESOURCE", "PROVIDER", "KEY NAME", "KMS KEY ID", "VALUES", "BYTES"], 4, rows)
+    print_table(["RESOURCE", "PROVIDER", "KEY NAME", "KMS KEY ID", "VALUES", "BYTES"], 4, rows)?;
+    match census.rows.iter().map(|row| row.compressed).sum::<u64>() {
+        0 => Ok(()),
+        values => say(format_args!(
+            "Compressed among the unencrypted values: {values}. Encrypted values may be compressed too."
+        )),
+    }
 }
 
 fn print_verification(report: &VerifyReport) -> Result {

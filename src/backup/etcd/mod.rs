@@ -1,27 +1,36 @@
 //! etcd's file: a snapshot, or a member's database.
 
+mod ahead;
 mod copy;
 mod hash;
 mod schema;
 
+use std::sync::Mutex;
 use std::{panic, thread};
 
 use bytes::Bytes;
 
+use self::ahead::ReadAhead;
 use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, Revision};
 use super::bolt::{Meta, Reader};
 use super::database::{Content, Database, Format, LiveWrites, NewValues};
-use super::index::{Entry, Index, IndexBuilder};
+use super::index::{Entry, Index, IndexBuilder, Slot};
 use super::input::{Input, changed, damaged, read_failed};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
 use crate::support::draft::Draft;
+use crate::support::sync::locked;
+
+/// The memory for reading ahead. It grows with the keys, so that a scan makes a few passes over a file of any size.
+const AHEAD_PER_KEY: usize = 48;
+const MAX_AHEAD: usize = 1 << 30;
 
 pub(super) struct EtcdFile {
     input: Input,
     meta: Meta,
     index: Index,
     revision: i64,
+    ahead: Mutex<ReadAhead>,
 }
 
 impl EtcdFile {
@@ -37,7 +46,7 @@ impl EtcdFile {
         });
         input.check_unchanged()?;
         let (index, revision) = read?;
-        Ok(Self { input, meta, index, revision })
+        Ok(Self { input, meta, index, revision, ahead: Mutex::default() })
     }
 }
 
@@ -94,8 +103,19 @@ impl Database for EtcdFile {
         &self.index
     }
 
+    fn read_ahead(&self, upcoming: &[Slot]) -> Result<()> {
+        let live = upcoming.iter().filter(|slot| !slot.is_deleted).map(|slot| &slot.entry);
+        let budget = self.index.len().saturating_mul(AHEAD_PER_KEY).min(MAX_AHEAD);
+        locked(self.ahead.lock()).fill(&self.input, live, budget as u32)
+    }
+
+    fn stop_reading_ahead(&self) {
+        *locked(self.ahead.lock()) = ReadAhead::default();
+    }
+
     fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
-        let message = Bytes::from(self.input.read(entry.at, entry.len as usize)?);
+        let fetched = locked(self.ahead.lock()).take(entry);
+        let message = Bytes::from(fetched.map_or_else(|| self.input.read(entry.at, entry.len as usize), Ok)?);
         let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (key, entry.revision);
         let KeyValue { value, lease, .. } = KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
         // The key is copied, so that a report that lists it does not keep the value in memory.

@@ -6,17 +6,22 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::check::{MAX_FILE_LEN, Schema};
 use super::finding::{ConfigError, Finding};
-use super::index::Index;
 use super::model::Rule;
-use super::{check, validate, write};
+use super::{decode, lint, validate, write};
 use crate::error::{Error, ErrorKind, Result};
+use crate::resource::Index;
 use crate::support::escape::quoted;
 use crate::support::hash::sha256;
 use crate::value::Plaintext;
 
-/// The longest config file that is read: 4 MiB.
-pub const MAX_FILE_LEN: usize = 4 << 20;
+const SCHEMA: Schema<Rule> = Schema {
+    fields: decode::FIELDS,
+    decode: decode::rules,
+    faults: validate::faults,
+    warnings: lint::warnings,
+};
 
 /// An `EncryptionConfiguration` that kube-apiserver would accept. Cheap to clone.
 ///
@@ -134,12 +139,9 @@ impl Config {
 
 impl Inner {
     fn parse(file: &[u8]) -> Result<Self, ConfigError> {
-        if file.len() > MAX_FILE_LEN {
-            let message = format_args!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
-            return Err(Finding::at_path("", message).into());
-        }
-        let (rules, warnings) = check::file(file)?;
-        Ok(Self { file: file.into(), hash: sha256(file), index: Index::new(&rules), rules, warnings })
+        let (rules, warnings) = SCHEMA.check(file)?;
+        let index = Index::new(rules.iter().map(|rule| &rule.resources[..]));
+        Ok(Self { file: file.into(), hash: sha256(file), index, rules, warnings })
     }
 }
 

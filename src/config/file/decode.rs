@@ -9,11 +9,26 @@ use crate::kms::Version;
 use crate::secret::Key;
 use crate::support::base64;
 
+/// Every field that a config has, at any level.
+pub(super) const FIELDS: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "resources",
+    "providers",
+    "aescbc",
+    "aesgcm",
+    "secretbox",
+    "kms",
+    "identity",
+    "keys",
+    "name",
+    "secret",
+    "endpoint",
+    "timeout",
+    "cachesize",
+];
+
 pub(super) fn rules(reader: &mut Reader, root: &Field<'_>) -> Vec<Rule> {
-    if !root.is_present() {
-        reader.fault(root, "the file, or its first document, is empty");
-        return Vec::new();
-    }
     let [api_version, kind, resources] = reader.map(root, ["apiVersion", "kind", "resources"]);
     let version = reader.text(&api_version);
     match reader.text(&kind) {
@@ -96,7 +111,7 @@ fn kms(reader: &mut Reader, field: &Field<'_>) -> KmsConfig {
     kms
 }
 
-fn text(reader: &mut Reader, field: &Field<'_>) -> String {
+pub(super) fn text(reader: &mut Reader, field: &Field<'_>) -> String {
     let text = reader.text(field).unwrap_or_default();
     reader.note(field, hints::of_name(text));
     text.into()

@@ -38,6 +38,8 @@ impl<'a> Field<'a> {
 #[derive(Default)]
 pub(super) struct Reader {
     pub(super) faults: Vec<Finding>,
+    /// Every field that the file may have, at any level.
+    fields: &'static [&'static str],
     lines: HashMap<String, usize>,
     /// The paths whose values are stand-ins.
     unread: HashSet<String>,
@@ -46,8 +48,8 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(root: &Node<'_>) -> Self {
-        Self { lines: HashMap::from([(String::new(), root.line)]), ..Self::default() }
+    pub(super) fn new(root: &Node<'_>, fields: &'static [&'static str]) -> Self {
+        Self { fields, lines: HashMap::from([(String::new(), root.line)]), ..Self::default() }
     }
 
     pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
@@ -106,7 +108,7 @@ impl Reader {
                     self.lines.insert(child.path.clone(), key.line);
                     continue;
                 }
-                None => unknown(field, name, &names),
+                None => unknown(field, name, &names, self.fields),
             };
             if self.has_room() {
                 self.faults.push(Finding { line: Some(key.line), ..fault });
@@ -144,9 +146,30 @@ impl Reader {
     }
 
     pub(super) fn integer(&mut self, field: &Field<'_>) -> Option<i32> {
-        match field.value() {
-            Some(Value::Number(Some(int))) => Some(*int),
-            _ => self.mismatch(field, "a whole number of 32 bits"),
+        let int = match field.node {
+            Some(Node { json: Some(json), .. }) => json.parse().ok(),
+            // The server reads YAML by way of JSON, where `1e3` has become `1000`.
+            Some(&Node { value: Value::Number(number), .. }) => {
+                Some(number as i32).filter(|&int| f64::from(int) == number)
+            }
+            _ => None,
+        };
+        int.or_else(|| self.mismatch(field, "a whole number of 32 bits"))
+    }
+
+    /// A number or a string as it is spelled in JSON, without quotes. The server reads a quantity from that, so no
+    /// escape has a meaning there.
+    #[cfg(feature = "compression")]
+    pub(super) fn spelling(&mut self, field: &Field<'_>) -> Option<String> {
+        let is_escaped = |c: char| c < ' ' || "\u{2028}\u{2029}".contains(c);
+        match (field.value(), field.node?.json) {
+            (Some(Value::Number(_) | Value::Text(_)), Some(json)) => Some(json.trim_matches('"').into()),
+            (Some(Value::Number(number)), None) => Some(number.to_string()),
+            (Some(Value::Text(text)), None) => {
+                self.note(field, hints::of_text(text));
+                Some(text.replace(is_escaped, "\\"))
+            }
+            _ => self.mismatch(field, "a number or a string"),
         }
     }
 
@@ -165,12 +188,12 @@ impl Reader {
     }
 }
 
-fn unknown(parent: &Field<'_>, name: &str, known: &[&str]) -> Finding {
+fn unknown(parent: &Field<'_>, name: &str, known: &[&str], all: &[&str]) -> Finding {
     let is_safe = (1..=MAX_SHOWN_LEN).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b));
     let path = if is_safe { parent.child(name) } else { parent.path.clone() };
     let expected = if known.is_empty() { "{}".into() } else { format!("one of {}", known.join(", ")) };
-    let hint = hints::of_unknown_field(name).map(|hint| format!("; it {hint}")).unwrap_or_default();
+    let hint = hints::of_unknown_field(name, all).map(|hint| format!("; it {hint}")).unwrap_or_default();
     Finding::at_path(path, format_args!("unknown field; expected {expected}{hint}"))
 }
 

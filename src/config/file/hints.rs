@@ -8,25 +8,6 @@ use crate::support::base64;
 
 const UNFILLED: &str = "looks like a variable, template or placeholder that was never filled in";
 
-/// Every field that a config has, at any level.
-const FIELDS: [&str; 15] = [
-    "apiVersion",
-    "kind",
-    "resources",
-    "providers",
-    "aescbc",
-    "aesgcm",
-    "secretbox",
-    "kms",
-    "identity",
-    "keys",
-    "name",
-    "secret",
-    "endpoint",
-    "timeout",
-    "cachesize",
-];
-
 /// For a line or a value that came from a template or a page.
 pub(super) fn of_text(text: &str) -> Option<&'static str> {
     let starts_variable =
@@ -64,9 +45,9 @@ pub(super) fn of_name(name: &str) -> Option<&'static str> {
     }
 }
 
-/// For a field that its parent does not have.
-pub(super) fn of_unknown_field(name: &str) -> Option<&'static str> {
-    FIELDS.contains(&name).then_some("belongs at another level, so check how it is indented")
+/// For a field that its parent does not have, in a file that has `fields`.
+pub(super) fn of_unknown_field(name: &str, fields: &[&str]) -> Option<&'static str> {
+    fields.contains(&name).then_some("belongs at another level, so check how it is indented")
 }
 
 /// For a value of the wrong type. YAML reads `{{ name }}` as a mapping whose one key is a mapping.

@@ -6,8 +6,9 @@ mod duration;
 pub(crate) mod endpoint;
 mod finding;
 mod model;
+#[cfg(feature = "compression")]
+mod quantity;
 
-mod index;
 mod syntax;
 
 mod hints;
@@ -23,7 +24,13 @@ mod check;
 
 mod config;
 
-pub use self::config::{Config, MAX_FILE_LEN};
+#[cfg(feature = "compression")]
+mod compression;
+
+pub use self::check::MAX_FILE_LEN;
+#[cfg(feature = "compression")]
+pub use self::compression::CompressionConfig;
+pub use self::config::Config;
 pub(super) use self::config::{at_path, read};
 pub use self::finding::{ConfigError, Finding};
 pub use self::model::{KmsConfig, ProviderConfig, Rule};

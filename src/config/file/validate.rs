@@ -10,8 +10,8 @@ use crate::kms::{self, Version};
 use crate::resource::Resource;
 use crate::secret::Key;
 
-const EMPTY_LIST: &str = "needs at least one item";
-const MISSING: &str = "is required";
+pub(super) const EMPTY_LIST: &str = "needs at least one item";
+pub(super) const MISSING: &str = "is required";
 
 pub(super) fn faults(rules: &[Rule]) -> Vec<Finding> {
     let mut faults = Faults(Vec::new());
@@ -20,7 +20,10 @@ pub(super) fn faults(rules: &[Rule]) -> Vec<Finding> {
     for (i, rule) in rules.iter().enumerate() {
         faults.unless(!rule.resources.is_empty(), || format!("resources[{i}].resources"), EMPTY_LIST);
         faults.unless(!rule.providers.is_empty(), || format!("resources[{i}].providers"), EMPTY_LIST);
-        faults.resources(i, rule, &mut earlier);
+        for (j, verdict) in verdicts_on_names(&rule.resources, &earlier, None).enumerate() {
+            faults.check(verdict, || resource_path(i, j));
+        }
+        earlier.extend(rule.resources.iter().map(|text| Resource::parse(text)));
     }
     for (path, provider) in model::providers(rules) {
         if let Some((algorithm, keys)) = provider.local() {
@@ -49,40 +52,45 @@ pub(super) fn repeated_kms_names(rules: &[Rule], reloading: bool) -> Vec<Finding
     faults
 }
 
-struct Faults(Vec<Finding>);
+/// A verdict on each name of one list, given the names of the `earlier` lists. No wildcard takes `apart` in.
+pub(super) fn verdicts_on_names<'a>(
+    names: &'a [String],
+    earlier: &'a HashSet<Resource<'_>>,
+    apart: Option<Resource<'a>>,
+) -> impl Iterator<Item = Result<(), &'static str>> {
+    let listed: HashSet<_> = names.iter().map(|text| Resource::parse(text)).collect();
+    let mut seen = HashSet::new();
+    names.iter().map(move |text| {
+        let resource = Resource::parse(text);
+        let (wildcards, is_new) = (resource.wildcards(), seen.insert(resource));
+        resource_name(text)?;
+        if !is_new {
+            Err("is listed twice")
+        } else if apart == Some(resource) {
+            Ok(())
+        } else if wildcards.iter().any(|wildcard| *wildcard != resource && listed.contains(wildcard)) {
+            Err("overlaps a wildcard in the same list")
+        } else if wildcards.iter().any(|wildcard| earlier.contains(wildcard)) {
+            Err("is hidden by a wildcard in an earlier item; move it above that one")
+        } else {
+            Ok(())
+        }
+    })
+}
+
+pub(super) struct Faults(pub(super) Vec<Finding>);
 
 impl Faults {
-    fn unless(&mut self, is_fine: bool, path: impl FnOnce() -> String, message: &str) {
+    pub(super) fn unless(&mut self, is_fine: bool, path: impl FnOnce() -> String, message: &str) {
         if !is_fine && self.0.len() < MAX_FAULTS {
             self.0.push(Finding::at_path(path(), message));
         }
     }
 
-    fn check<T>(&mut self, result: Result<T, impl AsRef<str>>, path: impl FnOnce() -> String) {
+    pub(super) fn check<T>(&mut self, result: Result<T, impl AsRef<str>>, path: impl FnOnce() -> String) {
         if let Err(message) = result {
             self.unless(false, path, message.as_ref());
         }
-    }
-
-    fn resources<'a>(&mut self, i: usize, rule: &'a Rule, earlier: &mut HashSet<Resource<'a>>) {
-        let listed: HashSet<_> = rule.resources.iter().map(|text| Resource::parse(text)).collect();
-        let mut seen = HashSet::new();
-        for (j, text) in rule.resources.iter().enumerate() {
-            let resource = Resource::parse(text);
-            let wildcards = resource.wildcards();
-            let is_new = seen.insert(resource);
-            let verdict = if !is_new {
-                Err("is listed twice")
-            } else if wildcards.iter().any(|wildcard| *wildcard != resource && listed.contains(wildcard)) {
-                Err("overlaps a wildcard in the same list")
-            } else if wildcards.iter().any(|wildcard| earlier.contains(wildcard)) {
-                Err("is hidden by a wildcard in an earlier item; move it above that one")
-            } else {
-                Ok(())
-            };
-            self.check(resource_name(text).and(verdict), || resource_path(i, j));
-        }
-        earlier.extend(listed);
     }
 
     fn keys(&mut self, path: &str, algorithm: Algorithm, keys: &[Key]) {
@@ -117,7 +125,7 @@ fn resource_name(text: &str) -> Result<(), &'static str> {
         _ if text.chars().any(|c| c.to_lowercase().ne([c])) => "must be in lower case",
         ("*", _) => "write '*.' for the core group, or '*.*' for everything",
         ("apiserveripinfo" | "serviceipallocations" | "servicenodeportallocations", _) => {
-            "is not a REST resource, so it cannot be encrypted"
+            "is not a REST resource, so no rule applies to it"
         }
         (_, "events.k8s.io") => "events.k8s.io is stored with the core group; write events",
         (_, "extensions") => "the extensions group has been removed",

@@ -9,6 +9,7 @@ use super::verdict::with_verdict;
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result};
 use crate::format::header::Header;
+use crate::format::object::FRAME_MAGIC;
 use crate::resource::Resource;
 use crate::resource::layout::Location;
 use crate::support::escape::quoted;
@@ -68,6 +69,7 @@ impl Census {
             json!({
                 "resource": row.resource, "provider": row.provider, "version": row.version, "name": row.name,
                 "kms_key_id": row.kms_key_id, "values": row.values, "bytes": row.bytes,
+                "compressed": row.compressed,
             })
         });
         rows.collect()
@@ -120,12 +122,18 @@ pub struct CensusRow {
     pub values: u64,
     /// Their stored bytes.
     pub bytes: u64,
+    /// How many of them are seen to be in a compression frame. A census has no keys, so this is 0 for values that
+    /// are encrypted, whatever they hold.
+    pub compressed: u64,
 }
 
-/// The values and the bytes of each row so far.
 #[derive(Default)]
 pub(crate) struct CensusCounter {
-    rows: BTreeMap<CensusRow, (u64, u64)>,
+    rows: Vec<CensusRow>,
+    /// The position of each row, by a copy of it that has counted nothing.
+    positions: BTreeMap<CensusRow, usize>,
+    /// The position of the last value's row. Most values share it, and finding it again would allocate.
+    last: usize,
     other_roots: BTreeSet<String>,
 }
 
@@ -138,14 +146,62 @@ impl CensusCounter {
         {
             self.other_roots.extend(root_of(key));
         }
-        let (values, bytes) = self.rows.entry(CensusRow::empty(location, value)).or_default();
-        *values += 1;
-        *bytes += len;
+        let group = Group::of(&location, value);
+        if self.rows.get(self.last).map(CensusRow::group) != Some(group) {
+            self.last = *self.positions.entry(group.empty_row()).or_insert_with_key(|row| {
+                self.rows.push(row.clone());
+                self.rows.len() - 1
+            });
+        }
+        let row = &mut self.rows[self.last];
+        row.values += 1;
+        row.bytes += len;
+        row.compressed += u64::from(value.starts_with(FRAME_MAGIC));
     }
 
-    pub(crate) fn finish(self) -> Census {
-        let rows = self.rows.into_iter().map(|(row, (values, bytes))| CensusRow { values, bytes, ..row });
-        Census { rows: rows.collect(), other_roots: self.other_roots.into_iter().collect() }
+    pub(crate) fn finish(mut self) -> Census {
+        self.rows.sort();
+        Census { rows: self.rows, other_roots: self.other_roots.into_iter().collect() }
+    }
+}
+
+/// What the values of a row have in common.
+#[derive(Clone, Copy, PartialEq)]
+struct Group<'a> {
+    resource: &'a str,
+    provider: &'a str,
+    version: Option<&'a str>,
+    name: Option<&'a str>,
+    kms_key_id: Option<&'a str>,
+}
+
+impl<'a> Group<'a> {
+    fn of(location: &'a Location<'_>, value: &'a [u8]) -> Self {
+        let header = Header::parse(value).ok();
+        Self {
+            resource: match location {
+                Location::Object(object) => &object.resource,
+                Location::Internal => "(internal)",
+                Location::Unmapped => "(unmapped)",
+            },
+            provider: header.map_or("(malformed)", |header| header.provider()),
+            version: header.and_then(|header| header.version()),
+            name: header.and_then(|header| header.name()),
+            kms_key_id: header.and_then(|header| header.kms_key_id()),
+        }
+    }
+
+    fn empty_row(self) -> CensusRow {
+        CensusRow {
+            resource: self.resource.into(),
+            provider: self.provider.into(),
+            version: self.version.map(Into::into),
+            name: self.name.map(Into::into),
+            kms_key_id: self.kms_key_id.map(Into::into),
+            values: 0,
+            bytes: 0,
+            compressed: 0,
+        }
     }
 }
 
@@ -167,20 +223,13 @@ impl CensusRow {
         is_named && !is_other_api && self.provider == writer.kind()
     }
 
-    fn empty(location: Location<'_>, value: &[u8]) -> Self {
-        let header = Header::parse(value).ok();
-        Self {
-            resource: match location {
-                Location::Object(object) => object.resource.into(),
-                Location::Internal => "(internal)".into(),
-                Location::Unmapped => "(unmapped)".into(),
-            },
-            provider: header.map_or("(malformed)", |header| header.provider()).into(),
-            version: header.and_then(|header| header.version()).map(Into::into),
-            name: header.and_then(|header| header.name()).map(Into::into),
-            kms_key_id: header.and_then(|header| header.kms_key_id()).map(Into::into),
-            values: 0,
-            bytes: 0,
+    fn group(&self) -> Group<'_> {
+        Group {
+            resource: &self.resource,
+            provider: &self.provider,
+            version: self.version.as_deref(),
+            name: self.name.as_deref(),
+            kms_key_id: self.kms_key_id.as_deref(),
         }
     }
 }

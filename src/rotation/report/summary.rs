@@ -112,9 +112,15 @@ impl Summary {
             keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect::<Vec<Value>>()
         };
         let causes = self.causes.iter().map(|cause| {
-        json!({"kind": format!("{:?}", cause.kind), "provider": cause.provider, "key_name": cause.key_name,
- "message": cause.message, "values": cause.values, "keys": keys(&cause.keys)})
-    });
+            json!({
+                "kind": format!("{:?}", cause.kind),
+                "provider": cause.provider,
+                "key_name": cause.key_name,
+                "message": cause.message,
+                "values": cause.values,
+                "keys": keys(&cause.keys),
+            })
+        });
         json!({
             "current": self.current,
             "stale": self.stale,

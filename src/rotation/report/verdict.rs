@@ -50,6 +50,9 @@ fn escape_for_terminals(json: &str) -> String {
 fn of_error(error: &Error) -> Verdict {
     error.verdict().unwrap_or(match error.kind() {
         ErrorKind::UnknownKey | ErrorKind::Undecryptable => Verdict::Unreadable,
+        ErrorKind::DamagedFrame | ErrorKind::MalformedFrame | ErrorKind::UnknownCompression => {
+            Verdict::Unreadable
+        }
         ErrorKind::Unavailable | ErrorKind::Rejected | ErrorKind::WouldBlock => Verdict::Unreachable,
         ErrorKind::InvalidInput | ErrorKind::InvalidConfig => Verdict::Invalid,
         ErrorKind::Incomplete => Verdict::Incomplete,
@@ -60,7 +63,9 @@ fn of_error(error: &Error) -> Verdict {
 pub(in crate::rotation) fn of_problems(kinds: &[ErrorKind]) -> Verdict {
     let has = |wanted: &[ErrorKind]| kinds.iter().any(|kind| wanted.contains(kind));
     // A KMS that refuses one value, while it is healthy, has lost that value's key.
-    if has(&[ErrorKind::UnknownKey, ErrorKind::Undecryptable, ErrorKind::Rejected]) {
+    if has(&[ErrorKind::UnknownKey, ErrorKind::Undecryptable, ErrorKind::Rejected])
+        || has(&[ErrorKind::DamagedFrame, ErrorKind::MalformedFrame])
+    {
         Verdict::Unreadable
     } else if has(&[ErrorKind::Unavailable, ErrorKind::InvalidConfig]) {
         Verdict::Unreachable

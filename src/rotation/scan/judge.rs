@@ -1,11 +1,15 @@
 //! Whose a stored value is, and whether it opens under a config so that an API server could use it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+
+use bytes::Bytes;
 
 use super::jobs::Scan;
 use super::patience::wait;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::content::Content;
 use crate::format::header::{Header, is_encrypted};
 use crate::format::object::looks_like_object;
 use crate::resource::builtin::is_built_in_group;
@@ -23,6 +27,8 @@ pub(crate) struct Judge<'s, S> {
     pub(super) registry: Registry,
     /// The names of the CustomResourceDefinitions under each root that has been read.
     definitions: HashMap<String, HashSet<Vec<u8>>>,
+    /// The first key whose frame is intact and could not be looked into.
+    unknown_compression: OnceLock<Bytes>,
 }
 
 pub(crate) enum Judgement {
@@ -34,11 +40,25 @@ pub(crate) enum Judgement {
 
 impl<'s, S: Store> Judge<'s, S> {
     pub(crate) fn new(scan: &'s Scan<'s, S>, registry: &Registry) -> Self {
-        Self { scan, registry: registry.clone(), definitions: HashMap::new() }
+        Self {
+            scan,
+            registry: registry.clone(),
+            definitions: HashMap::new(),
+            unknown_compression: OnceLock::new(),
+        }
+    }
+
+    /// What the user should know of the values that have passed so far.
+    pub(super) fn warning(&self) -> Option<String> {
+        Some(format!(
+            "some values, such as {}, are compressed in a way that this release does not know; their checksums are \
+             right and their bytes are kept, but what they hold was not checked",
+            quoted(self.unknown_compression.get()?)
+        ))
     }
 
     /// Reads what it needs from the store to judge `records`.
-    pub(super) async fn prepare(&mut self, records: &[Record]) -> Result<()> {
+    pub(super) async fn load_definitions(&mut self, records: &[Record]) -> Result<()> {
         for record in records.iter().filter(|record| !is_encrypted(&record.value)) {
             let location = self.scan.layout.locate(&record.key);
             if let Location::Object(object) = &location
@@ -95,13 +115,21 @@ impl<'s, S: Store> Judge<'s, S> {
         let opening =
             self.registry.chain(resource).transform_from_storage(&record.value, &Context::new(&record.key));
         let opened = wait(opening, &self.scan.cancel).await?;
-        if is_encrypted(&opened.data) {
+        let content = match Content::of(&opened.data) {
+            Ok(content) => content,
+            Err(error) if error.kind() == ErrorKind::UnknownCompression => {
+                self.unknown_compression.get_or_init(|| record.key.clone());
+                return Ok(opened);
+            }
+            Err(error) => return Err(error.about_key("cannot read", &record.key, "")),
+        };
+        if is_encrypted(content.bytes()) {
             let why = "it is encrypted twice, as by a rewrite through an encrypting proxy, so no API server can use it";
             return Err(unreadable(record, ErrorKind::Undecryptable, why));
         }
         // A wrong aescbc key passes the padding check once in 256 values. Rewriting what it gives would
-        // destroy the value.
-        if opened.authenticated || looks_like_object(&opened.data) {
+        // destroy the value. A frame's checksum shows that the key is right.
+        if opened.authenticated || content.is_framed() || content.encoding().is_some() {
             return Ok(opened);
         }
         let header = Header::parse(&record.value)?;
@@ -165,8 +193,12 @@ impl<'s, S: Store> Judge<'s, S> {
 
     /// Fails if `record` is an object that the API server could not read, were it of `resource`.
     async fn expect_readable(&self, resource: &str, directory: &str, record: &Record) -> Result<()> {
-        if !looks_like_object(&record.value) || self.open(resource, record).await.is_ok() {
+        if !looks_like_object(&record.value) {
             return Ok(());
+        }
+        match self.open(resource, record).await {
+            Err(error) if error.kind() == ErrorKind::UnknownKey => {}
+            result => return result.map(drop),
         }
         let why = format!(
             "it is not encrypted, and may be of a built-in resource that is newer than this release, which the \

@@ -30,7 +30,8 @@ impl<S: Store> Scan<'_, S> {
     /// Rewrites each stale value under `registry`, which **every API server must have loaded**.
     ///
     /// Each value is one compare-and-swap that keeps its lease. It is written only if its plaintext
-    /// is authenticated or looks like an object, and the new value opens to the same bytes. After a
+    /// is authenticated or looks like an object, and the new value opens to the same bytes. A compression
+    /// frame is checked, and kept byte for byte. After a
     /// conflict, the value that won is judged afresh. A value that fails is listed and left alone,
     /// and so is an unencrypted value that may belong to another server.
     ///
@@ -183,7 +184,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
     }
 
     async fn rewrite_page(&mut self, records: Vec<Record>) -> Result<()> {
-        self.replacer.judge.prepare(&records).await?;
+        self.replacer.judge.load_definitions(&records).await?;
         self.survey.note_page(&*self.scan.layout, &records);
         self.revision = self.pager.latest_revision();
         if let Some(force) = &mut self.force {
@@ -198,7 +199,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             let could_change = is_encrypted(&record.value) || !was_passed(record);
             could_change && forced_up_to.is_some_and(|up_to| record.mod_revision <= up_to)
         };
-        let prepared = replacer.prepare(&records, is_forced).await;
+        let prepared = replacer.decide_page(&records, is_forced).await;
         let visit = |record: Record| {
             let (is_forced, prepared) = (is_forced(&record), prepared.get(&record.key).cloned());
             replacer.replace(record, is_forced, prepared)
@@ -236,6 +237,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
 
     /// Call it once [`step`](Self::step) has given false.
     pub(in crate::rotation) fn finish(mut self) -> RewriteReport {
+        self.summary.warnings.extend(self.replacer.judge.warning());
         if self.stopped.is_none() && self.scan.scope.is_whole() {
             self.survey.advise(self.replacer.judge.registry.config(), &mut self.summary);
         }
@@ -303,7 +305,7 @@ impl<S: Store> Replacer<'_, S> {
     /// Decides on a whole page at once, by key, so that its values are sealed as a list.
     ///
     /// With a KMS it decides nothing: those calls are made one by one, as the KMS can take them.
-    async fn prepare(
+    async fn decide_page(
         &self,
         records: &[Record],
         is_forced: impl Fn(&Record) -> bool,
@@ -322,7 +324,7 @@ impl<S: Store> Replacer<'_, S> {
             let values: Vec<_> = run.iter().map(|(_, plain, key)| (&plain[..], Context::new(key))).collect();
             let sealed = self.judge.registry.chain(&run[0].0).transform_list_to_storage(values).await;
             for ((resource, plain, key), sealed) in run.iter().zip(sealed) {
-                actions.insert(Bytes::clone(key), self.check(resource, plain, key, sealed).await);
+                actions.insert(Bytes::clone(key), self.reopen(resource, plain, key, sealed).await);
             }
         }
         actions
@@ -366,6 +368,7 @@ impl<S: Store> Replacer<'_, S> {
         Ok(failed(&record, Error::incomplete(format_args!("it met a conflict {MAX_ATTEMPTS} times"))))
     }
 
+    /// Decides on one record: with a KMS, or after a conflict.
     async fn decide(&self, record: &Record, is_forced: bool) -> Action {
         let (resource, plain) = match self.plaintext_to_write(record, is_forced).await {
             Ok(found) => found,
@@ -373,7 +376,7 @@ impl<S: Store> Replacer<'_, S> {
         };
         let sealing =
             self.judge.registry.chain(&resource).transform_to_storage(&plain, &Context::new(&record.key));
-        self.check(&resource, &plain, &record.key, wait(sealing, &self.scan.cancel).await).await
+        self.reopen(&resource, &plain, &record.key, wait(sealing, &self.scan.cancel).await).await
     }
 
     /// The resource and the plaintext of a record that is to be written, or else what became of it.
@@ -395,7 +398,7 @@ impl<S: Store> Replacer<'_, S> {
     }
 
     /// A new value is written only if it opens to the same bytes.
-    async fn check(&self, resource: &str, plain: &[u8], key: &[u8], sealed: Result<Vec<u8>>) -> Action {
+    async fn reopen(&self, resource: &str, plain: &[u8], key: &[u8], sealed: Result<Vec<u8>>) -> Action {
         let value = match sealed {
             Ok(value) => value,
             Err(error) => return Action::Leave(Outcome::NotSealed(error)),

@@ -34,7 +34,7 @@ impl<S: Store> Scan<'_, S> {
         let (mut summary, mut sampler, mut survey) =
             (Summary::default(), Sampler::default(), Survey::default());
         while let Some(records) = pager.next_page().await? {
-            judge.prepare(&records).await?;
+            judge.load_definitions(&records).await?;
             survey.note_page(&*self.layout, &records);
             let count = |record: &Record, outcome| {
                 self.report_problem(record, &outcome);
@@ -49,6 +49,7 @@ impl<S: Store> Scan<'_, S> {
             self.report_progress(&pager, None);
         }
         key_ids.confirm(registry, cancel).await?;
+        summary.warnings.extend(judge.warning());
         if self.scope.is_whole() {
             survey.advise(registry.config(), &mut summary);
         }

@@ -4,6 +4,8 @@ mod case;
 mod choices;
 #[cfg(feature = "config")]
 mod config;
+#[cfg(feature = "compression")]
+mod frame;
 mod near_miss;
 mod spec;
 
@@ -67,6 +69,21 @@ impl<'a> Generator<'a> {
     /// not authenticate its annotations.
     pub fn near_miss(&mut self, stored: &[u8]) -> Vec<u8> {
         near_miss::generate(&mut self.choices, stored)
+    }
+
+    /// A plaintext of up to some kilobytes, and a compression frame that holds it, deflated or as it is.
+    #[cfg(feature = "compression")]
+    pub fn frame(&mut self) -> (Vec<u8>, Vec<u8>) {
+        frame::valid(&mut self.choices)
+    }
+
+    /// `frame` with one slip in it, so never `frame` itself: a flipped bit, a cut, bytes after its end, another
+    /// algorithm, or a length that is wrong or at its limit.
+    ///
+    /// Most get a right checksum again, so that they reach the later checks. Some of those still open.
+    #[cfg(feature = "compression")]
+    pub fn frame_near_miss(&mut self, frame: &[u8]) -> Vec<u8> {
+        frame::near_miss(&mut self.choices, frame)
     }
 
     /// A config that kube-apiserver would accept, with one to four rules, wildcards, and every kind of

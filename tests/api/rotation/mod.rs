@@ -3,6 +3,7 @@
 mod binding;
 #[cfg(unix)]
 mod commands;
+mod frames;
 mod layout;
 mod model;
 #[cfg(unix)]

@@ -3,6 +3,7 @@
 mod bolt;
 mod cluster;
 mod command;
+mod encodings;
 mod etcd;
 
 use std::fs;

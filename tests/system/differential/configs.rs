@@ -3,7 +3,7 @@
 use std::fs;
 
 use fastrand::Rng;
-use k8s_enc::config::{Config, Registry};
+use k8s_enc::config::{Config, ConfigError, Registry};
 use k8s_enc::{ErrorKind, Header};
 
 use super::{call, pick, start};
@@ -20,6 +20,12 @@ const REFUSED_ON_PURPOSE: [&str; 7] = [
     "not UTF-8",
     "starts a YAML tag",
 ];
+
+pub(super) fn is_refused_on_purpose(text: &str, error: &ConfigError) -> bool {
+    let says = |words| error.to_string().contains(words);
+    // A stray opening bracket after the document is one of those forms too.
+    REFUSED_ON_PURPOSE.into_iter().any(says) || text.ends_with(['[', '{']) && says("is not closed")
+}
 
 #[test]
 fn configs_are_accepted_and_understood_as_by_go() {
@@ -45,15 +51,7 @@ fn configs_are_accepted_and_understood_as_by_go() {
         match (Config::parse(&file), go.load(&file, true)) {
             (Err(_), Err(_)) => {}
             (Ok(config), Ok(())) if means_the_same(&mut go, &config) => accepted += 1,
-            (Err(error), Ok(())) if REFUSED_ON_PURPOSE.iter().any(|why| error.to_string().contains(why)) => {
-                excused += 1
-            }
-            // A stray opening bracket after the document is one of those forms too.
-            (Err(error), Ok(()))
-                if text.ends_with(['[', '{']) && error.to_string().contains("is not closed") =>
-            {
-                excused += 1
-            }
+            (Err(error), Ok(())) if is_refused_on_purpose(&text, &error) => excused += 1,
             (ours, theirs) => {
                 differing.push(format!("{text:?}\n  ours {:?}\n  Go's {theirs:.200?}", ours.map(drop)))
             }
@@ -83,7 +81,7 @@ fn means_the_same(go: &mut Peer, config: &Config) -> bool {
 }
 
 /// The first choice is sound, and is taken most of the time.
-fn mostly(rng: &mut Rng, choices: &'static str) -> &'static str {
+pub(super) fn mostly(rng: &mut Rng, choices: &'static str) -> &'static str {
     let choices: Vec<_> = choices.split('|').collect();
     if rng.u8(..8) > 0 { choices[0] } else { pick(rng, &choices) }
 }
@@ -93,7 +91,7 @@ const NAMES: &str = "key1|1|'1'|0x1f|0o8|089|1_0|1e3|1e|.5|._5|-.inf|+1|0b-1|y|N
 const SECRETS: &str = "XTyiGjgl19IxldF9bAlDFkP/JL3/BVoNq0/zwFU+cjk=|RoFK4g/SQmlyMFUB6lPXXA==|RoFK4g/SQmlyMFUB6lPXXB==|\
     RoFK4g/SQmlyMFUB6lPXXA=|\"RoFK4g/SQmly\\r\\nMFUB6lPXXA=\\n=\"|12345678901234567890123456789012|\
     wgGX6RR79E3OgaccGu5OMIVbAoofzS5e|wgGX6RR79E3OgaccGu5OMIVbAoofzS5e=|\"\\n\"|null";
-const RESOURCES: &str = "secrets|secrets.|pods|'*.'|'*.*'|'*.apps'|deployments.apps|'*'|a.*|'.*'|Pods|ǅ|ß|events.events.k8s.io|\
+pub(super) const RESOURCES: &str = "secrets|secrets.|pods|'*.'|'*.*'|'*.apps'|deployments.apps|'*'|a.*|'.*'|Pods|ǅ|ß|events.events.k8s.io|\
     '*.extensions'|apiserveripinfo|apiserveripinfo.|''|.|null|x.y.z|'*.y.z'";
 const ENDPOINTS: &str = "unix:///nowhere/kms|unix:/nowhere|UNIX:///nowhere|unix:nowhere|'unix:'|unix:///nowhere%zz|\
     'unix:///nowhere?%zz'|'unix:///nowhere#%zz'|unix://a:1/nowhere|unix://a:b/nowhere|unix://a b/nowhere|unix://u:p@h/nowhere|\
@@ -141,7 +139,7 @@ const INSERTS: [&str; 36] = [
     "\u{a0}", "\u{feff}", "\u{2028}", "\x1a", "é",
 ];
 
-fn edit(rng: &mut Rng, mut text: String) -> String {
+pub(super) fn edit(rng: &mut Rng, mut text: String) -> String {
     // Mostly at the edge of a word or a line, where it is likeliest to matter.
     let is_edge =
         |at: &usize| text[*at..].starts_with([' ', '\n', ':', ',']) || text[..*at].ends_with([' ', '\n']);
@@ -162,7 +160,7 @@ fn edit(rng: &mut Rng, mut text: String) -> String {
     text
 }
 
-fn encode(rng: &mut Rng, text: &str) -> Vec<u8> {
+pub(super) fn encode(rng: &mut Rng, text: &str) -> Vec<u8> {
     let with_bom = format!("\u{feff}{text}");
     match rng.u8(..12) {
         0 => with_bom.into(),

@@ -2,6 +2,7 @@
 //!
 //! `K8S_ENC_CASES` sets the number of cases in each test, and `K8S_ENC_SEED` the seed.
 
+mod compression;
 mod configs;
 mod generated;
 mod values;

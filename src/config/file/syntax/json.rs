@@ -70,9 +70,9 @@ impl<'a> Builder<'a> {
             }
             Some(b't' | b'f') => Value::Bool,
             Some(b'n') => Value::Null,
-            _ => Value::Number(raw.parse().ok()),
+            _ => Value::Number(raw.parse().unwrap_or(f64::NAN)),
         };
-        Ok(Rc::new(Node { line, value }))
+        Ok(Rc::new(Node { line, value, json: Some(raw) }))
     }
 
     fn children(&mut self, raw: &'a str, depth: usize) -> Result<Vec<Rc<Node<'a>>>, Finding> {

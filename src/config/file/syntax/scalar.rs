@@ -28,11 +28,8 @@ pub(super) fn resolve<'a>(text: Text<'a>, tag: Option<&str>) -> Result<Value<'a>
     match (type_of(&text), tag) {
         (Type::Null, None | Some("null")) => Ok(Value::Null),
         (Type::Bool, None | Some("bool")) => Ok(Value::Bool),
-        (Type::Int(int), None | Some("int" | "float")) => Ok(Value::Number(int.try_into().ok())),
-        // The server reads YAML by way of JSON, where `1e3` has become `1000`.
-        (Type::Float(float), None | Some("float")) => {
-            Ok(Value::Number(Some(float as i32).filter(|&int| f64::from(int) == float)))
-        }
+        (Type::Int(int), None | Some("int" | "float")) => Ok(Value::Number(int as f64)),
+        (Type::Float(float), None | Some("float")) => Ok(Value::Number(float)),
         (Type::Text, None) => Ok(Value::Text(text)),
         (Type::Text, Some("timestamp")) if starts_with_date(&text) => Ok(Value::Text(text)),
         _ => Err("a value does not fit its tag"),

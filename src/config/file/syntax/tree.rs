@@ -16,13 +16,14 @@ const MAX_TEXT_LEN: usize = 16 << 20;
 pub(in crate::config) struct Node<'a> {
     pub(in crate::config) line: usize,
     pub(in crate::config) value: Value<'a>,
+    /// The value's own text, in a JSON file.
+    pub(in crate::config) json: Option<&'a str>,
 }
 
 pub(in crate::config) enum Value<'a> {
     Null,
     Bool,
-    /// The number, if a 32-bit integer field would take it.
-    Number(Option<i32>),
+    Number(f64),
     Text(Text<'a>),
     List(Vec<Rc<Node<'a>>>),
     /// Repeated keys are kept, to be reported.

@@ -30,7 +30,7 @@ pub(super) fn invalid(error: &ScanError) -> Finding {
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {
     let events = Parser::new_from_str_with_options(text, options());
     let root = Builder { events, anchors: HashMap::new(), size: Size::default() }.next(0)?;
-    Ok(root.map_or_else(|| Rc::new(Node { line: 1, value: Value::Null }), |root| root.node))
+    Ok(root.map_or_else(|| Rc::new(Node { line: 1, value: Value::Null, json: None }), |root| root.node))
 }
 
 struct Builder<'a> {
@@ -77,7 +77,7 @@ impl<'a> Builder<'a> {
             }
             _ => return Ok(None),
         };
-        let built = Built { node: Rc::new(Node { line, value }), height, is_merge_key };
+        let built = Built { node: Rc::new(Node { line, value, json: None }), height, is_merge_key };
         if anchor_id != 0 {
             let size = Size {
                 nodes: self.size.nodes - before.nodes,

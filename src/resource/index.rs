@@ -4,15 +4,14 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use super::model::Rule;
-use crate::resource::{RawResource, Resource};
+use super::name::{RawResource, Resource};
 
 /// Only the config's own names are ever put in, so a fixed hash is safe.
 type Map<V> = HashMap<Vec<u8>, V, FixedState>;
 
 /// For each group and name in a config, the positions of the rules that list it.
 #[derive(Default)]
-pub(in crate::config) struct Index {
+pub(crate) struct Index {
     /// Each distinct list of positions. A slot is an index into this.
     lists: Vec<Vec<usize>>,
     core: Group,
@@ -29,10 +28,11 @@ struct Group {
 }
 
 impl Index {
-    pub(super) fn new(rules: &[Rule]) -> Self {
+    /// Each of `rules` is the names that one rule lists.
+    pub(crate) fn new<'a>(rules: impl Iterator<Item = &'a [String]>) -> Self {
         let mut listed = HashMap::<_, Vec<_>>::new();
-        for (position, rule) in rules.iter().enumerate() {
-            for text in &rule.resources {
+        for (position, names) in rules.enumerate() {
+            for text in names {
                 listed.entry(Resource::parse(text)).or_default().push(position);
             }
         }
@@ -61,7 +61,7 @@ impl Index {
 
     /// The slot of the exact name, or else of the nearest wildcard. `None` if nothing covers `resource`.
     #[inline(always)]
-    pub(in crate::config) fn slot(&self, resource: RawResource<'_>) -> Option<usize> {
+    pub(crate) fn slot(&self, resource: RawResource<'_>) -> Option<usize> {
         let in_group = |group: &Group| group.slots.get(resource.name).copied().or(group.wildcard);
         let group =
             if resource.group.is_empty() { Some(&self.core) } else { self.groups.get(resource.group) };
@@ -69,7 +69,7 @@ impl Index {
     }
 
     /// The positions of the rules in each slot.
-    pub(in crate::config) fn lists(&self) -> &[Vec<usize>] {
+    pub(crate) fn lists(&self) -> &[Vec<usize>] {
         &self.lists
     }
 }

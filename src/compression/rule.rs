@@ -1,0 +1,71 @@
+//! Which values are compressed.
+
+use std::ops::RangeInclusive;
+
+use crate::error::{Error, Result};
+use crate::format::frame::{MAX_INFLATED_LEN, is_frame};
+use crate::resource::{Index, RawResource};
+
+/// No wildcard selects it, since a compressed value's length tells something of its content.
+pub(crate) const SECRETS: &str = "secrets";
+
+/// How one resource's values are written. Every rule reads every value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rule {
+    min_size: Option<usize>,
+}
+
+impl Rule {
+    /// Compresses nothing. That is what a 1.38 server does without a config.
+    pub const NONE: Self = Self { min_size: None };
+
+    pub(crate) const MIN_SIZES: RangeInclusive<usize> = 64..=MAX_INFLATED_LEN - 1;
+
+    /// Compresses the values that have from `min_size` to [`MAX_INFLATED_LEN`] bytes. A config's default is 1,024.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless `min_size` is from 64 to 1,507,327, as in a config.
+    pub fn deflate(min_size: usize) -> Result<Self> {
+        if !Self::MIN_SIZES.contains(&min_size) {
+            let (least, most) = Self::MIN_SIZES.into_inner();
+            return Err(Error::invalid_input(format_args!(
+                "the least size to compress must be from {least} to {most}"
+            )));
+        }
+        Ok(Self { min_size: Some(min_size) })
+    }
+
+    /// The length from which values are compressed, if any are.
+    pub fn min_size(self) -> Option<usize> {
+        self.min_size
+    }
+
+    /// Whether a write gives `plain` a frame. What would be taken for one needs one, under every rule.
+    #[inline]
+    pub(super) fn frames(self, plain: &[u8]) -> bool {
+        is_frame(plain)
+            || self.min_size.is_some_and(|least| (least..=MAX_INFLATED_LEN).contains(&plain.len()))
+    }
+}
+
+/// The rule of every resource.
+pub(crate) struct Rules {
+    index: Index,
+    /// One for each of the index's positions.
+    rules: Vec<Rule>,
+}
+
+impl Rules {
+    pub(crate) fn new(mut entries: Vec<(Vec<String>, Rule)>) -> Self {
+        // A name goes before any wildcard, and an earlier entry before a later one.
+        entries.push((vec![SECRETS.into()], Rule::NONE));
+        let index = Index::new(entries.iter().map(|(resources, _)| &resources[..]));
+        Self { index, rules: entries.into_iter().map(|(_, rule)| rule).collect() }
+    }
+
+    #[inline]
+    pub(crate) fn of(&self, resource: RawResource<'_>) -> Rule {
+        self.index.slot(resource).map_or(Rule::NONE, |slot| self.rules[self.index.lists()[slot][0]])
+    }
+}

@@ -1,0 +1,74 @@
+//! What a plaintext is: an object in some encoding, or a frame around one.
+
+use std::fmt;
+
+use super::frame::{self, Frame};
+use super::object::{Encoding, FRAME_MAGIC, encoding_of};
+use crate::error::Result;
+use crate::value::Plaintext;
+
+/// A decrypted value, taken out of its compression frame if it has one.
+///
+/// It is for a tool that meets values of any kind and has no compression config. A server uses
+/// [`Compressed`](crate::compression::Compressed).
+///
+/// ```
+/// use k8s_enc::compression::{Content, Encoding};
+///
+/// let content = Content::of(br#"{"kind":"Widget"}"#)?;
+/// assert_eq!((content.encoding(), content.is_framed()), (Some(Encoding::Json), false));
+/// assert_eq!(Content::of(b"\0any other bytes")?.encoding(), None);
+/// # Ok::<(), k8s_enc::Error>(())
+/// ```
+pub struct Content<'a>(Form<'a>);
+
+enum Form<'a> {
+    Bare(&'a [u8]),
+    Stored(&'a [u8]),
+    Inflated(Plaintext),
+}
+
+impl<'a> Content<'a> {
+    /// Checks and opens the frame, if `plain` starts with a frame's first four bytes, `\0k8s`.
+    ///
+    /// # Errors
+    ///
+    /// [`DamagedFrame`](crate::ErrorKind::DamagedFrame), [`MalformedFrame`](crate::ErrorKind::MalformedFrame) or
+    /// [`UnknownCompression`](crate::ErrorKind::UnknownCompression).
+    pub fn of(plain: &'a [u8]) -> Result<Self> {
+        if !plain.starts_with(FRAME_MAGIC) {
+            return Ok(Self(Form::Bare(plain)));
+        }
+        Ok(Self(match Frame::parse(plain)? {
+            Frame::Stored => Form::Stored(&plain[frame::HEADER_LEN..]),
+            Frame::Deflated(stream) => Form::Inflated(stream.inflate()?),
+        }))
+    }
+
+    /// The value without a frame.
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Form::Bare(bytes) | Form::Stored(bytes) => bytes,
+            Form::Inflated(plain) => plain,
+        }
+    }
+
+    /// The encoding that [`bytes`](Self::bytes) are shaped like. They are not parsed to their end.
+    pub fn encoding(&self) -> Option<Encoding> {
+        encoding_of(self.bytes())
+    }
+
+    /// Whether the value had a frame, whose checksum was then right.
+    pub fn is_framed(&self) -> bool {
+        !matches!(self.0, Form::Bare(_))
+    }
+}
+
+impl fmt::Debug for Content<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Content")
+            .field("encoding", &self.encoding())
+            .field("is_framed", &self.is_framed())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,170 @@
+//! The transformer.
+
+use std::fs;
+
+use k8s_enc::compression::{Compressed, Content, Encoding, MAX_INFLATED_LEN, Rule};
+use k8s_enc::config::{CompressionConfig, Loader};
+use k8s_enc::kms::Version;
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::testing::{FakeKms, Generator};
+use k8s_enc::{Chain, Context, ErrorKind, Transformer};
+
+use crate::support::configs::*;
+use crate::support::frames::*;
+use crate::support::*;
+
+fn from_1_kib<T: Transformer>(inner: T) -> Compressed<T> {
+    Compressed::new(inner, "pods", Rule::deflate(1024).unwrap())
+}
+
+#[test]
+fn a_write_frames_what_the_rule_selects_and_what_looks_like_a_frame() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let noise: Vec<u8> = (0..2000).map(|_| rng.u8(1..)).collect();
+    let (stored, deflated) = (Some(0), Some(1));
+    for (plain, algorithm_if_on, algorithm_if_off) in [
+        (vec![], None, None),
+        (vec![b'a'; 1023], None, None),
+        (vec![b'a'; 1024], deflated, None),
+        (vec![b'a'; MAX_INFLATED_LEN], deflated, None),
+        (vec![b'a'; MAX_INFLATED_LEN + 1], None, None),
+        (noise, stored, None),
+        (vec![0], stored, stored),
+        (vec![0; MAX_INFLATED_LEN + 1], stored, stored),
+    ] {
+        let [on, off] =
+            [from_1_kib(Chain::identity()), Compressed::new(Chain::identity(), "pods", Rule::NONE)];
+        for (writer, other, algorithm) in [(&on, &off, algorithm_if_on), (&off, &on, algorithm_if_off)] {
+            let value = writer.transform_to_storage(&plain, &cx()).now().unwrap();
+            assert_eq!((value != plain).then(|| value[4]), algorithm, "{} bytes", plain.len());
+            let [same, other] =
+                [writer, other].map(|layer| layer.transform_from_storage(&value, &cx()).now().unwrap());
+            assert!(same.data == plain && other.data == plain);
+            assert_eq!((same.stale, other.stale), (false, algorithm_if_on != algorithm_if_off));
+        }
+    }
+}
+
+#[test]
+fn an_old_key_still_makes_a_value_stale_and_the_output_is_appended() {
+    let plain = OBJECT.repeat(100);
+    let stored =
+        from_1_kib(old().chain("pods")).append_to_storage(&plain, &cx(), b"kept".into()).now().unwrap();
+    let opened = from_1_kib(both().chain("pods")).transform_from_storage(&stored[4..], &cx()).now().unwrap();
+    assert!(stored.starts_with(b"kept") && opened.stale && !opened.authenticated && opened.data == plain);
+}
+
+#[test]
+fn each_failure_of_a_frame_has_its_kind_and_says_no_more() {
+    let (good, layer) = (frame(&OBJECT.repeat(100)), from_1_kib(Chain::identity()));
+    let error = |frame: &[u8]| layer.transform_from_storage(frame, &cx()).now().unwrap_err();
+    assert_error(error(&good[..good.len() - 1]), ErrorKind::DamagedFrame);
+    assert_error(error(&forged(good.clone(), 4, 7)), ErrorKind::UnknownCompression);
+    let malformed =
+        [(1, b'K'), (9, good[9] ^ 1), (11, 0xff)].map(|(at, byte)| error(&forged(good.clone(), at, byte)));
+    assert!(malformed.iter().all(|other| format!("{other:?}") == format!("{:?}", malformed[0])));
+    assert_error(&malformed[0], ErrorKind::MalformedFrame);
+    // A stream that failed leaves nothing behind for the next.
+    assert_eq!(layer.transform_from_storage(&good, &cx()).now().unwrap().data, OBJECT.repeat(100));
+}
+
+#[test]
+fn a_list_waits_for_a_kms_and_inflates_no_more_than_its_limit() {
+    let (fake, config) = (FakeKms::new(), config("pods", [kms(Version::V1, "kms")]));
+    let layer = || from_1_kib(loader(&fake).build(config.clone()).unwrap().chain("pods"));
+    let (long, writer) = (vec![b'a'; 1_400_000], layer());
+    let plain = [&long[..], &long, &long, &long[..2000], OBJECT];
+    let sealed = writer.transform_list_to_storage(plain.map(|plain| (plain, cx()))).wait();
+    let stored = Vec::from_iter(sealed.into_iter().map(Result::unwrap));
+    assert!(stored.concat().len() < 50_000);
+
+    // The first reader has to ask the KMS, and the second has the keys.
+    for reader in [layer(), writer].map(|layer| layer.list_limit(3_000_000)) {
+        let opened = reader.transform_list_from_storage(stored.iter().map(|stored| (stored, cx()))).wait();
+        let refused = Vec::from_iter(opened.iter().filter_map(|result| result.as_ref().err()));
+        assert_eq!(refused.len(), 1);
+        assert_error(refused[0], ErrorKind::InvalidInput);
+        assert!(
+            opened.iter().zip(plain).all(|(result, plain)| result.iter().all(|opened| opened.data == plain))
+        );
+    }
+}
+
+#[test]
+fn by_key_each_resource_has_its_rule_and_a_reload_is_followed() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("config");
+    fs::write(&path, config("pods", [cbc("old", 1)]).file()).unwrap();
+    let reloader = Loader::new().watch(&path).unwrap();
+    let rules = CompressionConfig::parse(file("{resources: ['*.*'], algorithm: Deflate}")).unwrap();
+    let layer = rules.wrap_by_key(reloader.by_key(KubernetesLayout::new()), KubernetesLayout::new());
+
+    let plain = OBJECT.repeat(100);
+    let write = |key| layer.transform_to_storage(&plain, &Context::new(key)).now().unwrap();
+    assert!(write("/registry/example.com/widgets/default/w").starts_with(b"\0k8s\x01"));
+    for key in ["/registry/secrets/default/db", "/registry/masterleases/10.0.0.1", "/my-app/settings"] {
+        assert_eq!(write(key), plain, "{key}");
+    }
+    let foreign = Context::new("/my-app/settings");
+    assert_eq!(layer.transform_to_storage(b"\0\x01", &foreign).now().unwrap(), b"\0\x01");
+    assert_eq!(layer.transform_from_storage(b"\0\x01", &foreign).now().unwrap().data, b"\0\x01");
+
+    let (key, pods) = ("/registry/pods/default/web", rules.wrap(reloader.chain("pods"), "pods"));
+    let stored = write(key);
+    assert!(stored.starts_with(b"k8s:enc:aescbc:") && stored.len() < 200);
+    for is_reloaded in [false, true] {
+        for reader in [&layer as &dyn Transformer, &pods] {
+            let opened = reader.transform_from_storage((&stored).into(), &Context::new(key)).now().unwrap();
+            assert_eq!((opened.data == plain, opened.stale), (true, is_reloaded));
+        }
+        fs::write(&path, config("pods", [gcm("new", 2), cbc("old", 1)]).file()).unwrap();
+        reloader.reload().wait().unwrap();
+    }
+}
+
+#[test]
+fn a_root_that_is_too_short_does_not_let_a_wildcard_select_secrets() {
+    let rules = CompressionConfig::parse(file("{resources: ['*.*'], algorithm: Deflate}")).unwrap();
+    let (layer, plain) =
+        (rules.wrap_by_key(Chain::identity(), KubernetesLayout::new().root("/")), OBJECT.repeat(100));
+    let cx = Context::new("/kubernetes.io/secrets/default/db");
+    assert_eq!(layer.transform_to_storage(&plain, &cx).now().unwrap(), plain);
+}
+
+#[test]
+fn content_tells_each_encoding_in_a_frame_or_not() {
+    let padding = "x".repeat(100);
+    for (plain, encoding) in [
+        (OBJECT.repeat(3), Some(Encoding::Protobuf)),
+        (format!(r#"{{"a":"{padding}"}}"#).into(), Some(Encoding::Json)),
+        ([b"\xd9\xd9\xf7", padding.as_bytes()].concat(), Some(Encoding::Cbor)),
+        (format!("apiVersion: v1\ndata: {padding}\nkind: Secret\n").into(), Some(Encoding::Yaml)),
+        (format!("\0{padding}").into(), None),
+    ] {
+        for (bytes, is_framed) in [(&plain, false), (&frame(&plain), true)] {
+            let content = Content::of(bytes).unwrap();
+            assert_eq!(
+                (content.bytes(), content.encoding(), content.is_framed()),
+                (&plain[..], encoding, is_framed)
+            );
+            assert!(format!("{content:?}").len() < 70);
+        }
+    }
+}
+
+#[test]
+fn generated_frames_open_and_their_near_misses_reach_every_check() {
+    let (layer, mut kinds) = (from_1_kib(Chain::identity()), std::collections::HashSet::new());
+    for seed in 0..500 {
+        let mut generator = Generator::new(&[], seed);
+        let (plain, frame) = generator.frame();
+        assert_eq!(layer.transform_from_storage(&frame, &cx()).now().unwrap().data, plain);
+        let missed = generator.frame_near_miss(&frame);
+        assert_ne!(missed, frame);
+        kinds.extend(layer.transform_from_storage(missed, &cx()).now().err().map(|error| error.kind()));
+    }
+    assert_eq!(
+        kinds,
+        [ErrorKind::DamagedFrame, ErrorKind::MalformedFrame, ErrorKind::UnknownCompression].into()
+    );
+}

@@ -1,0 +1,7 @@
+//! Kubernetes 1.38's compressed values. `tests/system` also puts them to upstream's code.
+
+mod configs;
+mod corpus;
+mod layer;
+#[cfg(feature = "metrics")]
+mod metrics;
