@@ -7,6 +7,7 @@
 //	{"op":"load","data":CONFIG,"offline":true}  replaces the config; offline calls no plugin
 //	{"op":"load-compression","data":FILE}       replaces the compression config
 //	{"op":"min-size","resource":...}            gives the least size that is compressed, or null
+//	{"op":"metrics"}                            gives the page that /metrics would
 //	{"op":"time","direction":"read",...}        gives the nanoseconds of one call
 //	{"op":"time-list","sizes":[256,...],...}    gives the nanoseconds of reading a list, on one thread;
 //	                                            with "values", each size is a position in those
@@ -19,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 
@@ -30,6 +32,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/compression"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2"
 	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 )
 
@@ -112,6 +115,10 @@ func (p *peer) answer(r request) (answer reply, err error) {
 			return reply{}, nil
 		}
 		return reply{"size": rule.MinSize}, nil
+	case "metrics":
+		page := httptest.NewRecorder()
+		legacyregistry.Handler().ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+		return reply{"page": page.Body.String()}, nil
 	case "time":
 		nanos, err := measure(transformer, r)
 		return reply{"nanos": nanos}, err

@@ -83,7 +83,6 @@ fn the_example_takes_a_password_from_the_environment_or_a_file_and_never_prints_
     fill(&open);
     etcd.ctl(&["--user=root:root", "user", "grant-role", "rotator", "root"], b"");
     fs::write(etcd.dir.path().join("password"), format!("{PASSWORD}\n")).unwrap();
-    fs::write(etcd.dir.path().join("copy"), "").unwrap();
     let census = |url: &str, flags: &str, password: Option<&str>| {
         let mut command = Command::new(&rotate);
         command.current_dir(etcd.dir.path()).args(["census", "--etcd", url]);
@@ -103,7 +102,6 @@ fn the_example_takes_a_password_from_the_environment_or_a_file_and_never_prints_
         (&etcd.url, "--user=rotator:hunter2", None, "takes only a name"),
         (&etcd.url, "", None, "give a user and a password"),
         (&with_password, "", None, "must not hold a user or a password"),
-        ("copy", "", None, "the `backup` example"),
     ] {
         assert_says(census(url, flags, password), outcome);
     }

@@ -201,7 +201,8 @@ fn the_server_reads_what_we_write_with_every_provider_and_has_the_same_metrics()
     let (ours, theirs) = (series(&recorder.handle().render()), series(&server.get("/metrics")));
     assert_eq!(ours.difference(&theirs).collect::<Vec<_>>(), [""; 0]);
     assert_says(format!("{ours:?}"), "key_id_hash_total");
-    for (name, bounds) in k8s_enc::metrics::buckets() {
+    // This server does not compress. Those series are compared with the Go library's.
+    for (name, bounds) in k8s_enc::metrics::buckets().filter(|(name, _)| !name.contains("compression")) {
         let metrics = server.get("/metrics");
         let lines = metrics.lines().filter(|line| line.starts_with(&format!("{name}_bucket")));
         let bound = |line: &str| line.rsplit('"').nth(1).unwrap().parse().unwrap();

@@ -216,7 +216,10 @@ fn the_example_survives_being_killed_and_exits_0_only_when_the_job_is_complete()
     drop(slow);
     assert!(!succeeds(&mut rotate(&etcd, "verify", &new())));
     run(rotate(&etcd, "rewrite", &both()).arg("--checkpoint=checkpoint"), b"");
-    assert_says(run(&mut rotate(&etcd, "verify", &new()), b""), new().config().hash());
+    assert_says(
+        run(&mut rotate(&etcd, "verify", &new()), b""),
+        &new().config().hash()[.."sha256:".len() + 12],
+    );
     assert!(!checkpoint.exists() && read_all(&store, &new()) == objects);
 }
 

@@ -3,5 +3,3 @@
 mod configs;
 mod corpus;
 mod layer;
-#[cfg(feature = "metrics")]
-mod metrics;

@@ -1,18 +1,21 @@
 //! Frames, frames with slips, and compression configs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use k8s_enc::ErrorKind;
 use k8s_enc::config::CompressionConfig;
+use k8s_enc::metrics::{Metrics, buckets};
 use k8s_enc::testing::Generator;
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
 use serde_json::json;
 
 use super::configs::{RESOURCES, edit, encode, is_refused_on_purpose, mostly};
 use super::{call, pick, start};
 use crate::support::configs::{gcm, registry};
-use crate::support::cx;
-use crate::support::frames::file;
+use crate::support::frames::{file, forged, frame};
+use crate::support::{OBJECT, cx};
 
 #[test]
 fn frames_and_their_near_misses_are_read_as_by_go_whoever_wrote_them() {
@@ -49,6 +52,51 @@ fn frames_and_their_near_misses_are_read_as_by_go_whoever_wrote_them() {
     }
     println!("{outcomes:?}");
     assert!(outcomes.len() == 4 && outcomes.values().all(|&count| count > cases / 50));
+}
+
+#[test]
+fn the_same_calls_give_the_same_series_and_counts() {
+    let (mut go, ..) = start();
+    let rules = file("{resources: [pods], algorithm: Deflate}");
+    go.load_compression(rules.as_bytes()).unwrap();
+    let with_buckets = |builder: PrometheusBuilder, (name, bounds): (&str, Vec<f64>)| {
+        builder.set_buckets_for_metric(Matcher::Full(name.into()), &bounds).unwrap()
+    };
+    let recorder = buckets().fold(PrometheusBuilder::new(), with_buckets).build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+
+    let (rules, long) = (CompressionConfig::parse(rules).unwrap(), OBJECT.repeat(50));
+    let frames = [frame(&long), frame(b"\0"), forged(frame(&long), 1, 0), forged(frame(&long), 4, 9)];
+    for data in [OBJECT.into(), long, vec![b'a'; 1 << 21], vec![0]].into_iter().chain(frames) {
+        for resource in ["pods", "deployments.apps"] {
+            let layer = rules.wrap(k8s_enc::Chain::identity(), resource).observer(Arc::new(Metrics::new("")));
+            _ = (
+                layer.transform_to_storage(&data, &cx()).now(),
+                layer.transform_from_storage(&data, &cx()).now(),
+            );
+            _ = ["write", "read"].map(|op| call(&mut go, op, resource, &data));
+        }
+    }
+    let theirs = go.ask(json!({"op": "metrics"}), b"").unwrap();
+    let (ours, theirs) = (series(&recorder.handle().render()), series(theirs["page"].as_str().unwrap()));
+    assert_eq!(ours, theirs);
+    assert!(ours.len() > 50);
+}
+
+/// Each series of compression, as its name and its sorted labels, with its value unless that depends on a time.
+fn series(page: &str) -> BTreeMap<Vec<String>, Option<String>> {
+    let parse = |line: &str| {
+        let (series, value) = line.strip_prefix("apiserver_storage_compression_")?.split_once(' ')?;
+        let spelled = |part: &str| match part.strip_prefix("le=") {
+            Some(bound) => format!("le={:.6}", bound.trim_matches('"').parse::<f64>().unwrap()),
+            None => part.into(),
+        };
+        let mut parts = Vec::from_iter(series.split_terminator(['{', ',', '}']).map(spelled));
+        parts[1..].sort();
+        let is_count = parts[0].ends_with("_total") || parts[0].ends_with("_count");
+        Some((parts, is_count.then(|| value.into())))
+    };
+    page.lines().filter_map(parse).collect()
 }
 
 /// Go keeps its errors' types to itself.
