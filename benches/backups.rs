@@ -29,7 +29,8 @@ use self::servers::{Backend, Etcd, run};
 use self::snapshots::{compact_and_defragment, etcd_files, restore, save};
 use self::support::configs::{both, cbc, old, registry};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
+const JOBS: [&str; 4] = ["census", "verify", "audit", "reencrypt"];
 const USUAL_VALUE_LEN: u64 = 4000;
 
 fn main() {
@@ -57,19 +58,21 @@ fn measure(mebibytes: u64, value_len: u64) {
     make_snapshot(&path, keys, value_len);
     let file = format!("{} MiB | {keys} of {value_len} B", fs::metadata(&path).unwrap().len() >> 20);
 
-    let hashing = (0..ROUNDS).map(|_| seconds(|| _ = run(Command::new("sha256sum").arg(&path), b"")));
-    let hashing = hashing.fold(f64::INFINITY, f64::min);
+    // The jobs take turns, so that a slow moment of the machine harms no one of them.
+    let (mut hashing, mut jobs) = (f64::INFINITY, JOBS.map(|job| (job, f64::INFINITY, 0.0_f64)));
+    for _ in 0..ROUNDS {
+        hashing = hashing.min(seconds(|| _ = run(Command::new("sha256sum").arg(&path), b"")));
+        for (job, best, peak) in &mut jobs {
+            let (seconds, mebibytes) = child::run(&[job, path.to_str().unwrap(), &keys.to_string()]);
+            (*best, *peak) = (best.min(seconds), peak.max(mebibytes));
+            _ = fs::remove_file(path.with_extension("new"));
+        }
+    }
     let print = |job: &str, seconds: f64, memory: &str| {
         println!("| {file} | {job} | {seconds:.2} | {:.2} | {memory} |", seconds / hashing);
     };
     print("`sha256sum`", hashing, " | ");
-    for job in ["census", "verify", "audit", "reencrypt"] {
-        let (mut best, mut peak) = (f64::INFINITY, 0.0_f64);
-        for _ in 0..ROUNDS {
-            let (seconds, mebibytes) = child::run(&[job, path.to_str().unwrap(), &keys.to_string()]);
-            (best, peak) = (best.min(seconds), peak.max(mebibytes));
-            _ = fs::remove_file(path.with_extension("new"));
-        }
+    for (job, best, peak) in jobs {
         print(job, best, &format!("{peak:.0} | {}", 48 + ((200 * keys) >> 20)));
     }
     if value_len == USUAL_VALUE_LEN {

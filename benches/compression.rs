@@ -50,8 +50,10 @@ fn main() {
 fn stored_objects() -> Vec<(String, Vec<u8>)> {
     let etcd = Etcd::started();
     let server = ApiServer::start_at(&etcd.url, None);
-    let (labels, container) =
-        (json!({"app": "web"}), json!({"name": "web", "image": "example.com/web:1.2.3"}));
+    let (labels, container) = (
+        json!({"app": "web"}),
+        json!({"name": "web", "image": "example.com/web:1.2.3", "ports": [{"name": "http", "containerPort": 8080}]}),
+    );
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let deployment = json!({"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": labels}, "template": template}});
     server.create("/apis/apps/v1/namespaces/default/deployments", [deployment]);

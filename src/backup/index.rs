@@ -102,7 +102,8 @@ impl IndexBuilder {
 
     pub(super) fn finish(self) -> Index {
         let Index { keys, mut slots } = self.index;
-        slots.sort_unstable_by_key(|slot| &keys[slot.key_range()]);
+        drop(self.positions);
+        sort(&mut slots, &keys, 0);
         Index { keys, slots }
     }
 
@@ -111,6 +112,24 @@ impl IndexBuilder {
         let &(_, at) =
             self.positions.find(hash, |&(other, at)| other == hash && index.key(&index.slots[at]) == key)?;
         Some(&mut index.slots[at])
+    }
+}
+
+/// Sorts slots whose keys are alike before `from`, by 16 bytes of them at a time.
+///
+/// The keys lie all over memory, and fetching two of them for each comparison would take most of the time.
+fn sort(slots: &mut [Slot], keys: &[u8], from: usize) {
+    if slots.len() < 64 || from >= 128 {
+        return slots.sort_unstable_by_key(|slot| &keys[slot.key_range()]);
+    }
+    let part = |slot: &Slot| {
+        let rest = keys[slot.key_range()].get(from..).unwrap_or_default();
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        u128::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
+    };
+    slots.sort_by_cached_key(part);
+    for alike in slots.chunk_by_mut(|a, b| part(a) == part(b)) {
+        sort(alike, keys, from + 16);
     }
 }
 
@@ -125,7 +144,8 @@ mod tests {
         let (mut random, mut builder) = (fastrand::Rng::with_seed(1), IndexBuilder::default());
         let mut expected = BTreeMap::<Vec<u8>, (i64, bool)>::new();
         for revision in 0..3000 {
-            let key = format!("/{}/{}", random.u8(..5), random.u8(..100)).into_bytes();
+            let (middle, end) = ("/".repeat(40 * random.usize(..5)), "\0".repeat(random.usize(..3)));
+            let key = format!("/{}/{middle}{}{end}", random.u8(..5), random.u8(..20)).into_bytes();
             if random.u8(..3) > 0 {
                 builder.put(&key, Entry { revision, ..Entry::default() });
                 expected.insert(key, (revision, false));

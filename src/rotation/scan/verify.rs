@@ -36,15 +36,29 @@ impl<S: Store> Scan<'_, S> {
         while let Some(records) = pager.next_page().await? {
             judge.load_definitions(&records).await?;
             survey.note_page(&*self.layout, &records);
-            let count = |record: &Record, outcome| {
+            let mut count = |record: &Record, outcome| {
                 self.report_problem(record, &outcome);
-                sampler.note(record, &outcome);
+                // No plan takes a proof of a backup, so none has to recognise it.
+                if !store.is_backup {
+                    sampler.note(record, &outcome);
+                }
                 if matches!(outcome, Outcome::Stale) {
                     survey.note_stale(&*self.layout, &record.key);
                 }
                 summary.add(record, outcome);
             };
-            visitor.visit_page(records, |record| visit(&judge, record), count).await?;
+            if registry.kms_providers().is_empty() && self.rate.is_none() {
+                // Nothing waits or is tried again, and arranging for that costs as much as opening a short value.
+                cancel.check()?;
+                for record in &records {
+                    count(record, outcome_of(&judge, record).await);
+                }
+            } else {
+                let judge = &judge;
+                visitor
+                    .visit_page(records, |record| async move { Ok(outcome_of(judge, &record).await) }, count)
+                    .await?;
+            }
             key_ids.recheck(registry, cancel).await?;
             self.report_progress(&pager, None);
         }
@@ -69,15 +83,15 @@ impl<S: Store> Scan<'_, S> {
     }
 }
 
-async fn visit<S: Store>(judge: &Judge<'_, S>, record: Record) -> Result<Outcome> {
-    Ok(match judge.judge(&record).await {
-        Judgement::Object { opened, .. } => match check_not_shadowed(&record, &opened) {
+async fn outcome_of<S: Store>(judge: &Judge<'_, S>, record: &Record) -> Outcome {
+    match judge.judge(record).await {
+        Judgement::Object { opened, .. } => match check_not_shadowed(record, &opened) {
             Err(error) => Outcome::Failed(error),
             Ok(()) if opened.stale => Outcome::Stale,
             Ok(()) => Outcome::Current,
         },
         Judgement::Other(outcome) => outcome,
-    })
+    }
 }
 
 /// Nothing writes to a backup. So there a KMS matters only if it is first in a rule: the values of any
