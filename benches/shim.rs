@@ -1,4 +1,5 @@
-//! One list of Secrets through `etcd_shim`, against `etcd grpc-proxy`, which decrypts nothing. Linux only.
+//! One list of Secrets through `etcd_shim`, against `etcd grpc-proxy`, which decrypts nothing. Both have TLS with
+//! client certificates on both sides, and the shim records its metrics. Linux only.
 //!
 //!     tests/tools/install.sh cluster stores python
 //!     cargo bench --all-features --bench shim [-- SECRETS ROUNDS]
@@ -22,7 +23,7 @@ use std::time::Instant;
 use k8s_enc::config::ProviderConfig;
 use k8s_enc::kms::Version;
 use plugins::Plugin;
-use servers::{Backend, Etcd, Process, eventually, free_port, tool};
+use servers::{Backend, CALLING, Certificates, Etcd, Process, SERVING, eventually, free_port, tool};
 use shims::Shim;
 use shims::client::{Client, field};
 use sizes::secret_sizes;
@@ -42,18 +43,21 @@ fn main() {
     row("aescbc", cbc("key1", 1), secrets, rounds);
     row("secretbox", secretbox("key1", 1), secrets, rounds);
     row("KMS v2", ProviderConfig::Kms(plugin.entry(Version::V2, "kms")), secrets, rounds);
-    println!("\nThe ratio is the shim's time over the proxy's. CPU time is the mean for one list.");
+    println!("\nThe ratio is the shim's time over the proxy's. CPU time is the mean for one list.\n");
+
+    println!("| Secrets | Reply, MiB | The shim's peak, MiB | Ratio |\n|---|--:|--:|--:|");
+    for (count, len) in [(54, 1 << 20), (13_500, 4000), (200_000, 200)] {
+        memory_row(count, len);
+    }
 }
 
 fn row(name: &str, provider: ProviderConfig, secrets: usize, rounds: usize) {
-    let etcd = Etcd::started_as(Backend::Etcd36, &[]);
-    let (shim, (proxy, proxy_url)) =
-        (Shim::start(&etcd.url, &config("secrets", [provider])), grpc_proxy(&etcd));
-    let clients = [&etcd.url, &proxy_url, &shim.url].map(|url| Client::new(url));
-    let plain_len = fill(&clients[2], secrets);
+    let files = Certificates::new();
+    let (etcd, etcd_url, shim) = start(&files, provider);
+    let (proxy, proxy_url) = grpc_proxy(&etcd, &etcd_url, &files);
+    let clients = [&etcd_url, &proxy_url, &shim.url].map(|url| Client::with_tls(url, &files));
+    let plain_len = fill(&clients[2], &secret_sizes(secrets));
 
-    let request = [field(1, "/registry/secrets/"), field(2, "/registry/secrets0")].concat();
-    let list = |client: &Client| client.kv("Range", &request).message();
     let is_encrypted = |reply: &[u8]| reply.windows(8).any(|window| window == b"k8s:enc:");
     assert_eq!(clients.each_ref().map(|client| is_encrypted(&list(client))), [true, true, false]);
 
@@ -75,10 +79,41 @@ fn row(name: &str, provider: ProviderConfig, secrets: usize, rounds: usize) {
     );
 }
 
-fn grpc_proxy(etcd: &Etcd) -> (Process, String) {
+/// The shim's peak memory, from its start until it has served three lists.
+fn memory_row(count: usize, len: usize) {
+    let files = Certificates::new();
+    let (_etcd, _, mut shim) = start(&files, gcm("key1", 1));
+    fill(&Client::with_tls(&shim.url, &files), &vec![len; count]);
+    shim.process.0.kill().and_then(|()| shim.process.0.wait()).unwrap();
+    shim.restart();
+    let client = Client::with_tls(&shim.url, &files);
+    let reply = [(); 3].map(|()| list(&client).len())[0] as f64 / f64::from(1 << 20);
+    let status = fs::read_to_string(format!("/proc/{}/status", shim.process.0.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    let peak = peak.trim().parse::<f64>().unwrap() / 1024.0;
+    println!("| {count} of {len} B | {reply:.0} | {peak:.0} | {:.1} |", peak / reply);
+}
+
+/// etcd, its URL with TLS, and a shim in front of that.
+fn start(files: &Certificates, provider: ProviderConfig) -> (Etcd, String, Shim) {
+    let mut etcd = Etcd::new(Backend::Etcd36);
+    let url = etcd.start_with_tls(&files.flags(SERVING));
+    etcd.wait();
+    let flags = files.flags(&format!("{SERVING} {CALLING} --health-listen=127.0.0.1:0"));
+    let shim =
+        Shim::start_at(&format!("127.0.0.1:{}", free_port()), &url, &config("secrets", [provider]), &flags);
+    (etcd, url, shim)
+}
+
+fn list(client: &Client) -> bytes::Bytes {
+    client.kv("Range", &[field(1, "/registry/secrets/"), field(2, "/registry/secrets0")].concat()).message()
+}
+
+fn grpc_proxy(etcd: &Etcd, etcd_url: &str, files: &Certificates) -> (Process, String) {
     let address = format!("127.0.0.1:{}", free_port());
     let mut command = Command::new(tool("etcd-3.6"));
-    command.current_dir(etcd.dir.path()).args(["grpc-proxy", "start", "--endpoints", &etcd.url]);
+    command.current_dir(etcd.dir.path()).args(["grpc-proxy", "start", "--endpoints", etcd_url]);
+    command.args(files.flags(&format!("{SERVING} {CALLING}")));
     command.args(["--listen-addr", &address, "--advertise-client-url", &address]);
     let process = Process::logged(&mut command, &etcd.dir.path().join("proxy-log"));
     eventually("grpc-proxy listens", || TcpStream::connect(&address).is_ok());
@@ -86,14 +121,13 @@ fn grpc_proxy(etcd: &Etcd) -> (Process, String) {
 }
 
 /// Writes the Secrets, and gives their total length.
-fn fill(client: &Client, secrets: usize) -> usize {
-    let sizes = secret_sizes(secrets);
+fn fill(client: &Client, sizes: &[usize]) -> usize {
     let put = |(i, &size)| {
         let key = format!("/registry/secrets/default/secret-{i:05}");
         field(2, field(2, [field(1, key), field(2, vec![b'x'; size])].concat()))
     };
     let puts: Vec<_> = sizes.iter().enumerate().map(put).collect();
-    for txn in puts.chunks(100) {
+    for txn in puts.chunks((1_000_000 / sizes.iter().max().unwrap()).clamp(1, 100)) {
         client.kv("Txn", &txn.concat()).message();
     }
     sizes.iter().sum()

@@ -2,7 +2,7 @@
 //! The program has them all.
 
 fn main() {
-    for feature in ["backup", "etcd", "grpc", "rotation"] {
+    for feature in ["backup", "etcd", "grpc", "metrics", "rotation"] {
         println!("cargo::rustc-check-cfg=cfg(feature, values(\"{feature}\"))");
         println!("cargo::rustc-cfg=feature=\"{feature}\"");
     }

@@ -1,6 +1,6 @@
-//! `k8s-enc shim` as an example, with the same flags and the same code. `docs/servers.md` is its guide.
+//! `k8s-enc shim` as an example, with the same flags and the same code. `docs/shim.md` is its guide.
 //!
-//!     cargo run --release --features grpc,tokio --example etcd_shim -- --help
+//!     cargo run --release --all-features --example etcd_shim -- --help
 
 #[path = "../cli/src/common/mod.rs"]
 #[allow(dead_code, reason = "each tool uses a part")]

@@ -210,7 +210,7 @@ impl Error {
         self
     }
 
-    #[cfg(any(feature = "grpc", feature = "etcd"))]
+    #[cfg(any(feature = "grpc", feature = "etcd-no-provider"))]
     pub(crate) fn with_grpc_code(mut self, code: GrpcCode) -> Self {
         Arc::make_mut(&mut self.0).grpc_code = Some(code);
         self

@@ -48,7 +48,8 @@
 //! | `rotation` | yes | The module `rotation`, and `compression` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
 //! | `kms-server` | no | `grpc::Server`, a KMS plugin for your own service (Unix only), and `grpc` |
-//! | `etcd` | no | The module `etcd`, a store to rotate, and `rotation` |
+//! | `etcd-no-provider` | no | The module `etcd`, a store to rotate, and `rotation`. TLS uses the process's default rustls provider |
+//! | `etcd` | no | The same, but TLS uses aws-lc, and rustls's feature `aws_lc_rs` is turned on. Needs a C compiler |
 //! | `backup` | no | On Unix, the module `backup` for etcd's files, and `rotation` |
 //! | `backup-kine` | no | kine's SQLite files too. Needs a C compiler |
 //! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
@@ -95,7 +96,7 @@ pub mod rotation;
 #[cfg(all(feature = "backup", unix))]
 pub mod backup;
 
-#[cfg(any(feature = "grpc", feature = "etcd"))]
+#[cfg(any(feature = "grpc", feature = "etcd-no-provider"))]
 mod net;
 
 #[cfg(feature = "metrics")]
@@ -114,7 +115,7 @@ pub use bytes;
 pub use crate::chain::{Chain, Provider};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::format::header::Header;
-#[cfg(feature = "etcd")]
+#[cfg(feature = "etcd-no-provider")]
 pub use crate::net::etcd;
 #[cfg(feature = "grpc")]
 pub use crate::net::grpc;

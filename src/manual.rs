@@ -16,6 +16,7 @@ macro_rules! pages {
 
 pages! {
     "Encrypting in an API server or an etcd shim." servers needs ["grpc", "tokio", "rotation"];
+    "Running the shim in front of etcd." shim needs [];
     "Opening, auditing and re-encrypting a backup." backups needs ["backup"];
     "Rotating a key." rotation needs ["etcd", "grpc"];
     "Writing a fuzzer." fuzzing needs ["config", "testing"];

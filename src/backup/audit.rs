@@ -1,5 +1,7 @@
 //! Counting all that a file holds, live or not.
 
+use std::fmt;
+
 use serde_json::json;
 
 use super::carve;
@@ -69,6 +71,18 @@ impl Audit {
             "unerased_bytes": self.unerased_bytes,
         });
         with_verdict(fields, &self.check())
+    }
+}
+
+/// The census of each place, and the number of bytes that are not erased.
+impl fmt::Display for Audit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Err(error) = self.check() {
+            writeln!(f, "warning: {error}")?;
+        }
+        let Self { live, history, old_values, free_space, unerased_bytes, .. } = self;
+        writeln!(f, "Live:\n{live}\nIn history:\n{history}\nIn old_value:\n{old_values}")?;
+        write!(f, "In free space, of which {unerased_bytes} bytes are not erased:\n{free_space}")
     }
 }
 

@@ -148,6 +148,10 @@ impl Dispatch<'_> {
         self.table.identity.is_some()
     }
 
+    pub(crate) fn is_identity(&self) -> bool {
+        self.writes_plaintext() && self.table.entries.iter().all(|entry| entry.prefix.is_empty())
+    }
+
     pub(crate) fn writes_plaintext(&self) -> bool {
         self.table.identity == Some(0)
     }

@@ -75,6 +75,14 @@ impl Chain {
         Self::of([Provider::identity()])
     }
 
+    /// Whether it has no provider but identity, so that it changes no value and a host may skip it.
+    ///
+    /// A chain that writes plaintext and still has a key to read with is not that. A host that skips the chain
+    /// also skips its refusal of values that start `k8s:enc:`.
+    pub fn is_identity(&self) -> bool {
+        self.0.dispatch().is_identity()
+    }
+
     /// Reports each read and write to `observer`, as being of `resource`.
     ///
     /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).

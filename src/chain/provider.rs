@@ -21,6 +21,14 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// Whether `value` starts as those do that one of its keys has sealed.
+    #[cfg(feature = "config")]
+    pub(crate) fn has_prefix_of(&self, value: &[u8]) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| !entry.prefix.is_empty() && value.starts_with(entry.prefix.as_bytes()))
+    }
+
     /// No encryption. It neither reads nor writes data that starts `k8s:enc:`.
     pub fn identity() -> Self {
         Self::single("", Backend::Identity)

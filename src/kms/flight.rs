@@ -21,7 +21,7 @@ use crate::support::process;
 use crate::support::sync::locked;
 
 /// The calls under way, by key. A result is forgotten as soon as it is there.
-pub(super) struct Flights<T>(Arc<Table<T>>);
+pub(crate) struct Flights<T>(Arc<Table<T>>);
 
 type Table<T> = Mutex<HashMap<Key, Weak<Call<T>>>>;
 
@@ -29,7 +29,7 @@ type Table<T> = Mutex<HashMap<Key, Weak<Call<T>>>>;
 type Key = (u32, Vec<u8>);
 
 impl<T> Flights<T> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Arc::default())
     }
 
@@ -37,7 +37,7 @@ impl<T> Flights<T> {
     ///
     /// Await the flight before anything else. It keeps a call alive that another waiter has started and
     /// left, and that call may hold a lock in the service.
-    pub(super) fn join(
+    pub(crate) fn join(
         &self,
         key: &[u8],
         work: impl Future<Output = Result<T>> + Send + 'static,
@@ -66,9 +66,17 @@ impl<T> Flights<T> {
 }
 
 /// One waiter. The call is dropped only when they all are.
-pub(super) struct Flight<T> {
+pub(crate) struct Flight<T> {
     call: Arc<Call<T>>,
     id: u64,
+}
+
+impl<T> Flight<T> {
+    /// Whether the call is this waiter's own work.
+    #[allow(dead_code, reason = "only a reloader asks")]
+    pub(crate) fn is_first(&self) -> bool {
+        self.id == 0
+    }
 }
 
 impl<T: Clone> Future for Flight<T> {
@@ -130,7 +138,7 @@ impl<T> Call<T> {
                 Poll::Ready(result)
             }
             Err(cause) => {
-                self.finish(Err(Error::new(ErrorKind::Unavailable, "the call to the KMS panicked")), driver);
+                self.finish(Err(Error::new(ErrorKind::Unavailable, "the call panicked")), driver);
                 panic::resume_unwind(cause)
             }
         }

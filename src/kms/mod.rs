@@ -10,7 +10,7 @@
 
 mod cache;
 mod common;
-mod flight;
+pub(crate) mod flight;
 mod options;
 mod probe;
 pub(crate) mod service;

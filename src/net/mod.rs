@@ -2,7 +2,7 @@
 
 mod transport;
 
-#[cfg(feature = "etcd")]
+#[cfg(feature = "etcd-no-provider")]
 pub mod etcd;
 #[cfg(feature = "grpc")]
 pub mod grpc;

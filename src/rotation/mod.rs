@@ -55,7 +55,7 @@ pub use self::report::{
     Cause, Census, CensusRow, Checkpoint, Problem, Proof, RewriteReport, Summary, VerifyReport, error_to_json,
 };
 pub use self::scan::{Cancel, Progress, RewriteOptions, Scan};
-#[cfg(feature = "etcd")]
+#[cfg(feature = "etcd-no-provider")]
 pub(crate) use self::store::USUAL_CONCURRENCY;
 pub use self::store::{MemoryStore, Page, Record, Scope, Store, StoreId, Swap};
 pub use crate::resource::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};

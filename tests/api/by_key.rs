@@ -276,3 +276,75 @@ fn every_failure_reaches_the_observer_with_its_key() {
         ]
     );
 }
+
+#[test]
+fn its_own_ciphertext_is_not_sealed_again() {
+    use k8s_enc::kms::Version::{V1, V2};
+
+    use crate::support::configs::{kms, loader, secretbox};
+
+    let providers = [gcm("a", 1), cbc("b", 2), secretbox("c", 3), kms(V1, "d"), kms(V2, "e")];
+    let loader = loader(&k8s_enc::testing::FakeKms::new());
+    let rules = [Rule::new(["secrets"], providers.clone()), Rule::new(["pods"], [gcm("f", 4)])];
+    let registry = loader.build(Config::new(rules).unwrap()).unwrap();
+    let (by_key, pod) = (registry.by_key(KubernetesLayout::new()), Context::new("/registry/pods/a/b"));
+    for provider in providers {
+        let stored = write(&loader.build(config("secrets", [provider])).unwrap().chain("secrets"), OBJECT);
+        for cx in [cx(), pod] {
+            assert_eq!(kind(by_key.transform_to_storage(&stored, &cx).wait()), ErrorKind::InvalidInput);
+            let whole = by_key.transform_bytes_to_storage(stored.clone().into(), &cx);
+            assert_eq!(kind(whole.wait()), ErrorKind::InvalidInput);
+            let list = [OBJECT, &stored, &stored, OBJECT, OBJECT, &stored].map(|plain| (plain, cx));
+            let sealed = by_key.transform_list_to_storage(list).wait();
+            assert_eq!(
+                Vec::from_iter(sealed.iter().map(Result::is_ok)),
+                [true, false, false, true, true, false]
+            );
+        }
+        assert!(registry.chain("secrets").transform_to_storage(&stored, &cx()).wait().is_ok());
+    }
+    // What a server has encrypted under a config of its own is data like any other.
+    by_key.transform_to_storage(b"k8s:enc:aesgcm:v1:theirs:...", &cx()).wait().unwrap();
+    assert_error(
+        by_key.transform_to_storage(b"k8s:enc:aesgcm:v1:a:", &cx()).now().unwrap_err(),
+        ErrorKind::InvalidInput,
+    );
+}
+
+#[test]
+fn a_host_can_ask_what_it_may_skip_and_what_no_rule_covers() {
+    let rules = [
+        Rule::new(["secrets"], [gcm("a", 1)]),
+        Rule::new(["configmaps"], [ProviderConfig::Identity, gcm("a", 1)]),
+        Rule::new(["events", "*.apps"], [ProviderConfig::Identity]),
+    ];
+    let reloader = Loader::new().reloadable(Config::new(rules).unwrap()).unwrap();
+    let (registry, by_key) = (reloader.current(), reloader.by_key(KubernetesLayout::new()));
+    for (resource, is_covered, is_identity) in [
+        ("secrets", true, false),
+        ("configmaps", true, false),
+        ("events", true, true),
+        ("deployments.apps", true, true),
+        ("pods", false, true),
+        ("secret", false, true),
+    ] {
+        assert_eq!(
+            registry.find_chain(resource).map(|chain| chain.is_identity()),
+            is_covered.then_some(is_identity)
+        );
+        assert_eq!(
+            [registry.chain(resource).is_identity(), reloader.chain(resource).is_identity()],
+            [is_identity; 2]
+        );
+    }
+    for key in ["/registry/pods/a/b", "/registry/events/a/b", "/registry/masterleases/a", "/my-app/settings"]
+    {
+        assert!(by_key.is_identity(key) && writer(&by_key, key) == PLAIN, "{key}");
+    }
+    for key in
+        ["/registry/secrets/a/b", "/registry/configmaps/a/b", "/other/secrets/a/b", "/other/configmaps/a/b"]
+    {
+        assert!(!by_key.is_identity(key), "{key}");
+    }
+    assert!(!registry.by_key(KubernetesLayout::new().root("/")).is_identity("/kubernetes.io/secrets/a/b"));
+}

@@ -268,3 +268,35 @@ fn a_client_that_speaks_something_else_is_cut_off_alone() {
     }
     assert_serves(&path);
 }
+
+#[test]
+fn tenants_of_one_socket_share_one_connection() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    let dir = tempfile::tempdir().unwrap();
+    let (plugin, relay) = (dir.path().join("plugin"), dir.path().join("relay"));
+    let _server = Server::start(&plugin, [Service::v2(FakeKms::new())]).unwrap();
+    let (runtime, connections) =
+        (tokio::runtime::Runtime::new().unwrap(), std::sync::Arc::new(AtomicUsize::new(0)));
+    let (listener, counted) =
+        (runtime.block_on(async { tokio::net::UnixListener::bind(&relay) }).unwrap(), connections.clone());
+    runtime.spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            counted.fetch_add(1, SeqCst);
+            let mut plugin = tokio::net::UnixStream::connect(&plugin).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut plugin).await });
+        }
+    });
+    let tenant = |number: usize| {
+        let mut entry =
+            KmsConfig::new(Version::V2, format!("t{number}"), format!("unix://{}", relay.display()));
+        entry.timeout = std::time::Duration::from_secs(60);
+        let kms = Kms::new(&entry.name, k8s_enc::grpc::connect(&entry).unwrap()).unwrap();
+        kms.poll().wait().unwrap();
+        kms
+    };
+    let mut tenants = Vec::from_iter((0..300).map(tenant));
+    tenants.drain(..299);
+    tenants[0].poll().wait().unwrap();
+    assert_eq!(connections.load(SeqCst), 1);
+}

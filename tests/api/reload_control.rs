@@ -153,3 +153,84 @@ fn a_veto_sees_both_configs_and_keeps_the_old_one_until_it_relents() {
     assert_eq!(*asked.lock().unwrap(), [[first().hash(), new.hash()]; 3]);
     assert_eq!(*reported.lock().unwrap(), [Some(InvalidConfig), Some(Incomplete), Some(Incomplete), None]);
 }
+
+/// The call blocks the only thread on which `run` could go on.
+#[cfg(feature = "tokio")]
+#[test]
+fn a_blocking_reload_finishes_the_one_that_a_task_of_its_thread_has_begun() {
+    let (done, is_done) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let rig = Rig::new(Loader::new().reload_interval(Duration::ZERO));
+            fs::write(&rig.path, second().file()).unwrap();
+            // One poll leaves it in the middle of a look at the file.
+            let mut running = Box::pin(rig.reloader.run());
+            assert!(running.as_mut().poll(&mut task::Context::from_waker(Waker::noop())).is_pending());
+            done.send((rig.reloader.reload().wait(), rig.reloader.refresh().wait())).unwrap();
+        });
+    });
+    let (reloaded, refreshed) = is_done.recv_timeout(Duration::from_secs(60)).expect("the call hangs");
+    assert!(reloaded.unwrap() && refreshed.is_ok());
+}
+
+#[test]
+fn a_reload_that_is_no_longer_polled_holds_up_no_other() {
+    let (done, is_done) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let rig = Rig::new(Loader::new());
+        fs::write(&rig.path, second().file()).unwrap();
+        let mut neglected = [rig.reloader.reload(), rig.reloader.reload()];
+        neglected.iter_mut().for_each(|op| _ = is_pending(op));
+        rig.reloader.reload().wait().unwrap();
+        done.send(rig.reloader.current().config().hash() == second().hash()).unwrap();
+    });
+    assert!(is_done.recv_timeout(Duration::from_secs(60)).expect("the call hangs"));
+}
+
+#[test]
+fn an_applied_config_keeps_its_kms_and_passes_the_veto_and_the_health_check() {
+    let (fake, events) = (FakeKms::new(), Arc::new(Mutex::new(Vec::new())));
+    let seen = events.clone();
+    let observer = move |event: &Event<'_>| match event {
+        Event::ConfigLoaded { hash, .. } => seen.lock().unwrap().push(hash.to_string()),
+        Event::Reloaded { error, .. } => seen.lock().unwrap().push(format!("{:?}", error.map(Error::kind))),
+        _ => {}
+    };
+    let veto = |_: &Config, new: &Config| match new.hash() == first().hash() {
+        true => Err(Error::new(Incomplete, "no")),
+        false => Ok(()),
+    };
+    let with = |others: &[_]| config("secrets", [&[kms(Version::V2, "k")], others].concat());
+    let (start, next, sick) = (with(&[]), with(&[gcm("a", 1)]), with(&[kms(Version::V2, "new")]));
+    let reloader =
+        loader(&fake).observer(Arc::new(observer)).reload_veto(veto).reloadable(start.clone()).unwrap();
+    let live = reloader.chain("secrets");
+    let stored = live.transform_to_storage(OBJECT, &cx()).wait().unwrap();
+
+    fake.set_fault(Some(Fault::Down));
+    assert!(reloader.apply(next.clone()).wait().unwrap() && !reloader.apply(next.clone()).wait().unwrap());
+    assert_eq!(live.transform_from_storage(&stored, &cx()).now().unwrap().data, OBJECT);
+    assert_eq!(kind(reloader.apply(first()).wait()), Incomplete);
+    assert_eq!(kind(reloader.apply(sick).wait()), ErrorKind::Unavailable);
+    assert_eq!(reloader.current().config().hash(), next.hash());
+    assert_eq!(
+        *events.lock().unwrap(),
+        [start.hash(), next.hash(), "None", "Some(Incomplete)", "Some(Unavailable)"]
+    );
+
+    assert_error(reloader.reload().wait().unwrap_err(), ErrorKind::InvalidInput);
+    assert_error(
+        Rig::new(Loader::new()).reloader.apply(second()).wait().unwrap_err(),
+        ErrorKind::InvalidInput,
+    );
+}
+
+#[test]
+fn a_config_that_cannot_be_reloaded_is_not_applied_either() {
+    let twins = config("secrets", [kms(Version::V1, "k"), kms(Version::V1, "k")]);
+    assert_eq!(kind(Loader::new().reloadable(twins.clone())), InvalidConfig);
+    let reloader = Loader::new().reload_interval(Duration::ZERO).reloadable(first()).unwrap();
+    assert!(reloader.refresh().now().is_ok());
+    assert_eq!(kind(reloader.apply(twins).wait()), InvalidConfig);
+}

@@ -4,6 +4,8 @@
 
 #[path = "servers/apiserver.rs"]
 mod apiserver;
+#[path = "servers/certificates.rs"]
+mod certificates;
 #[path = "servers/database.rs"]
 mod database;
 #[path = "servers/etcd.rs"]
@@ -18,6 +20,7 @@ mod records;
 mod relay;
 
 pub(crate) use self::apiserver::ApiServer;
+pub(crate) use self::certificates::{CALLING, Certificates, SERVING};
 pub(crate) use self::etcd::{Backend, Etcd};
 pub(crate) use self::process::{Process, eventually, example, free_port, output, run, tool};
 pub(crate) use self::records::{all_records, create_all, keys_under, load};

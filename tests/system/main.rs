@@ -22,6 +22,7 @@ mod support;
 mod access;
 #[cfg(feature = "backup-kine")]
 mod backups;
+mod certificates;
 mod cluster;
 mod differential;
 mod etcd;

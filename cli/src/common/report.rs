@@ -97,11 +97,7 @@ pub(crate) fn print_census(census: &Census) -> Result {
 fn print_verification(report: &VerifyReport) -> Result {
     print_summary(report.summary())?;
     let Ok(proof) = report.proof() else { return Ok(()) };
-    let (prefixes, revision, hash) =
-        (proof.prefixes().join(" and "), proof.revision(), shorten_hashes(proof.config_hash()));
-    say(format_args!(
-        "\nEvery value under {prefixes} that has not changed since revision {revision} opens under {hash}."
-    ))?;
+    say(format_args!("\n{}", shorten_hashes(&proof)))?;
     if report.summary().unmapped > 0 {
         say(
             "That leaves out the unencrypted values among the unmapped ones, which may be another server's.",

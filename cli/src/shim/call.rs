@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryFutureExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, Either, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -11,40 +11,43 @@ use hyper::client::conn::http2::SendRequest;
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Request, Response};
 use k8s_enc::config::ByKey;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tonic::Status;
 
-use super::framing::{self, Part, Pieces, Reader};
-use super::schema::{Kind, Method};
+use super::framing::{self, Reader, framed};
+use super::replies::Replies;
+use super::schema::Method;
 use super::values;
 use crate::common::NAME;
 use crate::common::output::log;
 
-/// Marks every reply. `EtcdStore` refuses a store that sends it, since a scan through a shim would not
-/// see what is stored.
-const MARK: &str = "k8s-enc-shim";
+const STOPPING: &str = "the shim is stopping";
 
 /// etcd takes 1.5 MiB by default, and advises against raising that past 10 MiB.
 const MAX_REQUEST_LEN: usize = 10 << 20;
 
-/// The most that etcd sends.
-const MAX_REPLY_LEN: usize = i32::MAX as usize;
-
 /// A request's body: one that the shim has written, or the client's own.
-type RequestBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, hyper::Error>>;
+pub(crate) type RequestBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, hyper::Error>>;
 type ReplyBody = UnsyncBoxBody<Bytes, Infallible>;
+
+pub(crate) type IsStopping = watch::Receiver<bool>;
+
+pub(crate) async fn stopped(mut is_stopping: IsStopping) {
+    _ = is_stopping.wait_for(|&is_stopping| is_stopping).await;
+}
 
 /// When the client cancels, this future or its reply's body is dropped, which cancels the call to etcd.
 pub(crate) async fn answer(
     request: Request<Incoming>,
     etcd: SendRequest<RequestBody>,
     by_key: ByKey,
+    is_stopping: IsStopping,
 ) -> Response<ReplyBody> {
-    let mut response = match forward(request, etcd, by_key).await {
+    let mut response = match forward(request, etcd, by_key, is_stopping).await {
         Ok(response) => response,
         Err(status) => logged(status).into_http(),
     };
-    response.headers_mut().insert(MARK, HeaderValue::from_static("1"));
+    response.headers_mut().insert(ByKey::SHIM_HEADER, HeaderValue::from_static("1"));
     response
 }
 
@@ -52,6 +55,7 @@ async fn forward(
     request: Request<Incoming>,
     mut etcd: SendRequest<RequestBody>,
     by_key: ByKey,
+    is_stopping: IsStopping,
 ) -> Result<Response<ReplyBody>, Status> {
     let (mut head, body) = request.into_parts();
     // etcd's JSON gateway shares its port, and would store plaintext.
@@ -72,39 +76,41 @@ async fn forward(
             head.headers.remove(CONTENT_LENGTH);
             // etcd hears nothing of a call until the whole request has been checked and sealed.
             let request = Reader::new(body, MAX_REQUEST_LEN).only_message().await?;
-            Either::Left(Full::new(Pieces::new(values::seal(&by_key, kind, request).await?)?.joined()))
+            let sealed = values::seal(&by_key, kind, request).await?.to_bytes();
+            Either::Left(Full::new(framed(vec![sealed])?.remove(0)))
         }
         None => Either::Right(StreamBody::new(BodyStream::new(body).take_until(ended)).boxed_unsync()),
     };
 
-    let response = etcd.send_request(Request::from_parts(head, body)).await.map_err(framing::broken)?;
+    let is_stopping = method.is_endless.then_some(is_stopping);
+    let response = etcd.send_request(Request::from_parts(head, body)).map_err(framing::broken);
+    let response = unless_stopped(&is_stopping, response).await?;
     let (mut head, body) = response.into_parts();
     if head.headers.contains_key("grpc-status") {
         // The headers of a call that fails at once are its trailers too, so no body may follow them.
         return Ok(Response::from_parts(head, ReplyBody::default()));
     }
     head.headers.remove(CONTENT_LENGTH);
-    let replies = match method.reply {
-        Some(kind) => Replies::Opened(Reader::new(body, MAX_REPLY_LEN), kind, by_key, Pieces::default()),
-        None => Replies::Untouched(body),
+    let source = match method.reply {
+        Some(kind) => Source::Opened(Box::new(Replies::new(body, kind, by_key))),
+        None => Source::Untouched(body),
     };
-    Ok(Response::from_parts(head, replies.into_body(in_progress)))
+    Ok(Response::from_parts(head, source.into_body(in_progress, is_stopping)))
 }
 
 /// What etcd sends after its headers.
-enum Replies {
-    /// With what is left to send of the latest reply.
-    Opened(Reader, Kind, ByKey, Pieces),
+enum Source {
+    Opened(Box<Replies>),
     Untouched(Incoming),
 }
 
-impl Replies {
+impl Source {
     /// A reply is taken from etcd only when the client is ready for it, so nothing piles up here.
-    fn into_body(self, in_progress: oneshot::Sender<()>) -> ReplyBody {
-        let frames = stream::unfold(Some((self, in_progress)), |state| async {
-            let (mut replies, in_progress) = state?;
-            match replies.next().await {
-                Ok(frame) => Some((Ok(frame?), Some((replies, in_progress)))),
+    fn into_body(self, in_progress: oneshot::Sender<()>, is_stopping: Option<IsStopping>) -> ReplyBody {
+        let frames = stream::unfold(Some((self, in_progress, is_stopping)), |state| async {
+            let (mut source, in_progress, is_stopping) = state?;
+            match unless_stopped(&is_stopping, source.next()).await {
+                Ok(frame) => Some((Ok(frame?), Some((source, in_progress, is_stopping)))),
                 Err(status) => Some((Ok(trailers(&logged(status))), None)),
             }
         });
@@ -113,20 +119,22 @@ impl Replies {
 
     async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Status> {
         match self {
+            Self::Opened(replies) => replies.next().await,
             Self::Untouched(body) => body.frame().await.transpose().map_err(framing::broken),
-            Self::Opened(reader, kind, by_key, pieces) => loop {
-                if let Some(piece) = pieces.next() {
-                    return Ok(Some(Frame::data(piece)));
-                }
-                match reader.next().await? {
-                    Some(Part::Message(reply)) => {
-                        *pieces = Pieces::new(values::open(by_key, *kind, reply).await?)?
-                    }
-                    Some(Part::Trailers(trailers)) => return Ok(Some(Frame::trailers(trailers))),
-                    None => return Ok(None),
-                }
-            },
         }
+    }
+}
+
+/// An endless call is ended when it next has to wait for etcd, and its client resumes it elsewhere.
+async fn unless_stopped<T>(
+    is_stopping: &Option<IsStopping>,
+    work: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let Some(is_stopping) = is_stopping else { return work.await };
+    tokio::select! {
+        biased;
+        result = work => result,
+        () = stopped(is_stopping.clone()) => Err(Status::unavailable(STOPPING)),
     }
 }
 
@@ -137,6 +145,8 @@ fn trailers(status: &Status) -> Frame<Bytes> {
 }
 
 fn logged(status: Status) -> Status {
-    log(status.message());
+    if status.message() != STOPPING {
+        log(status.message());
+    }
     Status::new(status.code(), format!("{NAME}: {}", status.message()))
 }

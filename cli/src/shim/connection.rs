@@ -1,63 +1,64 @@
 //! One client's connection, paired with a connection to etcd of its own.
 //!
 //! So a client that reads slowly holds up no other, and all that it had open in etcd ends when it
-//! leaves. When etcd is gone the client's connection closes too, which makes it try its other endpoints.
+//! leaves. When its member of etcd is gone the client's connection closes too, which makes it connect again.
 
 use std::convert::Infallible;
-use std::error::Error;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
-use hyper::{client, server};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use k8s_enc::config::ByKey;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::call;
+use super::call::{self, IsStopping, stopped};
+use super::cluster::{Cluster, Link};
+use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
+use super::stream::{Stream, cause_of};
+use super::tls::Acceptor;
 use crate::common::output::log;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Pings find a peer that has vanished without closing its connection.
-const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// What all connections use.
+pub(crate) struct Shared {
+    pub(crate) cluster: Cluster,
+    pub(crate) acceptor: Option<Acceptor>,
+    pub(crate) by_key: ByKey,
+}
 
-/// How much a peer may send on one call before the shim has read it. This bounds what a stalled watch holds.
-const CALL_WINDOW: u32 = 1 << 20;
-
-/// The same for all calls together. It is HTTP/2's largest, so that stalled calls leave room for the rest.
-const CONNECTION_WINDOW: u32 = i32::MAX as u32;
-
-pub(crate) async fn serve(client: TcpStream, etcd_address: String, by_key: ByKey) {
-    if let Err(error) = relay(client, &etcd_address, by_key).await {
-        log(format_args!("no connection to etcd at {etcd_address}: {error}"));
+pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsStopping) {
+    // etcd is not troubled for a client that has no right to it.
+    let pair = async { Some((admit(client, &shared).await?, shared.cluster.connect().await?)) };
+    let pair = tokio::select! {
+        pair = pair => pair,
+        () = stopped(is_stopping.clone()) => None,
+    };
+    let Some((client, link)) = pair else { return };
+    let member = link.member;
+    tokio::select! {
+        () = relay(client, link, &shared, is_stopping) => {}
+        () = shared.cluster.has_better_than(member) => {}
     }
 }
 
-async fn relay(
-    client: TcpStream,
-    etcd_address: &str,
-    by_key: ByKey,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
-    let etcd = timeout(CONNECT_TIMEOUT, TcpStream::connect(etcd_address)).await??;
-    etcd.set_nodelay(true)?;
-    // This fails only if the client has left already.
-    _ = client.set_nodelay(true);
+async fn admit(client: Stream, shared: &Shared) -> Option<Stream> {
+    let Some(acceptor) = &shared.acceptor else { return Some(client) };
+    let admitted =
+        timeout(HANDSHAKE_TIMEOUT, acceptor.accept(client)).await.unwrap_or_else(|late| Err(late.into()));
+    admitted.map_err(|failure| log(format_args!("refused a client: {}", cause_of(&failure)))).ok()
+}
 
-    let (etcd, etcd_connection) = client::conn::http2::Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING_INTERVAL)
-        .initial_stream_window_size(CALL_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .handshake(TokioIo::new(etcd))
-        .await?;
-
-    let service = service_fn(move |request| {
-        call::answer(request, etcd.clone(), by_key.clone()).map(Ok::<_, Infallible>)
+async fn relay(client: Stream, Link { member, calls, task }: Link, shared: &Shared, is_stopping: IsStopping) {
+    let service = service_fn(|request| {
+        call::answer(request, calls.clone(), shared.by_key.clone(), is_stopping.clone())
+            .map(Ok::<_, Infallible>)
     });
-    let client_connection = server::conn::http2::Builder::new(TokioExecutor::new())
+    let connection = Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_INTERVAL)
         .initial_stream_window_size(CALL_WINDOW)
@@ -68,14 +69,17 @@ async fn relay(
         .auto_date_header(false)
         .serve_connection(TokioIo::new(client), service);
 
-    let mut client_connection = pin!(client_connection);
+    let mut connection = pin!(connection);
     tokio::select! {
-        _ = &mut client_connection => Ok(()),
-        outcome = etcd_connection => {
-            // Each call that is still open gets its reply or its error first.
-            client_connection.as_mut().graceful_shutdown();
-            _ = client_connection.await;
-            Ok(outcome?)
+        _ = &mut connection => return,
+        outcome = task => {
+            if let Ok(Err(error)) = outcome {
+                shared.cluster.log_lost(member, &error.into());
+            }
         }
+        () = stopped(is_stopping.clone()) => {}
     }
+    // Each call that is still open gets its reply or its error first.
+    connection.as_mut().graceful_shutdown();
+    _ = connection.await;
 }

@@ -1,48 +1,64 @@
 //! gRPC's messages in an HTTP/2 body. Each follows a byte that says whether it is compressed, and
 //! four that give its length.
 
+use std::time::Duration;
+
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::HeaderMap;
 use hyper::body::Incoming;
 use tonic::Status;
 
-use super::protobuf::{Field, Message};
+use super::protobuf::Message;
+
+/// Pings find a peer that has vanished without closing its connection.
+pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// How much a peer may send on one call before the shim has read it. This bounds what a stalled watch holds.
+pub(crate) const CALL_WINDOW: u32 = 1 << 20;
+
+/// The same for all calls together. It is HTTP/2's largest, so that stalled calls leave room for the rest.
+pub(crate) const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 const PREFIX_LEN: usize = 5;
 
-/// A long reply goes out in pieces of about this length, so that it is never held twice.
-const PIECE_LEN: usize = 64 << 10;
-
 pub(crate) enum Part {
-    Message(Message),
+    /// A message of this length, whose bytes are to be taken next.
+    Message(usize),
     Trailers(HeaderMap),
 }
 
-/// Gathers whole messages from a body, which HTTP/2 may have cut anywhere.
+/// Gathers bytes from a body, which HTTP/2 may have cut anywhere.
 pub(crate) struct Reader {
     body: Incoming,
     max_len: usize,
     /// Bytes that have been received, and not yet taken.
-    chunk: Bytes,
+    buffer: BytesMut,
     trailers: Option<HeaderMap>,
 }
 
 impl Reader {
     pub(crate) fn new(body: Incoming, max_len: usize) -> Self {
-        Self { body, max_len, chunk: Bytes::new(), trailers: None }
+        Self { body, max_len, buffer: BytesMut::new(), trailers: None }
     }
 
     /// The message of a body that must have exactly one.
     pub(crate) async fn only_message(mut self) -> Result<Message, Status> {
-        match (self.next().await?, self.next().await?) {
-            (Some(Part::Message(message)), None) => Ok(message),
-            _ => Err(Status::invalid_argument("this method takes exactly one message")),
+        if let Some(Part::Message(len)) = self.next().await? {
+            let message = Message::parse(self.take(len).await?)?;
+            if self.next().await?.is_none() {
+                return Ok(message);
+            }
         }
+        Err(Status::invalid_argument("this method takes exactly one message"))
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Part>, Status> {
-        if !self.has_more().await? {
+        if self.buffer.is_empty() {
+            // An idle watch keeps no memory.
+            self.buffer = BytesMut::new();
+        }
+        if !self.receive(1).await? {
             return Ok(self.trailers.take().map(Part::Trailers));
         }
         let mut prefix = self.take(PREFIX_LEN).await?;
@@ -54,26 +70,28 @@ impl Reader {
             let message = format!("the message has {len} bytes, and the limit is {}", self.max_len);
             return Err(Status::resource_exhausted(message));
         }
-        Ok(Some(Part::Message(Message::parse(self.take(len).await?)?)))
+        Ok(Some(Part::Message(len)))
     }
 
-    async fn take(&mut self, len: usize) -> Result<BytesMut, Status> {
-        let mut taken = BytesMut::with_capacity(len);
-        while taken.len() < len {
-            if !self.has_more().await? {
-                return Err(Status::internal("a message was cut short"));
-            }
-            taken.put((&mut self.chunk).take(len - taken.len()));
+    pub(crate) async fn peek(&mut self, len: usize) -> Result<&[u8], Status> {
+        if self.receive(len).await? {
+            Ok(&self.buffer[..len])
+        } else {
+            Err(Status::internal("a message was cut short"))
         }
-        Ok(taken)
     }
 
-    /// Waits until there are bytes to take, or the body has ended.
-    async fn has_more(&mut self) -> Result<bool, Status> {
-        while self.chunk.is_empty() {
+    pub(crate) async fn take(&mut self, len: usize) -> Result<BytesMut, Status> {
+        self.peek(len).await?;
+        Ok(self.buffer.split_to(len))
+    }
+
+    /// Waits until there are `len` bytes to take. False if the body ends first.
+    async fn receive(&mut self, len: usize) -> Result<bool, Status> {
+        while self.buffer.len() < len {
             let Some(frame) = self.body.frame().await else { return Ok(false) };
             match frame.map_err(broken)?.into_data() {
-                Ok(chunk) => self.chunk = chunk,
+                Ok(chunk) => self.buffer.put(chunk),
                 Err(frame) => self.trailers = frame.into_trailers().ok(),
             }
         }
@@ -81,42 +99,13 @@ impl Reader {
     }
 }
 
-/// A message with its prefix, encoded a piece at a time.
-#[derive(Default)]
-pub(crate) struct Pieces {
-    /// The start of the next piece.
-    piece: Vec<u8>,
-    fields: std::vec::IntoIter<Field>,
-}
-
-impl Pieces {
-    pub(crate) fn new(message: Message) -> Result<Self, Status> {
-        let len = u32::try_from(message.encoded_len())
-            .map_err(|_| Status::resource_exhausted("the message is too long"))?;
-        let mut piece = vec![0];
-        piece.put_u32(len);
-        Ok(Self { piece, fields: message.fields.into_iter() })
-    }
-
-    pub(crate) fn joined(self) -> Bytes {
-        self.collect::<Vec<_>>().concat().into()
-    }
-}
-
-impl Iterator for Pieces {
-    type Item = Bytes;
-
-    fn next(&mut self) -> Option<Bytes> {
-        let mut piece = std::mem::take(&mut self.piece);
-        for field in &mut self.fields {
-            field.encode(&mut piece);
-            if piece.len() >= PIECE_LEN {
-                self.piece.reserve(PIECE_LEN + PIECE_LEN / 4);
-                break;
-            }
-        }
-        (!piece.is_empty()).then(|| piece.into())
-    }
+/// Puts the prefix before the first of a message's pieces.
+pub(crate) fn framed(mut pieces: Vec<Bytes>) -> Result<Vec<Bytes>, Status> {
+    let len = u32::try_from(pieces.iter().map(Bytes::len).sum::<usize>());
+    let len = len.map_err(|_| Status::resource_exhausted("the message is too long"))?.to_be_bytes();
+    pieces.resize(pieces.len().max(1), Bytes::new());
+    pieces[0] = [&[0][..], &len, &pieces[0]].concat().into();
+    Ok(pieces)
 }
 
 /// gRPC clients take `Unavailable` as the sign to reconnect, and to resume their watches.

@@ -1,44 +1,60 @@
 //! A proxy in front of etcd that encrypts for an API server that has no encryption config.
 //!
-//! `docs/servers.md` says what it does with each call. Start reading at `values.rs`, which holds every
+//! `docs/shim.md` says what it does with each call. Start reading at `values.rs`, which holds every
 //! read and write of a value. The files that follow here each build on the ones before.
 
 mod framing;
 mod protobuf;
 mod schema;
+mod stream;
 
+#[cfg_attr(not(feature = "etcd"), path = "absent/tls.rs")]
+mod tls;
 mod values;
 
-mod call;
-mod connection;
+mod address;
+#[cfg_attr(not(feature = "metrics"), path = "absent/metrics.rs")]
+mod metrics;
+mod replies;
 
-use std::io;
-use std::net::SocketAddr;
+mod call;
+
+mod cluster;
+mod listener;
+
+mod connection;
+mod health;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use hyper::Uri;
-use k8s_enc::Event;
 use k8s_enc::config::{Loader, Reloader};
 use k8s_enc::resource::KubernetesLayout;
-use tokio::net::TcpListener;
+use k8s_enc::{Event, Observer};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
+use self::cluster::{Cluster, EtcdFlags};
+use self::connection::Shared;
+use self::health::Health;
+use self::listener::{ClientFlags, Listener};
+use self::metrics::Metrics;
+use crate::common::Result;
 use crate::common::output::log;
+
+/// How long calls may go on after a signal. Kubernetes kills a container after 30 s.
+const GRACE: Duration = Duration::from_secs(25);
 
 /// Serves etcd's API, and encrypts and decrypts the values that pass
 ///
-/// It has no TLS and no authentication. The exit status is 2 if a flag or the config is refused, and 1 if it cannot listen.
+/// The exit status is 2 if a flag, a certificate or the config is refused, and 1 if it cannot listen. After SIGTERM it
+/// is 0, or 1 if calls had to be cut off.
 #[derive(Parser)]
 pub(crate) struct Shim {
-    /// Where to serve. Whoever can connect reads every value in plaintext, so keep to loopback
-    #[arg(long, value_name = "HOST:PORT")]
-    listen: String,
-    /// The etcd or kine that stores the values, as http://HOST:PORT
-    #[arg(long, visible_alias = "endpoints", value_name = "URL", value_parser = host_and_port)]
-    etcd: String,
     /// An EncryptionConfiguration, which is reloaded when it changes
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -48,70 +64,87 @@ pub(crate) struct Shim {
     /// How often to look at the config file
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     reload_interval: u64,
-}
-
-fn host_and_port(url: &str) -> Result<String, &'static str> {
-    const EXPECTED: &str = "expected http://HOST:PORT, since the shim has no TLS";
-    let url: Uri = url.parse().map_err(|_| EXPECTED)?;
-    match (url.scheme_str(), url.host(), url.port_u16(), url.path()) {
-        (Some("http"), Some(host), Some(port), "/") => Ok(format!("{host}:{port}")),
-        _ => Err(EXPECTED),
-    }
+    /// Serve /livez, /readyz and /metrics here, over plain HTTP
+    #[arg(long, value_name = "HOST:PORT")]
+    health_listen: Option<String>,
+    #[command(flatten, next_help_heading = "Towards clients")]
+    clients: ClientFlags,
+    #[command(flatten, next_help_heading = "Towards etcd")]
+    etcd: EtcdFlags,
 }
 
 impl Shim {
-    pub(crate) fn run(self) -> ExitCode {
-        serve(self)
+    #[tokio::main]
+    pub(crate) async fn run(self) -> ExitCode {
+        let (error, status) = match self.prepare() {
+            Err(error) => (error, 2),
+            Ok((shared, reloader, metrics)) => match self.serve(shared, reloader, metrics).await {
+                Err(error) => (error, 1),
+                Ok(()) => return ExitCode::SUCCESS,
+            },
+        };
+        log(error);
+        ExitCode::from(status)
     }
-}
 
-#[tokio::main]
-async fn serve(cli: Shim) -> ExitCode {
-    let reloader = match load(&cli) {
-        Ok(reloader) => reloader,
-        Err(error) => {
-            log(error);
-            return ExitCode::from(2);
+    /// Reads every file that a flag names.
+    fn prepare(&self) -> Result<(Arc<Shared>, Reloader, Option<Arc<Metrics>>)> {
+        let (cluster, acceptor) = (Cluster::new(&self.etcd)?, self.clients.acceptor()?);
+        let metrics = self.health_listen.as_deref().map(Metrics::install).transpose()?;
+        let recorder = metrics.clone();
+        let observer = move |event: &Event<'_>| {
+            log_reloads(event);
+            recorder.iter().for_each(|metrics| metrics.observe(event));
+        };
+        let reloader = Loader::new()
+            .connector(k8s_enc::grpc::connect)
+            .observer(Arc::new(observer))
+            .reload_interval(Duration::from_secs(self.reload_interval))
+            .watch(&self.config)?;
+        for warning in reloader.current().config().warnings() {
+            log(format_args!("warning: {warning}"));
         }
-    };
-    let listener = match listen(&cli.listen).await {
-        Ok(listener) => listener,
-        Err(error) => {
-            log(format_args!("cannot listen on {}: {error}", cli.listen));
-            return ExitCode::FAILURE;
-        }
-    };
+        let by_key = reloader.by_key(KubernetesLayout::new().root(&self.etcd_prefix));
+        Ok((Arc::new(Shared { cluster, acceptor, by_key }), reloader, metrics))
+    }
 
-    // Polls the KMS plugins, and follows the file.
-    let reloading = tokio::spawn(reloader.run());
-    tokio::spawn(async {
-        let Err(error) = reloading.await;
-        log(format_args!("the config is no longer followed: {error}"));
-        std::process::exit(1);
-    });
-    let by_key = reloader.by_key(KubernetesLayout::new().root(&cli.etcd_prefix));
-    loop {
-        match listener.accept().await {
-            Ok((client, _)) => _ = tokio::spawn(connection::serve(client, cli.etcd.clone(), by_key.clone())),
-            Err(error) => {
-                // The usual cause is a lack of file descriptors, which passes as clients leave.
-                log(format_args!("cannot accept a connection: {error}"));
-                tokio::time::sleep(Duration::from_secs(1)).await;
+    async fn serve(&self, shared: Arc<Shared>, reloader: Reloader, metrics: Option<Arc<Metrics>>) -> Result {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // Each connection holds a receiver, so this also tells when all have ended.
+        let is_stopping = watch::Sender::new(false);
+        let listener = Listener::bind(&self.clients.listen).await?;
+        if let Some((address, metrics)) = self.health_listen.as_ref().zip(metrics) {
+            let (cluster, reloader, is_stopping) =
+                (shared.cluster.clone(), reloader.clone(), is_stopping.clone());
+            let listener = Listener::bind(address).await?;
+            log(format_args!("serving health and metrics on {listener}"));
+            tokio::spawn(Health { cluster, reloader, metrics, is_stopping }.serve(listener));
+        }
+        if self.health_listen.is_some() || shared.cluster.has_a_choice() {
+            shared.cluster.keep_probing();
+        }
+        self.clients.warn_if_exposed(&listener);
+        log(format_args!("listening on {listener}"));
+
+        // Polls the KMS plugins, and follows the file.
+        let mut reloading = tokio::spawn(reloader.run());
+        loop {
+            tokio::select! {
+                client = listener.accept() => {
+                    tokio::spawn(connection::serve(client, shared.clone(), is_stopping.subscribe()));
+                }
+                Err(error) = &mut reloading => return Err(format!("the config is no longer followed: {error}").into()),
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
             }
         }
+        drop(listener);
+        is_stopping.send_replace(true);
+        log("stopping, once the calls under way have ended");
+        let ended = timeout(GRACE, is_stopping.closed()).await;
+        Ok(ended.map_err(|_| format!("cut off the connections that were still open after {GRACE:?}"))?)
     }
-}
-
-fn load(cli: &Shim) -> k8s_enc::Result<Reloader> {
-    let reloader = Loader::new()
-        .connector(k8s_enc::grpc::connect)
-        .observer(Arc::new(log_reloads))
-        .reload_interval(Duration::from_secs(cli.reload_interval))
-        .watch(&cli.config)?;
-    for warning in reloader.current().config().warnings() {
-        log(format_args!("warning: {warning}"));
-    }
-    Ok(reloader)
 }
 
 fn log_reloads(event: &Event<'_>) {
@@ -120,21 +153,4 @@ fn log_reloads(event: &Event<'_>) {
         Event::Reloaded { error: Some(error), .. } => log(format_args!("kept the old config: {error}")),
         _ => {}
     }
-}
-
-async fn listen(address: &str) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind(address).await?;
-    let address = listener.local_addr()?;
-    if is_exposed(address) {
-        log(format_args!(
-            "warning: {address} is not a loopback address. The shim has no TLS and no \
-             authentication, so whoever can reach it can read and change every value."
-        ));
-    }
-    log(format_args!("listening on {address}"));
-    Ok(listener)
-}
-
-fn is_exposed(address: SocketAddr) -> bool {
-    !address.ip().to_canonical().is_loopback()
 }

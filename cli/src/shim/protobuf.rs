@@ -78,11 +78,17 @@ impl Message {
         }
     }
 
-    pub(crate) fn encoded_len(&self) -> usize {
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        let mut out = Vec::with_capacity(self.encoded_len());
+        self.encode(&mut out);
+        out.into()
+    }
+
+    fn encoded_len(&self) -> usize {
         self.fields.iter().map(Field::encoded_len).sum()
     }
 
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Vec<u8>) {
         for field in &self.fields {
             field.encode(out);
         }
@@ -138,7 +144,7 @@ impl Field {
         key_len(self.number) + content_len
     }
 
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Vec<u8>) {
         let mut encode_bytes = |bytes: &[u8]| {
             encode_key(self.number, WireType::LengthDelimited, out);
             encode_varint(bytes.len() as u64, out);
@@ -165,10 +171,53 @@ impl Field {
     }
 }
 
+/// The start of a field, which tells how long it is.
+pub(crate) struct Head {
+    pub(crate) number: u32,
+    pub(crate) len: usize,
+    /// Of the bytes or the message that follows. A number is part of the head.
+    pub(crate) content_len: usize,
+}
+
+impl Head {
+    pub(crate) fn of(input: &[u8]) -> Option<Self> {
+        let mut rest = input;
+        let (number, wire_type) = decode_key(&mut rest).ok()?;
+        let (fixed_len, content_len) = match wire_type {
+            WireType::Varint => decode_varint(&mut rest).ok().map(|_| (0, 0))?,
+            WireType::ThirtyTwoBit => (4, 0),
+            WireType::SixtyFourBit => (8, 0),
+            WireType::LengthDelimited => (0, decode_varint(&mut rest).ok()?.try_into().ok()?),
+            WireType::StartGroup | WireType::EndGroup => return None,
+        };
+        Some(Self { number, len: input.len() - rest.len() + fixed_len, content_len })
+    }
+
+    pub(crate) fn field_len(&self) -> usize {
+        self.len.saturating_add(self.content_len)
+    }
+
+    /// How much of the start of `input` is whole fields.
+    pub(crate) fn whole_fields_len(input: &[u8]) -> usize {
+        let mut rest = input;
+        while let Some(after) = Self::of(rest).and_then(|head| rest.get(head.field_len()..)) {
+            rest = after;
+        }
+        input.len() - rest.len()
+    }
+
+    pub(crate) fn encode(number: u32, content_len: usize) -> Bytes {
+        let mut out = Vec::new();
+        encode_key(number, WireType::LengthDelimited, &mut out);
+        encode_varint(content_len as u64, &mut out);
+        out.into()
+    }
+}
+
 fn take(input: &mut BytesMut, len: usize) -> Option<BytesMut> {
     (len <= input.len()).then(|| input.split_to(len))
 }
 
-fn malformed() -> Status {
+pub(crate) fn malformed() -> Status {
     Status::invalid_argument("the message is not valid protobuf for this method")
 }

@@ -43,7 +43,11 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    fn of_field(self, number: u32) -> Option<Self> {
+    pub(crate) fn is_key_value(self) -> bool {
+        matches!(self, Self::KeyValue | Self::EventPrevKv)
+    }
+
+    pub(crate) fn of_field(self, number: u32) -> Option<Self> {
         match (self, number) {
             (Self::TxnRequest, 1) => Some(Self::Compare),
             (Self::TxnRequest, 2 | 3) => Some(Self::RequestOp),
@@ -73,6 +77,8 @@ impl Kind {
 pub(crate) struct Method {
     pub(crate) request: Option<Kind>,
     pub(crate) reply: Option<Kind>,
+    /// Whether a call lasts until one side ends it.
+    pub(crate) is_endless: bool,
 }
 
 impl Method {
@@ -97,7 +103,7 @@ impl Method {
             }
             _ => (None, None),
         };
-        Ok(Self { request, reply })
+        Ok(Self { request, reply, is_endless: matches!(names.1, "Watch" | "LeaseKeepAlive") })
     }
 }
 
@@ -153,7 +159,7 @@ pub(crate) fn key_values(kind: Kind, reply: &mut Message) -> Result<Vec<(Kind, &
     let mut found = Vec::new();
     for field in &mut reply.fields {
         match kind.of_field(field.number) {
-            Some(kind @ (Kind::KeyValue | Kind::EventPrevKv)) => found.push((kind, field)),
+            Some(kind) if kind.is_key_value() => found.push((kind, field)),
             Some(kind) => found.extend(key_values(kind, field.message()?)?),
             None => {}
         }

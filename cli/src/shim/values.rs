@@ -31,10 +31,16 @@ pub(crate) async fn seal(by_key: &ByKey, kind: Kind, mut request: Message) -> Re
     Ok(request)
 }
 
-/// Opens every value in `reply`. One that cannot be opened is never passed on.
-pub(crate) async fn open(by_key: &ByKey, reply_kind: Kind, mut reply: Message) -> Result<Message, Status> {
+/// Opens every value in `part`, which has fields of a `kind` of message within a reply. One that cannot be opened is
+/// never passed on.
+pub(crate) async fn open(
+    by_key: &ByKey,
+    reply_kind: Kind,
+    kind: Kind,
+    mut part: Message,
+) -> Result<Message, Status> {
     let (mut fields, mut keys, mut stored) = (Vec::new(), Vec::new(), Vec::new());
-    for (kind, field) in schema::key_values(reply_kind, &mut reply)? {
+    for (kind, field) in schema::key_values(kind, &mut part)? {
         let key_value = field.message()?;
         let value = key_value.take_bytes(KEY_VALUE_VALUE)?;
         // A DELETE event and a `keys_only` range have keys without values.
@@ -59,7 +65,7 @@ pub(crate) async fn open(by_key: &ByKey, reply_kind: Kind, mut reply: Message) -
             Err(error) => return Err(unreadable(reply_kind, &error)),
         }
     }
-    Ok(reply)
+    Ok(part)
 }
 
 fn unreadable(reply_kind: Kind, error: &Error) -> Status {

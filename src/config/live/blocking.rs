@@ -9,23 +9,23 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::support::fork::NotInherited;
 
 /// Where blocking work runs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Blocking {
     /// On a thread of its own, which suits any caller, even one that blocks its runtime to wait.
     NewThread,
-    /// In the current runtime's pool. A paused tokio clock waits for that, but not for another thread.
+    /// In a runtime's pool. A paused tokio clock waits for that, but not for another thread.
     #[cfg(feature = "tokio")]
-    Tokio,
+    Tokio(tokio::runtime::Handle),
 }
 
 impl Blocking {
     /// A panic in `work` goes on in the caller.
     pub(super) async fn run<T: Send + 'static>(
-        self,
+        &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let no_thread = |why: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Unavailable, format_args!("no thread to read the config file on: {why}"))
+            Error::new(ErrorKind::Unavailable, format_args!("no thread to load the config on: {why}"))
         };
         let (sender, receiver) = oneshot::channel();
         let job = move || drop(sender.send(panic::catch_unwind(AssertUnwindSafe(work))));
@@ -37,7 +37,7 @@ impl Blocking {
                     .map_err(|why| no_thread(&why))?;
             }
             #[cfg(feature = "tokio")]
-            Self::Tokio => drop(tokio::task::spawn_blocking(job)),
+            Self::Tokio(runtime) => drop(runtime.spawn_blocking(job)),
         }
         let received = NotInherited::new(receiver).await.ok_or_else(Error::forked)?;
         let outcome = received.map_err(|_| no_thread(&"the runtime is shutting down"))?;

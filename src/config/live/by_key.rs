@@ -36,6 +36,9 @@ use crate::value::{Context, Opened, Stored};
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
 ///
+/// Unlike a [`Chain`](crate::Chain), it refuses to write a value that has the prefix of one of the config's own keys,
+/// as [`InvalidInput`](crate::ErrorKind::InvalidInput). That would be encrypted twice, as by a rewrite through a shim.
+///
 /// # Keys that hold no known object
 ///
 /// The API server's [bookkeeping](crate::resource::Location::Internal) is never encrypted, even under
@@ -89,6 +92,19 @@ impl Reloader {
 }
 
 impl ByKey {
+    /// The gRPC header that a shim should put on every reply, with the value `1`.
+    ///
+    /// A scan through a shim sees plaintext whatever is stored, so `EtcdStore` refuses a server that sends this.
+    pub const SHIM_HEADER: &'static str = "k8s-enc-shim";
+
+    /// As [`Chain::is_identity`](crate::Chain::is_identity), for the chain of this etcd key.
+    ///
+    /// It is false for an unknown key that a rule with any other provider may cover. A reload can change the
+    /// answer, so do not keep it.
+    pub fn is_identity(&self, key: impl AsRef<[u8]>) -> bool {
+        self.with_router(|router| router.is_identity(key.as_ref()))
+    }
+
     /// As [`Chain::transform_from_storage`](crate::Chain::transform_from_storage).
     #[inline]
     pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {

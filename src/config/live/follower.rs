@@ -1,4 +1,4 @@
-//! When a config file is looked at, and how a changed one comes into force.
+//! When a config file is looked at, and how a changed config comes into force.
 //!
 //! The schedule changes only when a look has ended, so a look that is dropped is still due.
 
@@ -14,6 +14,7 @@ use super::registry::Registry;
 use super::settings::Settings;
 use crate::config::file::{self, Config};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kms::flight::Flights;
 use crate::observe::Event;
 use crate::op::Op;
 use crate::support::fork::PerProcess;
@@ -25,7 +26,8 @@ use crate::value::Plaintext;
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower {
-    pub(super) path: PathBuf,
+    /// `None` if the host applies each config itself.
+    pub(super) path: Option<PathBuf>,
     pub(super) current: ArcSwap<Registry>,
     settings: Settings,
     schedule: Mutex<Schedule>,
@@ -39,12 +41,18 @@ struct Schedule {
     latest: Result<()>,
 }
 
-#[derive(Default)]
 struct Turns {
-    /// Held for a whole reload, so that an older file never overtakes a newer one.
-    reload: AsyncMutex<()>,
+    /// One reload at a time, so that an older config never overtakes a newer one. This is no lock: a caller that
+    /// blocks its thread must be able to finish a reload that a task on that thread has begun.
+    reloads: Flights<bool>,
     /// Held by the thread that does blocking work, so that a file that hangs costs only one thread.
     thread: Arc<AsyncMutex<()>>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { reloads: Flights::new(), thread: Arc::default() }
+    }
 }
 
 /// The file as one read found it.
@@ -54,8 +62,12 @@ struct Contents {
 }
 
 impl Follower {
-    pub(super) fn new(settings: &Settings, path: PathBuf) -> Result<Self> {
-        let config = parse(&path, &file::read(&path)?)?;
+    pub(super) fn of_file(settings: &Settings, path: PathBuf) -> Result<Self> {
+        Self::new(settings, parse(&path, &file::read(&path)?)?, Some(path))
+    }
+
+    pub(super) fn new(settings: &Settings, config: Config, path: Option<PathBuf>) -> Result<Self> {
+        config.check_reloadable()?;
         let current = ArcSwap::from_pointee(Registry::first(settings, config)?);
         let looked = settings.options.clock.now();
         let schedule = Mutex::new(Schedule { looked, settling: None, latest: Ok(()) });
@@ -64,25 +76,64 @@ impl Follower {
 
     /// Looks at the file if that is due and nobody else is at it. Gives the latest reload's result.
     pub(super) fn reload_if_due(self: &Arc<Self>, blocking: Blocking) -> Op<()> {
-        if !self.is_due() {
+        if self.path.is_none() || !self.is_due() {
             return Op::ready(self.latest());
         }
         let this = Arc::clone(self);
         Op::new(async move {
-            if let Some(_turn) = this.turns.get().reload.try_lock()
-                && this.is_due()
-            {
-                this.look(blocking).await;
+            let flight = this.turns.get().reloads.join(&[], Arc::clone(&this).look(blocking));
+            if flight.is_first() {
+                flight.await?;
             }
             this.latest()
         })
     }
 
     pub(super) async fn reload(self: Arc<Self>) -> Result<bool> {
-        let turns = self.turns.get();
-        let _turn = turns.reload.lock().await;
-        let contents = self.read(Blocking::NewThread).await;
-        self.load(contents, Blocking::NewThread).await
+        self.path()?;
+        self.in_turn(|this| async move {
+            let contents = this.read(&Blocking::NewThread).await;
+            this.load(contents, &Blocking::NewThread).await
+        })
+        .await
+    }
+
+    pub(super) async fn apply(self: Arc<Self>, config: Config) -> Result<bool> {
+        if self.path.is_some() {
+            return Err(Error::invalid_input(
+                "this reloader follows a file, which would replace the config again",
+            ));
+        }
+        self.in_turn(|this| {
+            let config = config.clone();
+            async move {
+                if this.is_in_force(config.hash()) {
+                    return this.report(Ok(false));
+                }
+                let checked = move || config.check_reloadable().map(|()| config);
+                let next = this.prepare(checked, &Blocking::NewThread).await;
+                this.report(next.map(|next| this.put_into_force(next)).map(|()| true))
+            }
+        })
+        .await
+    }
+
+    /// Helps each earlier reload to its end, and then does `work`.
+    async fn in_turn<F>(self: Arc<Self>, work: impl Fn(Arc<Self>) -> F) -> Result<bool>
+    where
+        F: Future<Output = Result<bool>> + Send + 'static,
+    {
+        loop {
+            let flight = self.turns.get().reloads.join(&[], work(Arc::clone(&self)));
+            if flight.is_first() {
+                return flight.await;
+            }
+            _ = flight.await;
+        }
+    }
+
+    fn path(&self) -> Result<PathBuf> {
+        self.path.clone().ok_or_else(|| Error::invalid_input("this reloader has no file; use `apply`"))
     }
 
     fn is_due(&self) -> bool {
@@ -96,36 +147,76 @@ impl Follower {
         locked(self.schedule.lock()).latest.clone()
     }
 
-    async fn look(&self, blocking: Blocking) {
-        let contents = self.read(blocking).await;
+    /// Its outcome is kept as the latest.
+    async fn look(self: Arc<Self>, blocking: Blocking) -> Result<bool> {
+        if !self.is_due() {
+            return Ok(false);
+        }
+        let contents = self.read(&blocking).await;
         let settling = match &contents {
             Ok(contents) if self.has_to_settle(contents) => Some(contents.hash.clone()),
             _ => None,
         };
-        if settling.is_none() {
-            _ = self.load(contents, blocking).await;
-        }
+        let has_changed = settling.is_none() && self.load(contents, &blocking).await.unwrap_or(false);
         let looked = self.settings.options.clock.now();
         let mut schedule = locked(self.schedule.lock());
         schedule.looked = looked;
         schedule.settling = settling;
+        Ok(has_changed)
     }
 
-    fn has_to_settle(&self, contents: &Contents) -> bool {
-        !self.is_in_force(contents) && locked(self.schedule.lock()).settling.as_ref() != Some(&contents.hash)
+    fn has_to_settle(&self, Contents { hash, .. }: &Contents) -> bool {
+        !self.is_in_force(hash) && locked(self.schedule.lock()).settling.as_ref() != Some(hash)
     }
 
-    fn is_in_force(&self, contents: &Contents) -> bool {
-        contents.hash == self.current.load().config().hash()
+    fn is_in_force(&self, hash: &str) -> bool {
+        hash == self.current.load().config().hash()
     }
 
-    /// Puts a changed file into force, says whether it had changed, and reports the outcome.
-    async fn load(&self, contents: Result<Contents>, blocking: Blocking) -> Result<bool> {
-        let result = match contents {
-            Ok(contents) if self.is_in_force(&contents) => Ok(false),
-            Ok(contents) => self.swap(contents, blocking).await.map(|()| true),
+    /// Puts a changed file into force, and says whether it had changed.
+    async fn load(&self, contents: Result<Contents>, blocking: &Blocking) -> Result<bool> {
+        self.report(match contents {
+            Ok(contents) if self.is_in_force(&contents.hash) => Ok(false),
+            Ok(contents) => self.swap(contents, blocking).await,
             Err(error) => Err(error),
-        };
+        })
+    }
+
+    async fn swap(&self, Contents { bytes, hash }: Contents, blocking: &Blocking) -> Result<bool> {
+        let path = self.path()?;
+        let next = self.prepare(move || parse(&path, &bytes), blocking).await?;
+        if self.read(blocking).await?.hash != hash {
+            return Err(Error::new(
+                ErrorKind::InvalidConfig,
+                "the config file changed while it was being loaded",
+            ));
+        }
+        self.put_into_force(next);
+        Ok(true)
+    }
+
+    /// The registry of the config that `get` gives, if that passes the veto and its new KMS providers are healthy.
+    async fn prepare(
+        &self,
+        get: impl FnOnce() -> Result<Config> + Send + 'static,
+        blocking: &Blocking,
+    ) -> Result<Registry> {
+        let current = self.current.load_full();
+        let (old, reloading) = (current.config().clone(), self.settings.reloading.clone());
+        let get_and_vet = move || get().and_then(|new| reloading.ask_veto(&old, &new).map(|()| new));
+        let config = self.off_the_executor(blocking, get_and_vet).await?;
+        let next = Registry::build(&self.settings, Some(&current), config)?;
+        next.check_new_since(&current).await?;
+        Ok(next)
+    }
+
+    fn put_into_force(&self, next: Registry) {
+        self.current.store(Arc::new(next.clone()));
+        next.announce();
+    }
+
+    /// Keeps `result` as the latest, and tells the observer unless nothing has changed.
+    fn report(&self, result: Result<bool>) -> Result<bool> {
         locked(self.schedule.lock()).latest = result.clone().map(drop);
         if !matches!(result, Ok(false)) {
             self.settings.hook.emit(Event::Reloaded { error: result.as_ref().err() });
@@ -133,37 +224,15 @@ impl Follower {
         result
     }
 
-    async fn swap(&self, Contents { bytes, hash }: Contents, blocking: Blocking) -> Result<()> {
-        let current = self.current.load_full();
-        let (path, old, reloading) =
-            (self.path.clone(), current.config().clone(), self.settings.reloading.clone());
-        let parse_and_vet = move || {
-            let new = parse(&path, &bytes)?;
-            reloading.ask_veto(&old, &new).map(|()| new)
-        };
-        let config = self.off_the_executor(blocking, parse_and_vet).await?;
-        let next = Registry::build(&self.settings, Some(&current), config)?;
-        next.check_new_since(&current).await?;
-        if self.read(blocking).await?.hash != hash {
-            return Err(Error::new(
-                ErrorKind::InvalidConfig,
-                "the config file changed while it was being loaded",
-            ));
-        }
-        self.current.store(Arc::new(next.clone()));
-        next.announce();
-        Ok(())
-    }
-
-    async fn read(&self, blocking: Blocking) -> Result<Contents> {
-        let path = self.path.clone();
+    async fn read(&self, blocking: &Blocking) -> Result<Contents> {
+        let path = self.path()?;
         let read = move || file::read(&path).map(|bytes| Contents { hash: sha256(&bytes), bytes });
         self.off_the_executor(blocking, read).await
     }
 
     async fn off_the_executor<T: Send + 'static>(
         &self,
-        blocking: Blocking,
+        blocking: &Blocking,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = Arc::clone(&self.turns.get().thread).lock_owned().await;

@@ -67,6 +67,11 @@ impl LiveChain {
         self.current().transform_list_to_storage(values)
     }
 
+    /// As [`Chain::is_identity`]. A reload can change the answer, so do not keep it.
+    pub fn is_identity(&self) -> bool {
+        self.with_dispatch(|dispatch| dispatch.is_identity())
+    }
+
     fn current(&self) -> Chain {
         self.with_dispatch(|dispatch| dispatch.to_chain())
     }

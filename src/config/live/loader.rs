@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::follower::Follower;
 use super::registry::Registry;
 use super::reload::Reloader;
 use super::settings::Settings;
@@ -117,7 +118,17 @@ impl Loader {
     /// As for [`Config::load`] and [`build`](Self::build). With reloading, no two KMS providers may
     /// share a name.
     pub fn watch(&self, path: impl Into<PathBuf>) -> Result<Reloader> {
-        Reloader::new(&self.settings, path.into())
+        Follower::of_file(&self.settings, path.into()).map(Reloader::new)
+    }
+
+    /// Builds the chains of `config`, for a host that gets its configs from elsewhere than a file, and
+    /// [applies](Reloader::apply) each new one itself. No KMS is called yet.
+    ///
+    /// # Errors
+    ///
+    /// As for [`watch`](Self::watch).
+    pub fn reloadable(&self, config: Config) -> Result<Reloader> {
+        Follower::new(&self.settings, config, None).map(Reloader::new)
     }
 }
 

@@ -9,6 +9,7 @@ use super::settings::Settings;
 use crate::chain::{Audience, Chain, Dispatch, Provider};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
 use crate::error::Result;
+use crate::format::header::is_encrypted;
 use crate::kms::Kms;
 use crate::observe::Event;
 use crate::op::{self, Op};
@@ -72,7 +73,7 @@ impl Registry {
     /// The chain for `resource`, such as `secrets` or `deployments.apps`.
     ///
     /// The exact name counts first, then `*.group`, then `*.*`. **A resource that nothing covers
-    /// gets identity**, as in kube-apiserver, and so does a misspelt one.
+    /// gets identity**, as in kube-apiserver, and so does a misspelt one. [`find_chain`](Self::find_chain) tells.
     pub fn chain(&self, resource: &str) -> Chain {
         self.dispatch(Resource::parse(resource)).to_chain()
     }
@@ -81,6 +82,21 @@ impl Registry {
     /// empty: `chain_in("", "secrets")`, `chain_in("apps", "deployments")`.
     pub fn chain_in(&self, group: &str, resource: &str) -> Chain {
         self.dispatch(Resource { name: resource, group }).to_chain()
+    }
+
+    /// Like [`chain`](Self::chain), but `None` if no rule covers `resource`.
+    ///
+    /// Use it for a resource that has to be encrypted. A wildcard covers a misspelt name too.
+    pub fn find_chain(&self, resource: &str) -> Option<Chain> {
+        self.config().index().slot(Resource::parse(resource).into()).map(|_| self.chain(resource))
+    }
+
+    /// Whether `value` has the prefix of a key or a KMS of any rule.
+    ///
+    /// Trying to open it would need a KMS, and would tell a writer whether an aescbc padding is right.
+    #[inline]
+    pub(super) fn has_sealed(&self, value: &[u8]) -> bool {
+        is_encrypted(value) && self.0.providers.iter().flatten().any(|provider| provider.has_prefix_of(value))
     }
 
     /// Lends the chain for `resource`, which spares threads from sharing a reference count.

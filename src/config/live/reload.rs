@@ -1,17 +1,17 @@
-//! Following a config file as it changes.
+//! Following a config as it changes.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::blocking::Blocking;
 use super::follower::Follower;
 use super::registry::Registry;
-use super::settings::Settings;
+use crate::config::file::Config;
 use crate::error::Result;
 use crate::op::{self, Op};
 
-/// A [`Registry`] that follows its file. Cheap to clone.
+/// A [`Registry`] that follows [its file](super::Loader::watch), or the configs that you [`apply`](Self::apply).
+/// Cheap to clone.
 ///
 /// A file that cannot be read, is refused or vetoed, or brings an unhealthy KMS provider leaves the last good
 /// config in force. Calls in flight finish on the config that they began with. Replace the file by
@@ -20,8 +20,8 @@ use crate::op::{self, Op};
 pub struct Reloader(Arc<Follower>);
 
 impl Reloader {
-    pub(super) fn new(settings: &Settings, path: PathBuf) -> Result<Self> {
-        Follower::new(settings, path).map(Arc::new).map(Self)
+    pub(super) fn new(follower: Follower) -> Self {
+        Self(Arc::new(follower))
     }
 
     /// The registry now in force. Its config has the loaded file's [hash](crate::config::Config::hash).
@@ -51,9 +51,20 @@ impl Reloader {
     ///
     /// Fails with [`InvalidConfig`](crate::ErrorKind::InvalidConfig), with the error of the
     /// [veto](super::Loader::reload_veto), or with that of a new KMS provider's
-    /// [health check](crate::kms::Kms::check_health).
+    /// [health check](crate::kms::Kms::check_health). Without a file, it fails with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
     pub fn reload(&self) -> Op<bool> {
         Op::new(Arc::clone(&self.0).reload())
+    }
+
+    /// Puts `config` into force, and says whether it differed. It has the veto, the health check and the events
+    /// of a [`reload`](Self::reload), and unchanged KMS entries keep their seeds and caches.
+    ///
+    /// Calls that overlap take turns in no set order, so wait for one before you make the next. A reloader
+    /// that follows a file fails with [`InvalidInput`](crate::ErrorKind::InvalidInput): get one from
+    /// [`Loader::reloadable`](super::Loader::reloadable).
+    pub fn apply(&self, config: Config) -> Op<bool> {
+        Op::new(Arc::clone(&self.0).apply(config))
     }
 
     /// [`Registry::check_health`], of the config now in force.
@@ -66,12 +77,14 @@ impl Reloader {
     /// Failures reach the observer. The runtime must have its timer enabled.
     #[cfg(feature = "tokio")]
     pub fn run(&self) -> impl Future<Output = std::convert::Infallible> + Send + use<> {
+        use tokio::runtime::Handle;
+
         use super::task::repeat;
 
         // Side by side, so that a new plugin that hangs cannot keep the current one from being polled.
         let (polled, reloaded) = (self.clone(), self.clone());
         let polling = repeat(move || polled.current().refresh());
-        let reloading = repeat(move || reloaded.0.reload_if_due(Blocking::Tokio));
+        let reloading = repeat(move || reloaded.0.reload_if_due(Blocking::Tokio(Handle::current())));
         async { futures_util::future::join(polling, reloading).await.0 }
     }
 }

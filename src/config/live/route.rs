@@ -31,7 +31,7 @@ enum Access {
     Write,
 }
 
-impl Router<'_> {
+impl<'a> Router<'a> {
     #[inline(always)]
     pub(super) fn read(self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         if let Some(resource) = self.locator.resource(cx.key()) {
@@ -43,13 +43,23 @@ impl Router<'_> {
 
     #[inline]
     pub(super) fn write(self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.route_write(cx, |dispatch| dispatch.write(plain, cx, out))
+        self.route_write(cx, |dispatch| {
+            if self.registry.has_sealed(plain) {
+                return dispatch.refuse(Direction::ToStorage, sealed_already(), cx);
+            }
+            dispatch.write(plain, cx, out)
+        })
     }
 
     pub(super) fn write_bytes(self, mut plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        let op = self.route_write(cx, |dispatch| dispatch.write_bytes(mem::take(&mut plain), cx));
+        let op = self.route_write(cx, |dispatch| {
+            if self.registry.has_sealed(&plain) {
+                return dispatch.refuse(Direction::ToStorage, sealed_already(), cx);
+            }
+            dispatch.write_bytes(mem::take(&mut plain), cx)
+        });
         if !plain.is_empty() {
-            // The key was refused.
+            // It was refused.
             drop(Plaintext::given_up(plain));
         }
         op
@@ -60,12 +70,17 @@ impl Router<'_> {
         let mut rest = values;
         while let [(plain, cx), later @ ..] = rest {
             let run = self.with_resource(cx, |resource| {
-                let is_same =
-                    |(_, cx): &&Unsealed<'_>| self.with_resource(cx, |other| other == resource) == Some(true);
-                let run = 1 + later.iter().take_while(is_same).count();
-                self.registry.dispatch(resource).write_together(&rest[..run], steps);
-                run
+                let is_same = |(plain, cx): &&Unsealed<'_>| {
+                    !self.registry.has_sealed(plain)
+                        && self.with_resource(cx, |other| other == resource) == Some(true)
+                };
+                (!self.registry.has_sealed(plain)).then(|| {
+                    let run = 1 + later.iter().take_while(is_same).count();
+                    self.registry.dispatch(resource).write_together(&rest[..run], steps);
+                    run
+                })
             });
+            let run = run.flatten();
             if run.is_none() {
                 steps.push(Step {
                     op: self.write(plain, cx, Vec::new()),
@@ -74,6 +89,21 @@ impl Router<'_> {
                 });
             }
             rest = &rest[run.unwrap_or(1)..];
+        }
+    }
+
+    /// Whether every chain that may be the key's is identity.
+    pub(super) fn is_identity(self, key: &[u8]) -> bool {
+        let is_identity = |resource: Resource<'_>| self.registry.dispatch(resource).is_identity();
+        if let Some(resource) = self.locator.resource(key) {
+            return self.registry.dispatch(resource).is_identity();
+        }
+        match self.locator.locate(key) {
+            Location::Object(object) => {
+                is_identity(Resource::parse(&object.resource)) && object.lookalikes().all(is_identity)
+            }
+            Location::Internal => true,
+            Location::Unmapped => self.may_cover(key).all(|listed| is_identity(Resource::parse(listed))),
         }
     }
 
@@ -132,15 +162,19 @@ impl Router<'_> {
     }
 
     /// The first name in the config that may cover `key`, and whose chain would not act as identity does.
-    fn objector(&self, access: Access, key: &[u8]) -> Option<&str> {
+    fn objector(&self, access: Access, key: &[u8]) -> Option<&'a str> {
         let objects = |listed: Resource<'_>| match access {
             Access::ReadEncrypted => true,
             Access::ReadPlaintext => !self.registry.dispatch(listed).reads_plaintext(),
             Access::Write => !self.registry.dispatch(listed).writes_plaintext(),
         };
-        let mut listed =
-            self.registry.config().rules().iter().flat_map(|rule| &rule.resources).map(String::as_str);
-        listed.find(|text| may_cover(Resource::parse(text), key) && objects(Resource::parse(text)))
+        self.may_cover(key).find(|listed| objects(Resource::parse(listed)))
+    }
+
+    /// The names in the config that may cover `key`.
+    fn may_cover(self, key: &[u8]) -> impl Iterator<Item = &'a str> {
+        let listed = self.registry.config().rules().iter().flat_map(|rule| &rule.resources);
+        listed.map(String::as_str).filter(move |listed| may_cover(Resource::parse(listed), key))
     }
 }
 
@@ -160,4 +194,12 @@ fn may_be_covered(listed: &str) -> Error {
          check the layout's root, or teach it this directory",
         quoted(listed)
     ))
+}
+
+#[cold]
+fn sealed_already() -> Error {
+    Error::invalid_input(
+        "the value is encrypted already, with a key of this config; \
+         a rewrite must go to the store itself, and not through a shim",
+    )
 }

@@ -11,12 +11,11 @@ use super::endpoint::Endpoint;
 use super::messages::AuthenticateRequest;
 use super::refusal;
 use super::tls::Tls;
+use crate::config::ByKey;
 use crate::error::{ErrorKind, Result};
 use crate::net::transport::{Connection, Limits};
 use crate::support::fork::PerProcess;
 
-/// The header with which a proxy that encrypts and decrypts marks its replies.
-const SHIM_HEADER: &str = "k8s-enc-shim";
 /// A new token can be outdated on arrival, if roles are being edited.
 const MAX_SIGN_INS: u32 = 3;
 
@@ -121,7 +120,7 @@ impl Member {
         }
         let limits = Limits { timeout, reply_len: message.max_reply_len() };
         let reply = self.connection.exchange(C::METHOD, request, limits).await?;
-        if reply.metadata().contains_key(SHIM_HEADER) {
+        if reply.metadata().contains_key(ByKey::SHIM_HEADER) {
             return Err(Status::failed_precondition(
                 "this is a shim that encrypts, and it hides what is stored; connect to the etcd behind it",
             ));

@@ -26,6 +26,7 @@ mod paging;
 mod quota;
 mod refusal;
 mod tls;
+mod trust;
 
 use std::fmt;
 use std::sync::Arc;
@@ -65,7 +66,8 @@ impl EtcdStore {
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a bad endpoint, certificate or key, or for an
-    /// endpoint that holds a password.
+    /// endpoint that holds a password. Without the feature `etcd`, also for TLS in a process that has not
+    /// installed a default rustls provider.
     pub fn new(endpoints: impl IntoIterator<Item = impl AsRef<str>>, options: &Options) -> Result<Self> {
         let cluster = Cluster::new(endpoints, options)?;
         Ok(Self(Arc::new(Inner { cluster, pager: Pager::new(), quota: Quota::new(options.quota) })))

@@ -34,7 +34,7 @@ impl Options {
         }
     }
 
-    /// Turns TLS on, trusting the certificates in `pem`.
+    /// Turns TLS on, trusting the certificates in `pem`: a CA's, or etcd's own, as when that is self-signed.
     pub fn ca_certificate(mut self, pem: impl Into<Plaintext>) -> Self {
         self.ca = Some(pem.into());
         self

@@ -7,13 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::sign::CertifiedKey;
-use tokio_rustls::rustls::{self, ClientConfig, InconsistentKeys, RootCertStore, SignatureScheme};
+use tokio_rustls::rustls::{ClientConfig, SignatureScheme};
 
 use super::options::Options;
+use super::trust::{self, Certificates, Trust};
 use crate::error::{Error, Result};
 use crate::net::transport::Stream;
 use crate::support::text::decode_start;
@@ -36,13 +35,16 @@ impl Tls {
                 (None, None) => Ok(None),
             };
         }
-        let (provider, roots) = (Arc::new(default_provider()), roots(options)?);
+        let provider = provider()?;
+        let trust = Trust::new(trusted(options)?, Arc::clone(&provider))
+            .ok_or_else(|| Error::invalid_input("none of the system's CA certificates is valid"))?;
         let key = options.identity.as_ref().map(|(certificate, key)| certified(certificate, key, &provider));
         let identity = Arc::new(Identity { key: key.transpose()?.map(Arc::new), was_asked: false.into() });
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(Error::invalid_input)?
-            .with_root_certificates(roots)
+            .dangerous()
+            .with_custom_certificate_verifier(trust)
             .with_client_cert_resolver(identity.clone());
         config.alpn_protocols = vec![b"h2".to_vec()];
         let server_name = options.server_name.clone().map(ServerName::try_from).transpose();
@@ -84,45 +86,44 @@ impl ResolvesClientCert for Identity {
     }
 }
 
-fn roots(options: &Options) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
+#[cfg(feature = "etcd")]
+fn provider() -> Result<Arc<CryptoProvider>> {
+    Ok(Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider()))
+}
+
+#[cfg(not(feature = "etcd"))]
+fn provider() -> Result<Arc<CryptoProvider>> {
+    CryptoProvider::get_default().cloned().ok_or_else(|| {
+        Error::invalid_input(
+            "TLS needs the process's default rustls provider; call `CryptoProvider::install_default` first, \
+             or turn on the feature `etcd`",
+        )
+    })
+}
+
+fn trusted(options: &Options) -> Result<Certificates> {
+    let mut trusted = Vec::new();
     if options.system_roots {
         let found = rustls_native_certs::load_native_certs();
-        roots.add_parsable_certificates(found.certs);
-        if roots.is_empty() {
+        if found.certs.is_empty() {
             let cause = found.errors.first().map(|error| format!(": {error}")).unwrap_or_default();
             return Err(Error::invalid_input(format_args!("the system has no CA certificates{cause}")));
         }
+        trusted = found.certs;
     }
     if let Some(ca) = &options.ca {
-        for certificate in certificates(ca, "CA certificate")? {
-            roots
-                .add(certificate)
-                .map_err(|error| Error::invalid_input(error).context("the CA certificate"))?;
-        }
+        let given = trust::certificates(&decode_start(ca).0).and_then(|all| trust::roots(&all).map(|_| all));
+        trusted.extend(given.map_err(fault_of("CA certificate"))?);
     }
-    Ok(roots)
+    Ok(trusted)
 }
 
 fn certified(certificate: &[u8], key: &[u8], provider: &CryptoProvider) -> Result<CertifiedKey> {
-    // The PEM parser's own errors can quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(decode_start(key).0.as_bytes())
-        .ok()
-        .and_then(|key| provider.key_provider.load_private_key(key).ok());
-    let key =
-        key.ok_or_else(|| Error::invalid_input("the client key is not an RSA, ECDSA or Ed25519 key in PEM"))?;
-    let identity = CertifiedKey::new(certificates(certificate, "client certificate")?, key);
-    // Only a sure mismatch counts: rustls cannot parse the X.509 v1 certificates that etcd accepts.
-    if identity.keys_match() == Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) {
-        return Err(Error::invalid_input("the client key does not belong to the client certificate"));
-    }
-    Ok(identity)
+    let certificates =
+        trust::certificates(&decode_start(certificate).0).map_err(fault_of("client certificate"))?;
+    trust::certified(certificates, &decode_start(key).0, provider).map_err(fault_of("client key"))
 }
 
-fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(decode_start(pem).0.as_bytes()).map(Result::ok).collect();
-    certificates
-        .filter(|all| !all.is_empty())
-        .ok_or_else(|| Error::invalid_input(format_args!("the {what} is not in PEM")))
+fn fault_of(what: &str) -> impl Fn(&str) -> Error {
+    move |fault| Error::invalid_input(format_args!("the {what} {fault}"))
 }

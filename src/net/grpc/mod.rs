@@ -21,9 +21,10 @@ mod messages;
 #[cfg(all(feature = "kms-server", unix))]
 mod server;
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -45,6 +46,8 @@ use crate::kms::service::method;
 use crate::kms::{Service, Status, V1Service, V2Service, Version, Wrapped};
 use crate::secret::Secret;
 use crate::support::escape::quoted;
+use crate::support::fork::PerProcess;
+use crate::support::sync::locked;
 
 const REDIAL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_REPLY_LEN: usize = 4 << 20;
@@ -54,6 +57,8 @@ const MAX_REPLY_LEN: usize = 4 << 20;
 /// The socket need not exist yet. Each call redials a missing or refusing one until `entry`'s
 /// timeout, and then fails as [`Unavailable`](ErrorKind::Unavailable).
 ///
+/// All of a process's services with the same socket and the same timeout share one connection.
+///
 /// # Errors
 ///
 /// [`InvalidInput`](ErrorKind::InvalidInput) if the endpoint is not a `unix:` URL.
@@ -61,13 +66,36 @@ pub fn connect(entry: &KmsConfig) -> Result<Service> {
     let name = format!("endpoint {}", quoted(&entry.endpoint));
     let endpoint =
         Endpoint::parse(&entry.endpoint).map_err(|why| Error::invalid_input(format_args!("{name} {why}")))?;
-    // Some servers reset a stream whose authority is the socket's path.
-    let connection = Arc::new(Connection::new(Uri::from_static("http://localhost"), endpoint));
-    let plugin =
-        Plugin { name, connection, timeout: entry.timeout.min(MAX_TIMEOUT), is_v1: AtomicBool::new(false) };
+    let timeout = entry.timeout.min(MAX_TIMEOUT);
+    let plugin = Plugin {
+        name,
+        connection: shared_connection(endpoint, timeout),
+        timeout,
+        is_v1: AtomicBool::new(false),
+    };
     Ok(match entry.version {
         Version::V1 => Service::v1(plugin),
         Version::V2 => Service::v2(plugin),
+    })
+}
+
+/// A connection is replaced once it has been silent for a timeout. So entries whose timeouts differ do not share
+/// one, or the impatient one would keep cutting off the other's calls.
+fn shared_connection(endpoint: Endpoint, timeout: Duration) -> Arc<Connection<Endpoint>> {
+    type Connections = HashMap<(Vec<u8>, Duration), Weak<Connection<Endpoint>>>;
+    static CONNECTIONS: PerProcess<Mutex<Connections>> = PerProcess::new();
+
+    let connections = CONNECTIONS.get();
+    let mut connections = locked(connections.lock());
+    if connections.len() == connections.capacity() {
+        connections.retain(|_, connection| connection.strong_count() > 0);
+    }
+    let place = connections.entry((endpoint.address.clone(), timeout)).or_default();
+    place.upgrade().unwrap_or_else(|| {
+        // Some servers reset a stream whose authority is the socket's path.
+        let connection = Arc::new(Connection::new(Uri::from_static("http://localhost"), endpoint));
+        *place = Arc::downgrade(&connection);
+        connection
     })
 }
 

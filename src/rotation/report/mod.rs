@@ -16,6 +16,8 @@ pub(super) mod checkpoint;
 
 mod results;
 
+mod display;
+
 pub use self::census::{Census, CensusRow};
 pub use self::checkpoint::Checkpoint;
 pub use self::problem::{Cause, Problem};

@@ -222,3 +222,17 @@ fn a_census_names_the_prefixes_that_its_layout_misses() {
     }
     assert_eq!(block_on(Scan::new(&store).census()).unwrap().other_roots, ["/a/b", "/kubernetes.io"]);
 }
+
+#[test]
+fn each_report_says_in_words_how_it_ended_with_stored_names_escaped() {
+    let store = filled(&old(), 3);
+    put(&store, &registry("*.*", [gcm("\x1b", 9)]), "/registry/secrets/z/\x1b");
+    let scan = Scan::new(&store);
+    let (census, failed) = (block_on(scan.census()).unwrap(), verify(&store, &both()));
+    let rewritten = block_on(scan.rewrite(&both(), RewriteOptions::new())).unwrap();
+    let proven = verify(&filled(&new(), 2), &new());
+    for text in [census.to_string(), failed.to_string(), rewritten.to_string(), proven.to_string()] {
+        assert!(!text.contains('\x1b'), "{text}");
+        assert_wording(text);
+    }
+}

@@ -120,6 +120,13 @@ impl Etcd {
         self.process = Some(Process::logged(&mut command, &self.dir.path().join("log")));
     }
 
+    /// Starts etcd with a second URL, which it gives, where it serves TLS under these flags.
+    pub(crate) fn start_with_tls(&mut self, flags: &[String]) -> String {
+        let url = format!("https://127.0.0.1:{}", free_port());
+        self.start_with(&format!(",{url}"), &Vec::from_iter(flags.iter().map(String::as_str)));
+        url
+    }
+
     pub(crate) fn wait(&self) {
         eventually(&format!("{:?} is healthy", self.backend), || {
             let log = fs::read_to_string(self.dir.path().join("log")).unwrap_or_default();

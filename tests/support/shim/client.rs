@@ -1,7 +1,7 @@
 //! A gRPC client that sends whatever bytes it is given, and shows all that comes back.
 
 use std::convert::Infallible;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -14,10 +14,17 @@ use hyper::http::request;
 use hyper::{HeaderMap, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::encoding::{WireType, encode_key, encode_varint};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tonic::{Code, Status};
+
+use crate::servers::Certificates;
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -53,20 +60,39 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(async { tokio::time::timeout(Duration::from_secs(120), future).await }).unwrap()
 }
 
+async fn dial(url: &str) -> TcpStream {
+    let socket = TcpStream::connect(url.split_once("://").unwrap().1).await.unwrap();
+    socket.set_nodelay(true).unwrap();
+    socket
+}
+
 /// One connection.
 pub(crate) struct Client(SendRequest<Body>);
 
 impl Client {
     pub(crate) fn new(url: &str) -> Self {
-        wait(async {
-            let socket = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
-            socket.set_nodelay(true).unwrap();
-            let mut builder = Builder::new(TokioExecutor::new());
-            builder.initial_connection_window_size(1 << 30);
-            let (sender, connection) = builder.handshake(TokioIo::new(socket)).await.unwrap();
-            tokio::spawn(connection);
-            Self(sender)
-        })
+        wait(async { Self::over(dial(url).await).await })
+    }
+
+    /// Trusts the CA, and presents the client's certificate.
+    pub(crate) fn with_tls(url: &str, files: &Certificates) -> Self {
+        let certificate = |name| CertificateDer::from_pem_file(files.path(name)).unwrap();
+        let (mut roots, key) =
+            (RootCertStore::empty(), PrivateKeyDer::from_pem_file(files.path("client.key")).unwrap());
+        roots.add(certificate("ca")).unwrap();
+        let config = ClientConfig::builder().with_root_certificates(roots);
+        let mut config = config.with_client_auth_cert(vec![certificate("client")], key).unwrap();
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        let (connector, name) = (TlsConnector::from(Arc::new(config)), "localhost".try_into().unwrap());
+        wait(async { Self::over(connector.connect(name, dial(url).await).await.unwrap()).await })
+    }
+
+    async fn over(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Self {
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.initial_connection_window_size(1 << 30);
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.unwrap();
+        tokio::spawn(connection);
+        Self(sender)
     }
 
     /// Calls a method of etcd's KV service.

@@ -4,6 +4,7 @@
 
 pub(crate) mod client;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,14 +13,17 @@ use std::sync::LazyLock;
 use k8s_enc::config::Config;
 use tempfile::TempDir;
 
-use crate::servers::{Process, eventually, example, run, tool};
+use crate::servers::{Process, eventually, example, free_port, run, tool};
 
 pub(crate) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| example("etcd_shim"));
 
 pub(crate) struct Shim {
+    /// With `http`, whatever the shim serves.
     pub(crate) url: String,
     pub(crate) process: Process,
-    dir: TempDir,
+    command: Command,
+    /// It has the files `config` and `log`.
+    pub(crate) dir: TempDir,
 }
 
 impl Shim {
@@ -28,21 +32,39 @@ impl Shim {
     }
 
     pub(crate) fn start_with(etcd_url: &str, config: &Config, flags: &[&str]) -> Self {
+        Self::start_at(&format!("127.0.0.1:{}", free_port()), etcd_url, config, flags)
+    }
+
+    pub(crate) fn start_at(
+        address: &str,
+        etcd_url: &str,
+        config: &Config,
+        flags: &[impl AsRef<OsStr>],
+    ) -> Self {
         let dir = TempDir::new().unwrap();
         fs::write(dir.path().join("config"), config.file()).unwrap();
         let mut command = Command::new(&*PROGRAM);
-        command.args(["--listen=127.0.0.1:0", "--config=config", "--etcd", etcd_url]).args(flags);
-        let process = Process::logged(command.current_dir(dir.path()), &dir.path().join("log"));
+        command
+            .current_dir(&dir)
+            .args(["--listen", address, "--config=config", "--etcd", etcd_url])
+            .args(flags);
+        let process = Self::spawn(&mut command, &dir);
+        Self { url: format!("http://{address}"), process, command, dir }
+    }
 
-        let mut shim = Self { url: String::new(), process, dir };
+    /// Starts the same command again, once the process has ended.
+    pub(crate) fn restart(&mut self) {
+        self.process = Self::spawn(&mut self.command, &self.dir);
+    }
+
+    fn spawn(command: &mut Command, dir: &TempDir) -> Process {
+        let mut process = Process::logged(command, &dir.path().join("log"));
         eventually("the shim listens", || {
-            assert!(shim.process.0.try_wait().unwrap().is_none(), "{}", shim.log());
-            let log = shim.log();
-            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
-            shim.url = address.map(|(address, _)| format!("http://{address}")).unwrap_or_default();
-            address.is_some()
+            let log = fs::read_to_string(dir.path().join("log")).unwrap();
+            assert!(process.0.try_wait().unwrap().is_none(), "{log}");
+            log.contains("listening on ")
         });
-        shim
+        process
     }
 
     pub(crate) fn log(&self) -> String {

@@ -1,9 +1,11 @@
 //! The `etcd_shim` example.
 
 mod cluster;
+mod deployed;
 mod methods;
 mod refusals;
 mod relay;
+mod serving;
 
 use std::process::Command;
 

@@ -157,7 +157,7 @@ fn the_exit_status_tells_a_refused_config_from_a_taken_port() {
     for (scheme, config, status, words) in [
         ("http", "bad", 2, "kind"),
         ("http", "absent", 2, "absent"),
-        ("https", "good", 2, "expected http://HOST:PORT"),
+        ("https", "good", 2, "https needs --cacert"),
         ("http", "good", 1, "cannot listen on"),
     ] {
         let flags = ["--listen", &address, "--etcd", &format!("{scheme}://{address}"), "--config", config];

@@ -149,7 +149,10 @@ fn no_thread(error: io::Error) -> Error {
 
 fn listen(socket: &Path) -> Result<(Runtime, UnixListener, Option<SocketFile>)> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
-    let (listener, file) = runtime.block_on(socket::listen(socket))?;
+    let (listener, file) = runtime.block_on(socket::listen(socket)).map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => Error::new(ErrorKind::Unavailable, error),
+        _ => Error::invalid_input(error),
+    })?;
     Ok((runtime, listener, file))
 }
 

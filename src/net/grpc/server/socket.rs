@@ -1,8 +1,10 @@
 //! Taking a socket's address, without taking it from anyone else.
+//!
+//! The shim in `cli` includes this file by its path, so it imports nothing from this crate.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions, TryLockError};
-use std::io;
+use std::io::{Error, ErrorKind, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
@@ -11,15 +13,13 @@ use std::time::Duration;
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::time::sleep;
 
-use crate::error::{Error, ErrorKind, Result};
-
 const BACKLOG: u32 = 1024;
 const OWNER_ONLY: u32 = 0o600;
 const LOCK_ATTEMPTS: usize = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// A socket's file, which is removed on drop unless another has taken its place.
-pub(super) struct SocketFile {
+pub(crate) struct SocketFile {
     path: PathBuf,
     identity: (u64, u64),
 }
@@ -36,21 +36,21 @@ fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
 }
 
-/// Listens at a file's path, or at `@` and an abstract name, which has no file.
+/// Listens at a file's path, or at `@` and an abstract name, which has no file. Only `AddrInUse` may pass.
 pub(super) async fn listen(address: &Path) -> Result<(UnixListener, Option<SocketFile>)> {
-    let socket = UnixSocket::new_stream().map_err(to_error)?;
+    let socket = UnixSocket::new_stream()?;
     if let Some(name) = address.as_os_str().as_bytes().strip_prefix(b"@") {
-        socket.bind(OsStr::from_bytes(&[b"\0", name].concat())).map_err(to_error)?;
-        return Ok((socket.listen(BACKLOG).map_err(to_error)?, None));
+        socket.bind(OsStr::from_bytes(&[b"\0", name].concat())).map_err(name_if_in_use)?;
+        return Ok((socket.listen(BACKLOG)?, None));
     }
-    let path = path::absolute(address).map_err(to_error)?;
+    let path = path::absolute(address)?;
     let _lock = lock_directory(&path).await?;
     remove_if_dead(address).await?;
-    socket.bind(address).map_err(to_error)?;
-    let file = SocketFile { identity: identity(&fs::symlink_metadata(&path).map_err(to_error)?), path };
+    socket.bind(address).map_err(name_if_in_use)?;
+    let file = SocketFile { identity: identity(&fs::symlink_metadata(&path)?), path };
     // Nobody can connect before `listen`, so nobody does under a looser mode.
-    fs::set_permissions(address, Permissions::from_mode(OWNER_ONLY)).map_err(to_error)?;
-    Ok((socket.listen(BACKLOG).map_err(to_error)?, Some(file)))
+    fs::set_permissions(address, Permissions::from_mode(OWNER_ONLY))?;
+    Ok((socket.listen(BACKLOG)?, Some(file)))
 }
 
 /// Makes servers that start together take turns, so that none finds another's new socket dead.
@@ -68,35 +68,33 @@ async fn lock_directory(socket: &Path) -> Result<Option<File>> {
             Err(TryLockError::Error(_)) => return Ok(None),
         }
     }
-    Err(Error::new(ErrorKind::Unavailable, "another process keeps its directory locked"))
+    Err(Error::new(ErrorKind::AddrInUse, "another process keeps its directory locked"))
 }
 
 async fn remove_if_dead(path: &Path) -> Result<()> {
     match fs::symlink_metadata(path) {
         Ok(file) if file.file_type().is_socket() => {}
-        Ok(_) => return Err(Error::invalid_input("something that is not a socket is there")),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        Err(error) => return Err(to_error(error)),
+        Ok(_) => return Err(Error::other("something that is not a socket is there")),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        Err(error) => return Err(error),
     }
     match UnixStream::connect(path).await {
-        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
-            fs::remove_file(path).map_err(to_error)
-        }
+        Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path),
         // A server that has just stopped has removed it.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(to_error(error)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(name_if_in_use(error)),
         Ok(_) => Err(in_use()),
     }
 }
 
 fn in_use() -> Error {
-    Error::new(ErrorKind::Unavailable, "another server is listening there")
+    Error::new(ErrorKind::AddrInUse, "another server is listening there")
 }
 
-fn to_error(error: io::Error) -> Error {
+fn name_if_in_use(error: Error) -> Error {
     match error.kind() {
         // To connect would block if a server's queue is full.
-        io::ErrorKind::AddrInUse | io::ErrorKind::WouldBlock => in_use(),
-        _ => Error::invalid_input(error),
+        ErrorKind::AddrInUse | ErrorKind::WouldBlock => in_use(),
+        _ => error,
     }
 }

@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Prints the library's manifest for a copy that has only its sources and `quickstart`.
+
+Without the workspace and the dev-dependencies, nothing but the library's own floors decides the versions.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+DROPPED = ("[dev-dependencies]", "[[", "[profile")
+
+tables = re.split(r"(?m)^(?=\[)", Path(sys.argv[1]).read_text().replace('members = ["cli"]', ""))
+print("".join(table for table in tables if not table.startswith(DROPPED)))

@@ -1,0 +1,191 @@
+//! etcd's members: connecting to one, and knowing which of them answer.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use clap::Args;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::Request;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status};
+
+use super::address::Address;
+use super::call::RequestBody;
+use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
+use super::stream::{Failure, cause_of};
+use super::tls::Connector;
+use crate::common::Result;
+use crate::common::output::log;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A Range of the key `health`, which only a member that has a quorum can answer.
+const PROBE: &[u8] = b"\0\0\0\0\x08\x0a\x06health";
+
+/// They have the names of etcdctl's.
+#[derive(Args)]
+pub(crate) struct EtcdFlags {
+    /// The members of one etcd, or a kine, separated by commas: http://HOST:PORT, https://HOST:PORT or unix://PATH
+    #[arg(long, visible_alias = "endpoints", value_name = "URL", required = true, value_delimiter = ',')]
+    etcd: Vec<String>,
+    /// The CA that signed etcd's certificate
+    #[arg(long, value_name = "FILE")]
+    cacert: Option<PathBuf>,
+    /// The shim's client certificate
+    #[arg(long, value_name = "FILE", requires_all = ["key", "cacert"])]
+    cert: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Cluster(Arc<Inner>);
+
+struct Inner {
+    addresses: Vec<Address>,
+    tls: Option<Connector>,
+    /// For each member, the result of its latest probe, if it has had one.
+    probes: watch::Sender<Vec<Option<Probe>>>,
+    connections: AtomicUsize,
+}
+
+type Probe = std::result::Result<(), String>;
+
+/// A connection to one member.
+pub(crate) struct Link {
+    pub(crate) member: usize,
+    pub(crate) calls: SendRequest<RequestBody>,
+    /// Ends with the connection.
+    pub(crate) task: JoinHandle<hyper::Result<()>>,
+}
+
+impl Cluster {
+    pub(crate) fn new(flags: &EtcdFlags) -> Result<Self> {
+        // No message quotes a URL, since it may hold a password.
+        let parse = |(url, number): (&String, usize)| {
+            Address::parse(url, flags.cacert.is_some())
+                .map_err(|why| format!("--etcd: endpoint {number}: {why}"))
+        };
+        let addresses = flags.etcd.iter().zip(1..).map(parse).collect::<std::result::Result<Vec<_>, _>>()?;
+        let identity = flags.cert.as_deref().zip(flags.key.as_deref());
+        let identity = identity.map(|(certificate, key)| [("--cert", certificate), ("--key", key)]);
+        let tls = flags.cacert.as_deref().map(|ca| Connector::new(("--cacert", ca), identity)).transpose()?;
+        let probes = watch::Sender::new(vec![None; addresses.len()]);
+        Ok(Self(Arc::new(Inner { addresses, tls, probes, connections: AtomicUsize::new(0) })))
+    }
+
+    pub(crate) fn has_a_choice(&self) -> bool {
+        self.0.addresses.len() > 1
+    }
+
+    /// Connects to the members in turn, and to those that do not answer only if no other takes the connection.
+    pub(crate) async fn connect(&self) -> Option<Link> {
+        let mut members = Vec::from_iter(0..self.0.addresses.len());
+        members.rotate_left(self.0.connections.fetch_add(1, Relaxed) % self.0.addresses.len());
+        let probes = self.0.probes.borrow().clone();
+        members.sort_by_key(|&member| probes[member] != Some(Ok(())));
+        for member in members {
+            match self.connect_to(member).await {
+                Ok(link) => return Some(link),
+                Err(failure) => self.log_lost(member, &failure),
+            }
+        }
+        None
+    }
+
+    pub(crate) fn log_lost(&self, member: usize, failure: &Failure) {
+        log(format_args!("no connection to etcd at {}: {}", self.0.addresses[member], cause_of(failure)));
+    }
+
+    /// Waits until `member` does not answer while another does. Such a member may well keep its connections open.
+    pub(crate) async fn has_better_than(&self, member: usize) {
+        let is_worse =
+            |probes: &Vec<_>| matches!(probes[member], Some(Err(_))) && probes.contains(&Some(Ok(())));
+        _ = self.0.probes.subscribe().wait_for(is_worse).await;
+    }
+
+    /// Fails unless a member has answered its latest probe.
+    pub(crate) fn check_health(&self) -> Probe {
+        let probes = self.0.probes.borrow();
+        let faults = probes.iter().zip(&self.0.addresses).map(|(probe, address)| match probe {
+            Some(Ok(())) => None,
+            Some(Err(fault)) => Some(format!("etcd at {address} does not answer: {fault}")),
+            None => Some(format!("etcd at {address} has not answered yet")),
+        });
+        faults.collect::<Option<Vec<_>>>().map_or(Ok(()), |faults| Err(faults.join("\n")))
+    }
+
+    pub(crate) fn keep_probing(&self) {
+        for member in 0..self.0.addresses.len() {
+            tokio::spawn(self.clone().keep_probing_one(member));
+        }
+    }
+
+    async fn keep_probing_one(self, member: usize) {
+        let (mut link, address) = (None, &self.0.addresses[member]);
+        loop {
+            let outcome = timeout(PROBE_TIMEOUT, self.probe(member, link.take())).await;
+            let probe = match outcome.unwrap_or_else(|_| Err("it is silent".into())) {
+                Ok(kept) => {
+                    link = Some(kept);
+                    Ok(())
+                }
+                Err(failure) => Err(cause_of(&failure)),
+            };
+            self.0.probes.send_if_modified(|probes| {
+                let has_changed = probes[member].as_ref().map(Probe::is_ok) != Some(probe.is_ok());
+                match &probe {
+                    Ok(()) if has_changed => log(format_args!("etcd at {address} answers")),
+                    Err(fault) if has_changed => {
+                        log(format_args!("etcd at {address} does not answer: {fault}"))
+                    }
+                    _ => {}
+                }
+                probes[member] = Some(probe);
+                has_changed
+            });
+            sleep(PROBE_INTERVAL).await;
+        }
+    }
+
+    async fn probe(&self, member: usize, link: Option<Link>) -> std::result::Result<Link, Failure> {
+        let mut link = match link.filter(|link| !link.calls.is_closed()) {
+            Some(link) => link,
+            None => self.connect_to(member).await?,
+        };
+        let request =
+            Request::post("http://etcd/etcdserverpb.KV/Range").header("content-type", "application/grpc");
+        let request =
+            request.header("te", "trailers").body(Either::Left(Full::new(Bytes::from_static(PROBE))))?;
+        let (head, body) = link.calls.send_request(request).await?.into_parts();
+        let status = Status::from_header_map(body.collect().await?.trailers().unwrap_or(&head.headers));
+        match status.ok_or("it is no gRPC server")?.code() {
+            // The last two are the answers of an etcd that has users.
+            Code::Ok | Code::InvalidArgument | Code::PermissionDenied => Ok(link),
+            code => Err(format!("it says {code:?}").into()),
+        }
+    }
+
+    async fn connect_to(&self, member: usize) -> std::result::Result<Link, Failure> {
+        let stream = timeout(CONNECT_TIMEOUT, self.0.addresses[member].dial(self.0.tls.as_ref())).await??;
+        let (calls, connection) = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_INTERVAL)
+            .initial_stream_window_size(CALL_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        Ok(Link { member, calls, task: tokio::spawn(connection) })
+    }
+}
