@@ -30,7 +30,7 @@
 //! | Share a store with Kubernetes 1.38, which compresses | `compression` |
 //! | Add a cipher, or wrap a chain | [`Transformer`] |
 //! | Rotate keys | `rotation` |
-//! | Open, audit or re-encrypt a backup | `backup` |
+//! | Open, audit or re-encrypt a backup, or repair a store from one | `backup` |
 //!
 //! # Features
 //!

@@ -19,6 +19,7 @@ pages! {
     "Running the shim in front of etcd." shim needs [];
     "Opening, auditing and re-encrypting a backup." backups needs ["backup"];
     "Rotating a key." rotation needs ["etcd", "grpc"];
+    "Repairing a store when a key is lost." repair needs [];
     "Writing a fuzzer." fuzzing needs ["config", "testing"];
     "The config file." configuration needs [];
     "Kubernetes 1.38's compressed values." compression needs ["compression"];

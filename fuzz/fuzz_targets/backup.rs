@@ -28,7 +28,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let job = async move {
         let scan = Scan::new(&backup);
         let live = scan.audit().await?.live;
-        assert_eq!(comparable(live), comparable(scan.census().await?));
+        // A census reads only the keys that start with a slash.
+        if backup.keys(b"").eq(backup.keys(b"/")) {
+            assert_eq!(comparable(live), comparable(scan.census().await?));
+        }
         // A copy is synced to disk, which is slow, so only one input in 16 gets one.
         if checksum % 16 != 0 {
             return Ok(());

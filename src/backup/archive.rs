@@ -1,111 +1,195 @@
-//! Getting the database out of a gzip or a zip.
+//! Unpacking a gzip, a zstd, a tar or a zip into temporary files that have no names.
 
-use std::fmt::Display;
+use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Cursor, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::input::{SIDE_FILES, cut_off, damaged, write_failed};
+use super::bundle::{Bundle, Role, Source};
+use super::input::{Input, cut_off, damaged, write_failed};
 use super::sniff::{self, Kind};
+use super::zstd::Zstd;
 use crate::error::{Error, Result};
-use crate::support::escape::quoted;
 
-const MAX_ZIP_ENTRIES: usize = 1000;
-const CHUNK_LEN: usize = 256 << 10;
+const CHUNK_LEN: u64 = 256 << 10;
 
-/// A database that is still in its archive.
-pub(super) struct Packed<'a> {
-    pub(super) kind: Kind,
-    head: Vec<u8>,
-    rest: Box<dyn Read + 'a>,
+/// The tar library keeps a member's long name and attributes in memory.
+const MAX_TAR_HEADER_LEN: u64 = 1 << 20;
+const TAR_BLOCK_LEN: usize = 512;
+
+/// All of its members together may unpack to `limit` bytes.
+pub(super) fn unpack(file: &File, kind: Kind, limit: u64) -> Result<Bundle> {
+    let mut unpacker =
+        Unpacker { bundle: Bundle::default(), others: temporary()?, parts: Vec::new(), limit, left: limit };
+    match kind {
+        Kind::Zip => unpacker.zip(file)?,
+        Kind::Gzip => {
+            unpacker.stream(MultiGzDecoder::new(file)).map_err(|error| error.context("inside the gzip"))?
+        }
+        Kind::Zstd => unpacker
+            .stream(Zstd::new(BufReader::new(file)))
+            .map_err(|error| error.context("inside the zstd"))?,
+        _ => unpacker.tar(BufReader::new(file))?,
+    }
+    unpacker.bundle.others.unpacked = Some((Input::new(unpacker.others)?, unpacker.parts));
+    Ok(unpacker.bundle)
+}
+
+struct Unpacker {
+    bundle: Bundle,
+    /// The members that are no part of the database, end to end.
+    others: File,
+    parts: Vec<Range<u64>>,
     limit: u64,
+    left: u64,
 }
 
-/// Gives `open` the one database in `file`. It may unpack to `limit` bytes.
-pub(super) fn with_database<T>(
-    file: &File,
-    kind: Kind,
-    limit: u64,
-    open: impl FnOnce(Packed<'_>) -> Result<T>,
-) -> Result<T> {
-    if kind == Kind::Gzip {
-        let packed = Packed::new(MultiGzDecoder::new(file), limit);
-        return open(packed.map_err(|error| error.context("inside the gzip"))?);
-    }
-    let mut zip = ZipArchive::new(BufReader::new(file)).map_err(|error| match error {
-        ZipError::InvalidArchive(why) => damaged(format_args!("the zip is cut off or malformed ({why})")),
-        error => zip_error(error),
-    })?;
-    let position = find_database(&mut zip)?;
-    let entry = zip.by_index(position).map_err(zip_error)?;
-    check_limit(entry.size(), limit)?;
-    open(Packed::new(entry, limit)?)
-}
-
-fn find_database(zip: &mut ZipArchive<BufReader<&File>>) -> Result<usize> {
-    let refuse = |why: &dyn Display| Err(Error::invalid_input(format_args!("the zip {why}")));
-    if zip.len() > MAX_ZIP_ENTRIES {
-        return refuse(&format_args!("has more than {MAX_ZIP_ENTRIES} entries; extract the database first"));
-    }
-    let mut databases = Vec::new();
-    for position in 0..zip.len() {
-        let mut entry = zip.by_index(position).map_err(zip_error)?;
-        let head = sniff::head(&mut entry).map_err(unpacking_failed)?;
-        if SIDE_FILES.iter().any(|suffix| entry.name_raw().ends_with(suffix.as_bytes())) && !head.is_empty() {
-            let log = quoted(entry.name_raw());
-            return refuse(&format_args!("holds {log}, which has the latest writes; extract it all first"));
-        }
-        if matches!(sniff::kind(&head), Ok(Kind::Bolt | Kind::Sqlite)) {
-            databases.push(position);
+impl Unpacker {
+    /// What a compressor gives. Its checksum is checked at its end.
+    fn stream(&mut self, mut stream: impl Read) -> Result<()> {
+        let head = sniff::head(&mut stream).map_err(unpacking_failed)?;
+        let (kind, stream) = (sniff::kind(&head)?, Cursor::new(head).chain(stream));
+        match kind {
+            Kind::Tar => self.tar(stream),
+            Kind::Bolt | Kind::Sqlite => self.member(b"", stream, 0).map(drop),
+            _ => Err(Error::invalid_input("it is another archive; unpack it first")),
         }
     }
-    match databases[..] {
-        [position] => Ok(position),
-        [] => refuse(&"holds no database of etcd or kine"),
-        _ => refuse(&format_args!("holds {} databases; extract the one that you mean", databases.len())),
-    }
-}
 
-impl<'a> Packed<'a> {
-    fn new(mut reader: impl Read + 'a, limit: u64) -> Result<Self> {
-        let head = sniff::head(&mut reader).map_err(unpacking_failed)?;
-        let kind = sniff::kind(&head)?;
-        if !matches!(kind, Kind::Bolt | Kind::Sqlite) {
-            return Err(Error::invalid_input("it is another archive; unpack it first"));
-        }
-        check_limit(sniff::stated_len(kind, &head), limit)?;
-        Ok(Self { kind, head, rest: Box::new(reader), limit })
-    }
-
-    /// Fills `out`, which is empty. The archive's checksum is checked at its end.
-    pub(super) fn unpack(mut self, out: &File) -> Result<()> {
-        let no_room = |error| write_failed(error).context("cannot unpack it into the temporary directory");
-        let (mut chunk, mut len) = (self.head, 0);
-        while !chunk.is_empty() {
-            check_limit(len + chunk.len() as u64, self.limit)?;
-            // Zeros are what packs best, and a hole takes no room.
-            if chunk.iter().any(|&byte| byte != 0) {
-                out.write_all_at(&chunk, len).map_err(no_room)?;
+    fn tar(&mut self, stream: impl Read) -> Result<()> {
+        let allowance = Cell::new(MAX_TAR_HEADER_LEN);
+        let mut tar = tar::Archive::new(Rationed(stream, &allowance));
+        for entry in tar.entries().map_err(unpacking_failed)? {
+            // The library's message may quote any bytes of a header that is out of place.
+            let entry = entry.map_err(|error| unpacking_failed(error.kind().into()))?;
+            self.bundle.count()?;
+            let (name, kind, len) =
+                (entry.path_bytes().into_owned(), entry.header().entry_type(), entry.size());
+            allowance.set(u64::MAX);
+            if kind.is_symlink() || kind.is_hard_link() {
+                self.bundle.add_unread(&name)?;
             }
-            len += chunk.len() as u64;
-            chunk.clear();
-            (&mut self.rest).take(CHUNK_LEN as u64).read_to_end(&mut chunk).map_err(unpacking_failed)?;
+            if len > 0 && self.member(&name, entry, len)? < len {
+                return Err(cut_off("the tar ends within a member"));
+            }
+            allowance.set(MAX_TAR_HEADER_LEN);
         }
-        out.set_len(len).map_err(no_room)
+        // The library has read the first of the two empty blocks that end a tar, or has taken the stream's end for it.
+        let Rationed(mut rest, _) = tar.into_inner();
+        rest.read_exact(&mut [0; TAR_BLOCK_LEN]).map_err(unpacking_failed)?;
+        let (mut chunk, mut padding) = (vec![0; CHUNK_LEN as usize], 0);
+        while let len @ 1.. = rest.read(&mut chunk).map_err(unpacking_failed)? {
+            padding += len as u64;
+            if chunk[..len].iter().any(|&byte| byte != 0)
+                || padding > self.left.saturating_add(MAX_TAR_HEADER_LEN)
+            {
+                return Err(Error::invalid_input("more follows the end of the tar; unpack it yourself"));
+            }
+        }
+        Ok(())
+    }
+
+    fn zip(&mut self, file: &File) -> Result<()> {
+        let mut zip = ZipArchive::new(BufReader::new(file)).map_err(|error| match error {
+            ZipError::InvalidArchive(why) => damaged(format_args!("the zip is cut off or malformed ({why})")),
+            error => zip_error(error),
+        })?;
+        (0..zip.len()).try_for_each(|_| self.bundle.count())?;
+        for position in 0..zip.len() {
+            let entry = zip.by_index(position).map_err(zip_error)?;
+            let (name, len) = (entry.name_raw().to_vec(), entry.size());
+            if entry.is_symlink() {
+                self.bundle.add_unread(&name)?;
+            } else if !entry.is_dir() || len > 0 {
+                self.member(&name, entry, len)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the member's length. `stated_len` only lets one that is too long be refused at once.
+    fn member(&mut self, name: &[u8], mut member: impl Read, stated_len: u64) -> Result<u64> {
+        let head = sniff::head(&mut member).map_err(unpacking_failed)?;
+        let role = Role::of(name, &head);
+        self.check_room(match role {
+            Role::Database(kind) => stated_len.max(sniff::stated_len(kind, &head)),
+            _ => stated_len,
+        })?;
+        let mut member = Cursor::new(head).chain(member).take(self.left.saturating_add(1));
+        let len = match role {
+            Role::Database(_) | Role::SideFile => {
+                let file = temporary()?;
+                let (len, source) = (append(member, &file, 0)?, Source::Unpacked(Input::new(file)?));
+                match role {
+                    Role::Database(kind) => self.bundle.add_database(name, kind, source)?,
+                    _ => self.bundle.side_files.push((name.into(), source)),
+                }
+                len
+            }
+            Role::Archive => {
+                self.bundle.add_unread(name)?;
+                io::copy(&mut member, &mut io::sink()).map_err(unpacking_failed)?
+            }
+            Role::Other => {
+                let start = self.parts.last().map_or(0, |part| part.end);
+                let len = append(member, &self.others, start)?;
+                self.parts.push(start..start + len);
+                len
+            }
+        };
+        self.check_room(len)?;
+        self.left -= len;
+        Ok(len)
+    }
+
+    fn check_room(&self, len: u64) -> Result<()> {
+        if len > self.left {
+            return Err(Error::invalid_input(format_args!(
+                "it unpacks to more than the limit of {} bytes; raise the limit, or unpack it yourself",
+                self.limit
+            )));
+        }
+        Ok(())
     }
 }
 
-fn check_limit(len: u64, limit: u64) -> Result<()> {
-    if len > limit {
-        return Err(Error::invalid_input(format_args!(
-            "it unpacks to more than the limit of {limit} bytes; raise the limit, or unpack it yourself"
-        )));
+/// Writes all of `source` to `out`, which has `start` bytes so far, and gives its length.
+pub(super) fn append(mut source: impl Read, out: &File, start: u64) -> Result<u64> {
+    let (mut chunk, mut end) = (Vec::new(), start);
+    while (&mut source).take(CHUNK_LEN).read_to_end(&mut chunk).map_err(unpacking_failed)? > 0 {
+        // Zeros are what packs best, and a hole takes no room.
+        if chunk.iter().any(|&byte| byte != 0) {
+            out.write_all_at(&chunk, end).map_err(no_room)?;
+        }
+        end += chunk.len() as u64;
+        chunk.clear();
     }
-    Ok(())
+    out.set_len(end).map_err(no_room).map(|()| end - start)
+}
+
+/// A reader that fails once it has given as many bytes as it is allowed.
+struct Rationed<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(out)?;
+        self.1.set(self.1.get().checked_sub(len as u64).ok_or(io::ErrorKind::FileTooLarge)?);
+        Ok(len)
+    }
+}
+
+/// It has mode 0600 and no name.
+fn temporary() -> Result<File> {
+    tempfile::tempfile().map_err(|error| write_failed(error).context("no temporary file"))
+}
+
+fn no_room(error: io::Error) -> Error {
+    write_failed(error).context("cannot unpack it into the temporary directory")
 }
 
 fn unpacking_failed(error: io::Error) -> Error {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::carve;
 use super::database::{Content, Place};
 use super::scan::is_under;
-use super::store::Backup;
+use super::store::{Backup, is_kines_own};
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::Location;
 use crate::rotation::report::census::CensusCounter;
@@ -20,7 +20,7 @@ const PROGRESS_STEP: u64 = 1000;
 /// The result of [`Scan::audit`]: every value in a backup's file, by where it lies.
 ///
 /// Whoever has the file, and the key that a row names, can read that row's values. An unencrypted Secret in
-/// Kubernetes' usual encoding, compressed or not, is counted as `secrets` whatever its etcd key.
+/// protobuf or JSON, compressed or not, is counted as `secrets` whatever its etcd key.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Audit {
@@ -31,7 +31,7 @@ pub struct Audit {
     /// kine's column `old_value`, in which each row keeps the value that it replaced.
     pub old_values: Census,
     /// Values whose starts were found in free space: free pages, gaps in SQLite's pages, outdated
-    /// copies of pages in and under its log, and tables that are not kine's.
+    /// copies of pages in and under its log, and tables or buckets that are not the store's own.
     ///
     /// One value may be there several times. The resource is `(unmapped)` if no key is left beside the
     /// value, except for unencrypted Secrets and ConfigMaps. The scope does not narrow these rows, and
@@ -40,6 +40,12 @@ pub struct Audit {
     /// How many bytes of free space are not zero. Only if this is 0 is free space known to hold
     /// nothing, since the rest of a value whose start was overwritten cannot be recognised.
     pub unerased_bytes: u64,
+    /// Values whose starts were found in the other files of a folder or an archive, such as etcd's write-ahead
+    /// log. They are searched as free space is.
+    pub other_files: Census,
+    /// What was not looked at, each in words: values outside the scan's prefixes or scope, links, and archives
+    /// within the archive. **The file is known to lack something only if this is empty.**
+    pub unread: Vec<String>,
     /// Whether the layout knows the key of any live value.
     has_live_object: bool,
 }
@@ -60,7 +66,7 @@ impl Audit {
         Ok(())
     }
 
-    /// A list of rows for each place, as in [`Census::to_json`], with `unerased_bytes` and a verdict.
+    /// A list of rows for each place, as in [`Census::to_json`], with `unerased_bytes`, `unread` and a verdict.
     /// The verdict says that the audit is complete, whatever it found.
     pub fn to_json(&self) -> String {
         let fields = json!({
@@ -68,6 +74,9 @@ impl Audit {
             "history": self.history.rows_to_json(),
             "old_values": self.old_values.rows_to_json(),
             "free_space": self.free_space.rows_to_json(),
+            "other_files": self.other_files.rows_to_json(),
+            "unread": self.unread,
+            "warnings": self.live.warnings,
             "unerased_bytes": self.unerased_bytes,
         });
         with_verdict(fields, &self.check())
@@ -80,9 +89,11 @@ impl fmt::Display for Audit {
         if let Err(error) = self.check() {
             writeln!(f, "warning: {error}")?;
         }
-        let Self { live, history, old_values, free_space, unerased_bytes, .. } = self;
+        let Self { live, history, old_values, free_space, unerased_bytes, other_files, .. } = self;
         writeln!(f, "Live:\n{live}\nIn history:\n{history}\nIn old_value:\n{old_values}")?;
-        write!(f, "In free space, of which {unerased_bytes} bytes are not erased:\n{free_space}")
+        writeln!(f, "In free space, of which {unerased_bytes} bytes are not erased:\n{free_space}")?;
+        write!(f, "In other files:\n{other_files}")?;
+        self.unread.iter().try_for_each(|part| write!(f, "\nnot read: {part}"))
     }
 }
 
@@ -95,7 +106,9 @@ impl Scan<'_, Backup> {
     /// cancelled.
     pub async fn audit(&self) -> Result<Audit> {
         let (database, prefixes) = (&self.store.database, self.prefixes()?);
-        let [mut live, mut history, mut old_values, mut free_space] = <[CensusCounter; 4]>::default();
+        let [mut live, mut history, mut old_values, mut free_space, mut other_files] =
+            <[CensusCounter; 5]>::default();
+        let (is_whole, mut left_out) = (prefixes == ["/"], 0);
         let (total, mut live_keys, mut unerased_bytes) = (database.index().live().count() as u64, 0, 0);
         let mut has_live_object = false;
         let visited = database.contents(&mut |content| {
@@ -107,7 +120,11 @@ impl Scan<'_, Backup> {
                         Place::OldValue => &mut old_values,
                     };
                     let location = self.layout.locate(key);
-                    if is_under(&prefixes, key) && self.scope.contains(&location) {
+                    if is_kines_own(key) && carve::by_content(value).is_none() {
+                        // It is no value.
+                    } else if !((is_whole || is_under(&prefixes, key)) && self.scope.contains(&location)) {
+                        left_out += 1;
+                    } else {
                         has_live_object |= matches!((place, &location), (Place::Live, Location::Object(_)));
                         // A wrong layout must not hide a Secret that is in plaintext.
                         let location = carve::by_content(value)
@@ -132,8 +149,33 @@ impl Scan<'_, Backup> {
         });
         database.check_unchanged()?;
         visited?;
-        let [live, history, old_values, free_space] =
-            [live, history, old_values, free_space].map(CensusCounter::finish);
-        Ok(Audit { live, history, old_values, free_space, unerased_bytes, has_live_object })
+        self.store.others.for_each(|input, part| {
+            carve::search(input, part, &*self.layout, |location, start| {
+                other_files.add(b"", location, start, 0)
+            })?;
+            self.cancel.check()
+        })?;
+        let [mut live, history, old_values, free_space, other_files] =
+            [live, history, old_values, free_space, other_files].map(CensusCounter::finish);
+        live.warnings.extend(self.store.caveat());
+        let files = self
+            .store
+            .others
+            .unread
+            .iter()
+            .map(|name| format!("{name}, which is packed, or is no regular file"));
+        let values = (left_out > 0)
+            .then(|| format!("values outside the prefixes or the scope that were given: {left_out}"));
+        let unread = files.chain(values).collect();
+        Ok(Audit {
+            live,
+            history,
+            old_values,
+            free_space,
+            unerased_bytes,
+            other_files,
+            unread,
+            has_live_object,
+        })
     }
 }

@@ -23,6 +23,7 @@ const MAX_HEADER_LEN: usize = 512;
 
 const PROTOBUF: &[u8] = b"k8s\0\n";
 const SECRET: &[u8] = b"k8s\0\n\x0c\n\x02v1\x12\x06Secret";
+const SECRET_IN_JSON: &[u8] = br#"{"kind":"Secret","apiVersion":"v1""#;
 const CONFIG_MAP: &[u8] = b"k8s\0\n\x0f\n\x02v1\x12\x09ConfigMap";
 
 /// A frame that does not compress has its object in plain view, where the other markers find it.
@@ -30,8 +31,10 @@ const DEFLATED: &[u8] = b"\0k8s\x01";
 
 /// The starts of JSON, YAML and CBOR also occur inside objects and by chance, so they count only after an
 /// object's key.
-const OTHER_ENCODINGS: [&[u8]; 4] =
-    [b"{\"apiVersion\":\"", b"{\"kind\":\"", b"apiVersion: ", b"\xd9\xd9\xf7"];
+const OTHER_ENCODINGS: [&[u8]; 4] = [b"{\"apiVersion\":\"", b"{\"kind\":\"", b"apiVersion: ", CBOR];
+
+/// In an object, the heads of a map and of a string follow it.
+const CBOR: &[u8] = b"\xd9\xd9\xf7";
 
 /// Shows `found` each value that starts in `part`: where it belongs, and enough of it for its header.
 ///
@@ -52,6 +55,9 @@ pub(super) fn search(
         for marker in [ENCRYPTED.as_bytes(), PROTOBUF, DEFLATED].into_iter().chain(OTHER_ENCODINGS) {
             for at in memmem::find_iter(&bytes, marker).filter(|at| chunk.contains(at)) {
                 let (before, value) = bytes.split_at(at);
+                if marker == CBOR && !matches!(value, [_, _, _, 0xa0..=0xbf, 0x40..=0x7b, ..]) {
+                    continue;
+                }
                 match by_content(value).or_else(|| by_key(before, layout)) {
                     Some(object) => found(Location::Object(object), with_header(value)),
                     None if OTHER_ENCODINGS.contains(&marker) => {}
@@ -63,19 +69,22 @@ pub(super) fn search(
     Ok(not_zero)
 }
 
-/// What `value` is, if it is an unencrypted Secret or ConfigMap in protobuf, compressed or not.
+/// What `value` is, if it is an unencrypted Secret or ConfigMap in protobuf, or a Secret in JSON, compressed or not.
 pub(super) fn by_content(value: &[u8]) -> Option<Object<'static>> {
-    let in_frame = frame::peek::<{ CONFIG_MAP.len() }>(value);
+    let in_frame = frame::peek::<{ SECRET_IN_JSON.len() }>(value);
     let value = in_frame.as_ref().map_or(value, |start| start);
-    let kinds = [(SECRET, "secrets"), (CONFIG_MAP, "configmaps")];
+    let kinds = [(SECRET, "secrets"), (SECRET_IN_JSON, "secrets"), (CONFIG_MAP, "configmaps")];
     kinds.into_iter().find(|(start, _)| value.starts_with(start)).map(|(_, resource)| Object::new(resource))
 }
 
-/// The object whose key ends shortly before the end of `before`.
+/// The object whose key ends shortly before the end of `before`, with no other value in between.
 fn by_key<'k>(before: &'k [u8], layout: &dyn Layout) -> Option<Object<'k>> {
     // The bytes on both sides of the key may be printable too, so each slash could be its start.
     let (before, mut gap) = (&before[before.len().saturating_sub(MAX_KEY_LEN)..], 0);
     for text in before.rsplit(|byte| !byte.is_ascii_graphic()) {
+        if memmem::find(text, ENCRYPTED.as_bytes()).is_some() {
+            break;
+        }
         for slash in memchr::memchr_iter(b'/', text).take(3) {
             if let Location::Object(object) = layout.locate(&text[slash..]) {
                 return Some(object);

@@ -17,7 +17,7 @@ use crate::support::draft::Draft;
 pub enum Format {
     /// What `etcdctl snapshot save` writes. Its hash has been checked.
     EtcdSnapshot,
-    /// A member's `member/snap/db`. It has no hash, and may lack the member's latest writes.
+    /// A member's `member/snap/db`, which may lack its latest writes, or a snapshot that has lost its hash.
     EtcdDatabase,
     /// kine's SQLite file.
     Kine,
@@ -38,6 +38,12 @@ pub(super) trait Database: Send + Sync {
     fn format(&self) -> Format;
 
     fn revision(&self) -> i64;
+
+    /// History before this revision is gone.
+    fn compacted_revision(&self) -> Result<i64>;
+
+    /// Each write and deletion of `key` that the file has, oldest first.
+    fn changes(&self, key: &[u8]) -> Result<Vec<Change>>;
 
     fn index(&self) -> &Index;
 
@@ -65,6 +71,11 @@ pub(super) trait Database: Send + Sync {
 
     /// Writes a database of the same kind that has `values` and no history.
     fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()>;
+}
+
+pub(super) struct Change {
+    pub(super) entry: Entry,
+    pub(super) is_deletion: bool,
 }
 
 /// The value of each live key, in the order of their revisions.

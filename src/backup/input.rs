@@ -20,11 +20,6 @@ impl Input {
         let refused = |error: io::Error| Error::invalid_input(&error).with_source(error);
         // Opening a pipe would wait for its writer.
         let kind = fs::metadata(path).map_err(refused)?.file_type();
-        if kind.is_dir() {
-            return Err(Error::invalid_input(
-                "it is a directory; name the file, such as member/snap/db or db/state.db",
-            ));
-        }
         if !kind.is_file() {
             return Err(Error::invalid_input("it is not a regular file; save it to one first"));
         }
@@ -103,4 +98,9 @@ pub(super) fn read_failed(error: io::Error) -> Error {
 
 pub(super) fn write_failed(error: io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, format_args!("writing failed: {error}")).with_source(error)
+}
+
+/// Names the tool that salvages a damaged file, unless the fault is the disk's.
+pub(super) fn with_advice(error: Error, advice: &str) -> Error {
+    if error.kind() == ErrorKind::InvalidInput { error.followed_by(advice) } else { error }
 }

@@ -4,7 +4,8 @@
 //! [`Scan`](crate::rotation::Scan) can take its census and verify it. A scan of a backup can also
 //! [audit](crate::rotation::Scan::audit) what stays behind in the file,
 //! [decrypt](crate::rotation::Scan::decrypt) one value, and
-//! [re-encrypt](crate::rotation::Scan::reencrypt) everything into a new file.
+//! [re-encrypt](crate::rotation::Scan::reencrypt) everything into a new file. A scan of a live store can
+//! [repair](crate::rotation::Scan::repair) it from a backup.
 //!
 //! ```no_run
 //! use k8s_enc::backup::Backup;
@@ -31,6 +32,9 @@ mod input;
 
 mod database;
 mod sniff;
+mod zstd;
+
+mod bundle;
 
 mod archive;
 mod bolt;
@@ -49,8 +53,10 @@ mod scan;
 
 mod audit;
 mod reencrypt;
+mod repair;
 
 pub use self::audit::Audit;
 pub use self::database::Format;
 pub use self::open::Options;
-pub use self::store::Backup;
+pub use self::repair::{Remedy, RepairOptions, RepairReport, Repaired};
+pub use self::store::{Backup, KeyRevision};

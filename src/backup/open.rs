@@ -4,10 +4,11 @@ use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::archive::{self, Packed};
+use super::archive;
+use super::bundle::{Bundle, Others, Source};
 use super::database::Database;
 use super::etcd::EtcdFile;
-use super::input::{Input, read_failed, side_file, write_failed};
+use super::input::{Input, read_failed, side_file};
 #[cfg(feature = "backup-kine")]
 use super::kine::KineFile;
 use super::sniff::{self, Kind};
@@ -26,7 +27,7 @@ impl Options {
         Self { max_unpacked_len: 16 << 30 }
     }
 
-    /// Refuses an archive whose database has more than this many bytes.
+    /// Refuses an archive whose members together have more than this many bytes.
     pub fn max_unpacked_len(mut self, bytes: u64) -> Self {
         self.max_unpacked_len = bytes;
         self
@@ -39,41 +40,49 @@ impl Default for Options {
     }
 }
 
-pub(super) fn database(path: &Path, options: &Options) -> Result<Arc<dyn Database>> {
-    let input = Input::open(path)?;
-    let head = sniff::head(&input.file).map_err(read_failed)?;
-    (&input.file).rewind().map_err(read_failed)?;
-    match sniff::kind(&head)? {
-        Kind::Bolt => Ok(Arc::new(EtcdFile::open(input)?)),
-        #[cfg(feature = "backup-kine")]
-        Kind::Sqlite => Ok(Arc::new(KineFile::open(input, path)?)),
-        #[cfg(not(feature = "backup-kine"))]
-        Kind::Sqlite => Err(needs_feature()),
-        kind @ (Kind::Gzip | Kind::Zip) => {
-            archive::with_database(&input.file, kind, options.max_unpacked_len, |packed| unpack(packed, path))
+/// The database at `path` or in it, and the files that came with that.
+pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database>, Others)> {
+    let mut bundle = if path.is_dir() {
+        Bundle::of_folder(path)?
+    } else {
+        let input = Input::open(path)?;
+        let kind = sniff::kind(&sniff::head(&input.file).map_err(read_failed)?)?;
+        if kind.is_database() {
+            return Ok((database(kind, Source::Path(path.into()), None)?, Others::default()));
         }
-    }
-}
-
-fn unpack(packed: Packed<'_>, path: &Path) -> Result<Arc<dyn Database>> {
-    if packed.kind == Kind::Bolt {
-        // It has mode 0600 and no name.
-        let file = tempfile::tempfile().map_err(|error| write_failed(error).context("no temporary file"))?;
-        packed.unpack(&file)?;
-        return Ok(Arc::new(EtcdFile::open(Input::new(file)?)?));
-    }
-    if let Some(suffix) = side_file(&path.with_extension("")) {
+        (&input.file).rewind().map_err(read_failed)?;
+        archive::unpack(&input.file, kind, options.max_unpacked_len)?
+    };
+    let (kind, source, log) = bundle.take_database()?;
+    if let (Kind::Sqlite, Source::Unpacked(_), None) = (kind, &source, &log)
+        && let Some(suffix) = side_file(&path.with_extension(""))
+    {
         return Err(Error::invalid_input(format_args!(
             "a {suffix} file beside it may hold its latest writes; unpack both into one directory first"
         )));
     }
-    #[cfg(feature = "backup-kine")]
-    return Ok(Arc::new(KineFile::unpacked(|file| packed.unpack(file))?));
-    #[cfg(not(feature = "backup-kine"))]
-    Err(needs_feature())
+    Ok((database(kind, source, log)?, bundle.others))
+}
+
+fn database(kind: Kind, source: Source, log: Option<Source>) -> Result<Arc<dyn Database>> {
+    match kind {
+        Kind::Bolt => Ok(Arc::new(EtcdFile::open(source.into_input()?)?)),
+        _ => kine(source, log),
+    }
+}
+
+#[cfg(feature = "backup-kine")]
+fn kine(source: Source, log: Option<Source>) -> Result<Arc<dyn Database>> {
+    Ok(Arc::new(match (source, log) {
+        (Source::Path(path), _) => KineFile::open(Input::open(&path)?, &path)?,
+        (Source::Unpacked(input), Some(log)) => KineFile::with_log(input, log.into_input())?,
+        (Source::Unpacked(input), None) => {
+            KineFile::unpacked(|file| archive::append(&input.file, file, 0).map(drop))?
+        }
+    }))
 }
 
 #[cfg(not(feature = "backup-kine"))]
-fn needs_feature() -> Error {
-    Error::invalid_input("it is an SQLite database, which needs the feature `backup-kine`")
+fn kine(_: Source, _: Option<Source>) -> Result<Arc<dyn Database>> {
+    Err(Error::invalid_input("it is an SQLite database, which needs the feature `backup-kine`"))
 }

@@ -9,7 +9,6 @@ use bytes::Bytes;
 
 use super::copier::Copier;
 use super::index::Slot;
-use super::open::{self, Options};
 use super::scan::is_under;
 use super::store::Backup;
 use crate::config::Registry;
@@ -111,7 +110,7 @@ impl Scan<'_, Backup> {
 
     /// Opens the file as anyone would, and expects the same keys, with no value stale.
     async fn check_copy(&self, registry: &Registry, path: &Path) -> Result<()> {
-        let (original, copy) = (self.store, Backup { database: open::database(path, &Options::new())? });
+        let (original, copy) = (self.store, Backup::open(path)?);
         if copy.revision() != original.revision() || !writes(&copy).eq(writes(original)) {
             return Err(Error::new(ErrorKind::Incomplete, "it does not have the same keys and revisions"));
         }

@@ -47,7 +47,9 @@ impl Scan<'_, Backup> {
     pub(super) fn tell_progress(&self, scanned: u64, total: u64) {
         (self.on_progress)(&Progress { scanned, total: Some(total), checkpoint: None });
     }
+}
 
+impl<S: Store> Scan<'_, S> {
     /// The same scan of another store, which reports no progress.
     pub(super) fn over<'s, T: Store>(&'s self, store: &'s T) -> Scan<'s, T> {
         let Self { page_size, concurrency, rate, .. } = *self;

@@ -17,7 +17,15 @@ pub(super) enum Kind {
     Bolt,
     Sqlite,
     Gzip,
+    Zstd,
+    Tar,
     Zip,
+}
+
+impl Kind {
+    pub(super) fn is_database(self) -> bool {
+        matches!(self, Self::Bolt | Self::Sqlite)
+    }
 }
 
 /// Reads as much as [`kind`] looks at.
@@ -35,12 +43,15 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind> {
         _ if has_meta_page(0) => Kind::Bolt,
         _ if has(0, b"SQLite format 3\0") => Kind::Sqlite,
         [0x1f, 0x8b, ..] => Kind::Gzip,
+        // The second is a frame to skip, with which pzstd starts.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Kind::Zstd,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Kind::Zip,
+        _ if has(257, b"ustar") => Kind::Tar,
         // Its first meta page is torn, which the reader will say.
-        _ if page_sizes().any(has_meta_page) && !has(257, b"ustar") => Kind::Bolt,
+        _ if page_sizes().any(has_meta_page) => Kind::Bolt,
         _ => {
             return Err(Error::invalid_input(
-                "it is neither etcd's database nor kine's, nor a gzip or zip of one; if it is encrypted or packed in \
+                "it is neither etcd's database nor kine's, nor a gzip, zstd, tar or zip; if it is encrypted or packed in \
                  another way, undo that first",
             ));
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::bundle::Others;
 use super::database::{Database, Format};
 use super::index::Slot;
 use super::open::{self, Options};
@@ -24,15 +25,27 @@ pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
 /// fail as [`Incomplete`](ErrorKind::Incomplete).
 pub struct Backup {
     pub(super) database: Arc<dyn Database>,
+    pub(super) others: Others,
+}
+
+/// One write or deletion of a key. [`Backup::revisions`] lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyRevision {
+    /// The store's revision at which it happened.
+    pub revision: i64,
+    /// Whether the key was deleted then, and not written.
+    pub is_deletion: bool,
 }
 
 impl Backup {
-    /// Opens etcd's snapshot or database, or kine's database with the `-wal` file beside it. It may
-    /// be gzipped, or be the one database in a zip. The kind is told from the content.
+    /// Opens etcd's snapshot or database, or kine's database with the `-wal` file beside it. It may be in
+    /// gzip or zstd. It may also be the one database in a folder, a zip, or a tar that is plain or in gzip or zstd.
+    /// The kind is told from the content.
     ///
     /// The whole structure is checked, and a snapshot's hash too. Nothing is written to the file or
-    /// beside it. An archive, or kine's file if it has a log, is copied to a file in
-    /// [`temp_dir`](std::env::temp_dir) that has mode 0600 and no name.
+    /// beside it. An archive, or kine's file if it has a log, is copied to files in
+    /// [`temp_dir`](std::env::temp_dir) that have mode 0600 and no names.
     ///
     /// # Errors
     ///
@@ -49,8 +62,8 @@ impl Backup {
     /// As for [`open`](Self::open).
     pub fn open_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        match open::database(path, options) {
-            Ok(database) => Ok(Self { database }),
+        match open::backup(path, options) {
+            Ok((database, others)) => Ok(Self { database, others }),
             Err(error) => {
                 Err(error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes()))))
             }
@@ -93,6 +106,59 @@ impl Backup {
     /// If the file cannot be read, or has changed.
     pub fn get_deleted(&self, key: impl AsRef<[u8]>) -> Result<Option<Record>> {
         self.get_if(key.as_ref(), true)
+    }
+
+    /// Each write and deletion of `key` that has not been compacted away, oldest first. It reads the whole file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or has changed.
+    pub fn revisions(&self, key: impl AsRef<[u8]>) -> Result<Vec<KeyRevision>> {
+        let changes = self.database.changes(key.as_ref())?.into_iter();
+        let revisions = changes
+            .map(|change| KeyRevision { revision: change.entry.revision, is_deletion: change.is_deletion });
+        self.database.check_unchanged().map(|()| revisions.collect())
+    }
+
+    /// The record that `key` had when the store was at `revision`, or `None` if there was no such key then.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if the backup has no such revision, or if what the key held then
+    /// has been compacted away. Or if the file cannot be read, or has changed.
+    pub fn get_at(&self, key: impl AsRef<[u8]>, revision: i64) -> Result<Option<Record>> {
+        let (key, latest, compacted) = (key.as_ref(), self.revision(), self.database.compacted_revision()?);
+        if !(1..=latest).contains(&revision) {
+            return Err(Error::invalid_input(format_args!("the backup's revisions go from 1 to {latest}")));
+        }
+        // A compaction drops a key's changes from the oldest on, so none is missing after one that is there.
+        let record =
+            match self.database.changes(key)?.iter().rfind(|change| change.entry.revision <= revision) {
+                Some(change) if !change.is_deletion => Some(self.database.read(key, &change.entry)?),
+                None if revision < compacted => {
+                    return Err(Error::invalid_input(format_args!(
+                        "history before revision {compacted} has been compacted away"
+                    )));
+                }
+                _ => None,
+            };
+        self.database.check_unchanged().map(|()| record)
+    }
+
+    /// What is to be said of the file itself, whatever job reads it.
+    pub(super) fn caveat(&self) -> Option<String> {
+        Some(String::from(match self.format() {
+            Format::EtcdSnapshot => return None,
+            Format::EtcdDatabase => {
+                "the file has no hash, so etcdutl restores it only with --skip-hash-check; its pages and revisions fit \
+                 together, but a changed byte in a key, an unauthenticated value, a lease, a user or a member would not \
+                 show, and if it is a member's own file, the latest writes may be only in that member's log"
+            }
+            Format::Kine => {
+                "kine's file has no hash; its pages, rows and indexes fit together, but a changed byte in an \
+                 unauthenticated value would not show, and nor would a -wal file that was left behind"
+            }
+        }))
     }
 
     /// Reads from the front of `slots` until it has `limit` records, or enough bytes.
@@ -149,6 +215,26 @@ impl Store for Backup {
     async fn identify(&self) -> Result<StoreId> {
         Ok(StoreId::backup())
     }
+
+    fn caveats(&self) -> Vec<String> {
+        let is_unread = |key: &&[u8]| !key.starts_with(b"/") && !is_kines_own(key);
+        let mut unread = self.keys(b"").filter(is_unread);
+        let keys = unread.next().map(|first| {
+            format!(
+                "live keys that do not start with / were not read: {}, such as {}",
+                1 + unread.count(),
+                quoted(first)
+            )
+        });
+        let files = self.others.len() + self.others.unread.len();
+        let files = (files > 0).then(|| format!("other files beside the database were not read: {files}"));
+        [self.caveat(), keys, files].into_iter().flatten().collect()
+    }
+}
+
+/// kine's rows for its bookkeeping, and for revisions that it has skipped.
+pub(super) fn is_kines_own(key: &[u8]) -> bool {
+    key.starts_with(b"compact_rev_key") || key.starts_with(b"gap-")
 }
 
 impl fmt::Debug for Backup {

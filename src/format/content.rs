@@ -64,6 +64,38 @@ impl<'a> Content<'a> {
     }
 }
 
+/// False for JSON that does not parse, and for protobuf whose envelope, object or metadata does not. What a field
+/// holds cannot be checked without its schema. A frame has a checksum instead.
+#[cfg(feature = "rotation")]
+pub(crate) fn parses_to_its_end(plain: &[u8]) -> bool {
+    use super::protobuf::{Reader, Value};
+
+    /// Each field of bytes, with its number, has to pass `check`.
+    fn is_message(bytes: &[u8], check: impl Fn(u64, &[u8]) -> bool) -> bool {
+        let mut reader = Reader(bytes);
+        while !reader.is_empty() {
+            match reader.field() {
+                None => return false,
+                Some((number, Value::Bytes(bytes))) if !check(number, bytes) => return false,
+                Some(_) => {}
+            }
+        }
+        true
+    }
+
+    let is_flat = |bytes: &[u8]| is_message(bytes, |_, _| true);
+    let is_field_of_envelope = |number, bytes: &[u8]| match number {
+        1 => is_flat(bytes),
+        2 => is_message(bytes, |number, metadata| number != 1 || is_flat(metadata)),
+        _ => true,
+    };
+    match encoding_of(plain) {
+        Some(Encoding::Protobuf) => is_message(&plain[b"k8s\0".len()..], is_field_of_envelope),
+        Some(Encoding::Json) => serde_json::from_slice::<serde::de::IgnoredAny>(plain).is_ok(),
+        _ => true,
+    }
+}
+
 impl fmt::Debug for Content<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Content")

@@ -6,20 +6,20 @@ use k8s_enc::backup::Backup;
 use crate::files::*;
 use crate::support::{assert_error, assert_says};
 
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 
-fn number(bytes: &[u8], at: usize, len: usize) -> usize {
+pub(crate) fn number(bytes: &[u8], at: usize, len: usize) -> usize {
     bytes[at..at + len].iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }
 
-fn edited(at: usize, new: &[u8]) -> Vec<u8> {
+pub(crate) fn edited(at: usize, new: &[u8]) -> Vec<u8> {
     let mut bytes = database();
     bytes[at..at + new.len()].copy_from_slice(new);
     bytes
 }
 
 /// The offsets of the branch that is the key bucket's root, and of its first leaf.
-fn branch_and_leaf() -> (usize, usize) {
+pub(crate) fn branch_and_leaf() -> (usize, usize) {
     let bytes = database();
     let buckets = number(&bytes, 32, 8) * PAGE;
     let elements = (0..number(&bytes, buckets + 10, 2)).map(|i| buckets + 16 + 16 * i);

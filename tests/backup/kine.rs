@@ -16,7 +16,7 @@ use crate::support::{assert_error, assert_says};
 
 pub(crate) struct Kine {
     pub(crate) connection: Connection,
-    folder: Folder,
+    pub(crate) folder: Folder,
 }
 
 impl Kine {
@@ -55,6 +55,12 @@ impl Kine {
         let sql = "INSERT INTO kine (name, created, deleted, create_revision, prev_revision, lease, value, old_value)
             SELECT ?1, max(id) IS NULL, ?2, 2, ifnull(max(id), 0), 60, ?3, value FROM kine WHERE name = ?1";
         self.connection.execute(sql, params![key, is_deleted, value]).unwrap();
+    }
+
+    /// The path of its file, with everything in it.
+    pub(crate) fn checkpointed(&self) -> std::path::PathBuf {
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)");
+        self.folder.path("state.db")
     }
 
     pub(crate) fn run(&self, sql: &str) {

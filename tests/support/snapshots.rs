@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::servers::{Backend, Etcd, free_port, run, tool};
+use crate::servers::{Backend, Etcd, free_port, output, run, tool};
 
 pub(crate) fn etcd_files() -> Command {
     Command::new(tool("etcd-files"))
@@ -17,13 +17,16 @@ pub(crate) fn save(etcd: &Etcd, path: &Path) {
 
 /// A server with the data of `snapshot`, not yet started. The tools check the snapshot's hash.
 pub(crate) fn restore(backend: Backend, snapshot: &Path, flags: &[&str]) -> Etcd {
+    try_restore(backend, snapshot, flags).expect("the snapshot is refused")
+}
+
+pub(crate) fn try_restore(backend: Backend, snapshot: &Path, flags: &[&str]) -> Option<Etcd> {
     let port = free_port();
     let (etcd, peer) = (Etcd::member_as(backend, &[port], 0), format!("http://127.0.0.1:{port}"));
     let mut command = if backend == Backend::Etcd34 { etcd.etcdctl() } else { etcd_files() };
     command.current_dir(etcd.dir.path()).args(["snapshot", "restore"]).arg(snapshot).args(flags);
     command.args(["--data-dir=data", "--name=m0", &format!("--initial-cluster=m0={peer}")]);
-    run(command.arg(format!("--initial-advertise-peer-urls={peer}")), b"");
-    etcd
+    output(command.arg(format!("--initial-advertise-peer-urls={peer}")), b"").status.success().then_some(etcd)
 }
 
 pub(crate) fn revision(etcd: &Etcd) -> i64 {

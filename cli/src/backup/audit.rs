@@ -3,32 +3,43 @@
 use k8s_enc::backup::{Audit, Backup, Format};
 
 use crate::common::Result;
+use crate::common::gates::Place;
 use crate::common::output::say;
 use crate::common::report::print_census;
 
+pub(crate) fn places<'a>(backup: &Backup, audit: &'a Audit) -> Vec<Place<'a>> {
+    let place = |name, census, is_searched| Place { name, census, is_searched };
+    let mut places = vec![Place::live(&audit.live), place("history", &audit.history, false)];
+    if backup.format() == Format::Kine {
+        places.push(place("old_value", &audit.old_values, false));
+    }
+    places.push(place("free space", &audit.free_space, true));
+    places.push(place("other files", &audit.other_files, true));
+    places
+}
+
 pub(crate) fn print(backup: &Backup, audit: &Audit) -> Result {
     say(format_args!("This is revision {} of the {}.", backup.revision(), backup.format()))?;
-    let mut places = vec![("Live", &audit.live), ("In history", &audit.history)];
-    if backup.format() == Format::Kine {
-        places.push(("In old_value", &audit.old_values));
-    }
-    places.push(("In free space", &audit.free_space));
-    for (place, census) in &places {
+    let places = places(backup, audit);
+    for Place { name, census, .. } in &places {
+        let title = if *name == "live" { "Live".into() } else { format!("In {name}") };
         if census.rows.is_empty() {
-            say(format_args!("\n{place}: no value was found."))?;
+            say(format_args!("\n{title}: no value was found."))?;
         } else {
-            say(format_args!("\n{place}:"))?;
+            say(format_args!("\n{title}:"))?;
             print_census(census)?;
         }
     }
 
-    let rows = places.iter().flat_map(|(_, census)| &census.rows);
+    let rows = places.iter().flat_map(|place| &place.census.rows);
     let plain_secrets = rows.filter(|row| row.resource == "secrets" && row.provider == "identity");
     match plain_secrets.map(|row| row.values).sum::<u64>() {
         0 if audit.check().is_err() => {}
+        0 if !audit.unread.is_empty() => say("\nWhether the file has unencrypted Secrets is not known.")?,
         0 => say("\nNo unencrypted Secret was found.")?,
         values => say(format_args!("\nUnencrypted values of Secrets in this file: {values}."))?,
     }
+    audit.unread.iter().try_for_each(|part| say(format_args!("Not read: {part}.")))?;
     if audit.unerased_bytes > 0 {
         say(format_args!(
             "Free space has {} bytes that are not erased. They may hold parts of values that cannot be \

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 
 use clap::Args;
-use k8s_enc::backup::Backup;
+use k8s_enc::backup::{Backup, KeyRevision};
 use k8s_enc::compression::Content;
 use k8s_enc::rotation::Record;
 
 use super::manifest;
-use super::source::{Source, decrypting_registry};
+use super::source::{Keys, Source};
 use crate::common::output::{note, say};
-use crate::common::{Result, load_config};
+use crate::common::table::print_table;
+use crate::common::{Result, decrypting_registry};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -20,22 +20,29 @@ pub(crate) struct Get {
     source: Source,
     /// An etcd key, such as /registry/secrets/default/db. If it ends in /, the keys under it are listed
     key: String,
-    /// The EncryptionConfiguration to open it with. Only an encrypted value needs one
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    keys: Keys,
     /// Print the plaintext's bytes, inflated if they were compressed, and nothing else
     #[arg(long)]
     raw: bool,
     /// Look among the deleted keys that history still has
     #[arg(long)]
     deleted: bool,
+    /// Give the value that the key had when the store was at this revision
+    #[arg(long, value_name = "N", conflicts_with = "deleted")]
+    revision: Option<i64>,
+    /// List the revisions at which the key was written or deleted, as far as history has them
+    #[arg(long, conflicts_with_all = ["deleted", "revision", "raw"])]
+    revisions: bool,
 }
 
 impl Get {
     pub(crate) async fn run(&self) -> Result {
-        let config = self.config.as_deref().map(load_config).transpose()?;
-        let backup = self.source.open()?;
-        if self.key.ends_with('/') {
+        let (backup, config) = self.keys.open(&self.source)?;
+        if self.revisions {
+            return self.list_revisions(&backup);
+        }
+        if self.key.ends_with('/') && self.revision.is_none() {
             return self.list(&backup);
         }
         let record = self.find(&backup)?;
@@ -44,7 +51,7 @@ impl Get {
                 self.source.scan(&backup)?.decrypt(&decrypting_registry(config)?, &record).await?
             }
             None if record.value.starts_with(b"k8s:enc:") => {
-                return Err("it is encrypted; give --config".into());
+                return Err("it is encrypted; give --config or --k3s-token-file".into());
             }
             None => record.value[..].into(),
         };
@@ -86,7 +93,24 @@ impl Get {
         keys.iter().try_for_each(|key| say(String::from_utf8_lossy(key).escape_debug()))
     }
 
+    fn list_revisions(&self, backup: &Backup) -> Result {
+        let revisions = backup.revisions(&self.key)?;
+        if revisions.is_empty() {
+            return Err(format!("{:?} is not in the backup{}", self.key, self.other_prefixes(backup)).into());
+        }
+        let row = |change: KeyRevision| {
+            [if change.is_deletion { "deleted" } else { "written" }.into(), change.revision.to_string()]
+        };
+        print_table(["CHANGE", "REVISION"], 1, revisions.into_iter().map(row))
+    }
+
     fn find(&self, backup: &Backup) -> Result<Record> {
+        if let Some(revision) = self.revision {
+            let absent = || {
+                format!("{:?} was not there at revision {revision}; --revisions lists its changes", self.key)
+            };
+            return Ok(backup.get_at(&self.key, revision)?.ok_or_else(absent)?);
+        }
         let why = match (self.deleted, backup.get(&self.key)?, backup.get_deleted(&self.key)?) {
             (false, Some(record), _) | (true, _, Some(record)) => return Ok(record),
             (false, _, Some(_)) => "was deleted; --deleted gives its last value",

@@ -1,6 +1,6 @@
 //! From a stored object to JSON that `kubectl apply` takes.
 //!
-//! The messages have only the fields that a user sets. So the manifest has no UID, which a server
+//! Of the metadata, only what a user sets is kept. So the manifest has no UID, which a server
 //! would refuse, and no owner, whose absence would get the object deleted again.
 
 use std::collections::BTreeMap;
@@ -11,6 +11,10 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::common::Result;
+use crate::common::output::escape_controls;
+
+/// The fields of an object's metadata that a user sets.
+const KEPT: [&str; 4] = ["name", "namespace", "labels", "annotations"];
 
 #[derive(Message)]
 struct Envelope {
@@ -64,23 +68,45 @@ struct ConfigMap {
     immutable: Option<bool>,
 }
 
-/// A manifest for a Secret or a ConfigMap in protobuf, CBOR as JSON, and stored JSON or YAML as it is.
+/// A manifest for a Secret or a ConfigMap in protobuf, and for any object in JSON, CBOR or YAML.
 pub(crate) fn from_stored(content: &Content<'_>) -> Result<String> {
     let bytes = content.bytes();
     let text = match (content.encoding(), str::from_utf8(bytes)) {
         (Some(Encoding::Protobuf), _) => format!("{:#}", from_protobuf(&bytes[b"k8s\0".len()..])?),
         (Some(Encoding::Cbor), _) => {
             let object = ciborium::from_reader(bytes).ok().and_then(from_cbor);
-            format!(
-                "{:#}",
-                object.ok_or("its CBOR is malformed or has no form in JSON; --raw gives its bytes")?
-            )
+            from_json(object.ok_or("its CBOR is malformed or has no form in JSON; --raw gives its bytes")?)
         }
-        (Some(Encoding::Yaml), Ok(text)) => text.into(),
-        (_, Ok(text)) if serde_json::from_str::<Value>(text).is_ok() => text.into(),
-        _ => return Err("it is not protobuf, JSON, CBOR or YAML; --raw gives its bytes".into()),
+        (Some(Encoding::Yaml), Ok(text)) => from_yaml(text),
+        _ => from_json(
+            serde_json::from_slice(bytes)
+                .map_err(|_| "it is not protobuf, JSON, CBOR or YAML; --raw gives its bytes")?,
+        ),
     };
     Ok(escape_controls(text.strip_suffix('\n').unwrap_or(&text)))
+}
+
+fn from_json(mut object: Value) -> String {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|name, _| KEPT.contains(&name.as_str()));
+    }
+    format!("{object:#}")
+}
+
+/// A server writes each field of the metadata on a line of its own, after two spaces.
+fn from_yaml(text: &str) -> String {
+    let (mut is_in_metadata, mut is_kept) = (false, true);
+    let lines = text.split_inclusive('\n').filter(|line| {
+        if line.starts_with(char::is_alphabetic) {
+            (is_in_metadata, is_kept) = (*line == "metadata:\n", true);
+        } else if let Some(field) =
+            line.strip_prefix("  ").filter(|rest| is_in_metadata && rest.starts_with(char::is_alphabetic))
+        {
+            is_kept = field.split_once(':').is_some_and(|(name, _)| KEPT.contains(&name));
+        }
+        is_kept
+    });
+    lines.collect()
 }
 
 /// Kubernetes writes text as byte strings, and tags the bytes that JSON has in base64.
@@ -140,20 +166,4 @@ fn without_empty_fields(mut object: Value) -> Value {
         fields.retain(|_, value| !value.is_null() && *value != json!({}) && *value != "");
     }
     object
-}
-
-/// A string may hold characters that a terminal acts on. Between double quotes, which is the only place where
-/// JSON or a server's YAML has them, an escape means the same.
-fn escape_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c {
-            '\t' | '\n' | '\r' => escaped.push(c),
-            ..' ' | '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
-            }
-            _ => escaped.push(c),
-        }
-    }
-    escaped
 }

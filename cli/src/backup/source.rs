@@ -7,17 +7,17 @@ use clap::Args;
 use indicatif::ProgressBar;
 use k8s_enc::backup::{Backup, Options};
 use k8s_enc::config::{Config, Registry};
-use k8s_enc::kms;
 use k8s_enc::rotation::Scan;
 
+use super::k3s;
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
-use crate::common::{Result, loader};
+use crate::common::{Result, decrypting_registry, load_config, loader};
 
 #[derive(Args)]
 pub(crate) struct Source {
-    /// An etcd snapshot, a member's member/snap/db, or kine's state.db; or a gzip or a zip of one
+    /// An etcd snapshot, a member's member/snap/db, or kine's state.db; or a folder, gzip, zstd, tar or zip that holds one
     file: PathBuf,
     #[command(flatten)]
     layout: LayoutFlags,
@@ -46,9 +46,24 @@ impl Source {
     }
 }
 
-/// Asks a KMS only to decrypt, which is often all that whoever holds the backups may do.
-pub(crate) fn decrypting_registry(config: Config) -> Result<Registry> {
-    Ok(loader().kms_options(kms::Options::new().decrypt_only(true)).build(config)?)
+#[derive(Args)]
+pub(crate) struct Keys {
+    /// The EncryptionConfiguration that goes with the backup
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// In place of --config: take the config from the backup itself, with the token of its k3s or RKE2 server
+    #[arg(long, value_name = "FILE", conflicts_with = "config")]
+    k3s_token_file: Option<PathBuf>,
+}
+
+impl Keys {
+    /// A config file is read first, since a backup may take long to open.
+    pub(crate) fn open(&self, source: &Source) -> Result<(Backup, Option<Config>)> {
+        let (config, backup) = (self.config.as_deref().map(load_config).transpose()?, source.open()?);
+        let from_backup =
+            self.k3s_token_file.as_deref().map(|path| k3s::config(&backup, path)).transpose()?;
+        Ok((backup, config.or(from_backup)))
+    }
 }
 
 /// Uses each KMS in full if they allow it, and else only to decrypt.

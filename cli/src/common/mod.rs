@@ -1,6 +1,8 @@
 //! What the tools have in common.
 
 #[cfg(feature = "rotation")]
+pub(crate) mod gates;
+#[cfg(feature = "rotation")]
 pub(crate) mod layout;
 pub(crate) mod output;
 #[cfg(feature = "rotation")]
@@ -13,7 +15,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use k8s_enc::config::{Config, Loader};
+use k8s_enc::config::{Config, Loader, Registry};
+use k8s_enc::kms;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -43,6 +46,11 @@ pub(crate) fn load_config(path: &Path) -> Result<Config> {
         output::note(format_args!("warning: {warning}"));
     }
     Ok(config)
+}
+
+/// Asks a KMS only to decrypt, which is often all that whoever holds the backups may do.
+pub(crate) fn decrypting_registry(config: Config) -> Result<Registry> {
+    Ok(loader().kms_options(kms::Options::new().decrypt_only(true)).build(config)?)
 }
 
 /// A loader that reaches KMS plugins, if this build can.

@@ -35,3 +35,19 @@ pub(crate) fn shorten_hashes(text: impl Display) -> String {
     };
     text.to_string().split_inclusive(' ').map(shorten).collect()
 }
+
+/// A string may hold characters that a terminal acts on. Between double quotes, which is the only place where
+/// JSON or a server's YAML has them, an escape means the same.
+pub(crate) fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\t' | '\n' | '\r' => escaped.push(c),
+            ..' ' | '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use k8s_enc::rotation::{Census, Summary, VerifyReport, error_to_json};
 use k8s_enc::{Error, ErrorKind};
+use serde_json::{Map, Value};
 
 use super::Result;
-use super::output::{note, say, shorten_hashes};
+use super::output::{escape_controls, note, say, shorten_hashes};
 use super::progress::clear_bar;
 use super::table::print_table;
 
@@ -15,23 +16,53 @@ const MAX_UNMAPPED_SHOWN: usize = 10;
 pub(crate) struct Output {
     is_json: bool,
     has_printed: bool,
+    /// What the program adds to a report of the library's: in JSON, and in text.
+    fields: Map<String, Value>,
+    lines: Vec<String>,
+    /// A verdict and its message, for a report that would pass by itself.
+    failure: Option<(&'static str, String)>,
 }
 
 impl Output {
     pub(crate) fn new(is_json: bool) -> Self {
-        Self { is_json, has_printed: false }
+        Self { is_json, has_printed: false, fields: Map::new(), lines: Vec::new(), failure: None }
+    }
+
+    pub(crate) fn add(&mut self, field: &str, value: Value) {
+        self.fields.insert(field.into(), value);
+    }
+
+    pub(crate) fn add_lines(&mut self, lines: impl IntoIterator<Item = String>) {
+        self.lines.extend(lines);
+    }
+
+    pub(crate) fn fail(&mut self, verdict: &'static str, message: String) {
+        self.failure.get_or_insert((verdict, message));
     }
 
     /// Prints a command's result in the form that was asked for.
     pub(crate) fn print(&mut self, json: impl FnOnce() -> String, text: impl FnOnce() -> Result) -> Result {
         clear_bar();
         self.has_printed = true;
-        if self.is_json { say(json()) } else { text() }
+        if !self.is_json {
+            return text().and_then(|()| self.lines.iter().try_for_each(say));
+        }
+        if self.fields.is_empty() && self.failure.is_none() {
+            return say(json());
+        }
+        let mut object: Map<String, Value> = serde_json::from_str(&json())?;
+        object.append(&mut self.fields);
+        if let Some((verdict, message)) =
+            self.failure.clone().filter(|_| object["verdict"] == "ok" || object["verdict"] == "stale")
+        {
+            object.extend([("verdict".into(), verdict.into()), ("message".into(), message.into())]);
+        }
+        say(escape_controls(&Value::from(object).to_string()))
     }
 
     pub(crate) fn census(&mut self, census: &Census) -> Result {
         census.check()?;
-        note_other_roots(census);
+        note_warnings(census);
         self.print(|| census.to_json(), || print_census(census))
     }
 
@@ -49,6 +80,7 @@ impl Output {
     /// Shows how the command ended, and gives its exit status.
     pub(crate) fn finish(self, result: Result) -> ExitCode {
         clear_bar();
+        let result = result.and(self.failure.map_or(Ok(()), |(_, message)| Err(message.into())));
         let Err(error) = result else { return ExitCode::SUCCESS };
         let error = error
             .downcast::<Error>()
@@ -61,7 +93,10 @@ impl Output {
     }
 }
 
-pub(crate) fn note_other_roots(census: &Census) {
+pub(crate) fn note_warnings(census: &Census) {
+    for warning in &census.warnings {
+        note(format_args!("warning: {warning}"));
+    }
     for root in &census.other_roots {
         note(format_args!(
             "there are objects under {root:?}; give that as --etcd-prefix if they are this server's"
@@ -143,5 +178,18 @@ pub(crate) fn print_summary(summary: &Summary) -> Result {
         ("unmapped", summary.unmapped),
         ("failed", summary.failed),
     ];
-    print_table(["OUTCOME", "VALUES"], 1, rows.map(|(outcome, count)| [outcome.into(), count.to_string()]))
+    print_table(["OUTCOME", "VALUES"], 1, rows.map(|(outcome, count)| [outcome.into(), count.to_string()]))?;
+    if summary.unauthenticated > 0 {
+        say(format_args!(
+            "\nValues that have no authentication, so that a changed byte may not show: {}.",
+            summary.unauthenticated
+        ))?;
+    }
+    if summary.malformed > 0 {
+        say(format_args!(
+            "Those of them that are damaged, since they do not parse to their end: {}.",
+            summary.malformed
+        ))?;
+    }
+    summary.malformed_keys.iter().try_for_each(|key| say(format_args!("  \"{}\"", key.escape_ascii())))
 }

@@ -3,6 +3,8 @@
 mod connection;
 mod demo;
 mod plans;
+#[cfg(feature = "backup")]
+mod repair;
 mod run;
 mod scans;
 
@@ -45,11 +47,14 @@ enum Command {
         new: PathBuf,
     },
     /// Count values by resource, provider and key. Needs no config
-    Census(scans::Etcd),
+    Census(scans::Census),
     /// Rewrite every stale value
     Rewrite(scans::Rewrite),
     /// Check that every value opens under a config
     Verify(scans::Verify),
+    /// Mend the values that do not open, from a backup or by deleting them
+    #[cfg(feature = "backup")]
+    Repair(repair::Repair),
 }
 
 impl Rotate {
@@ -67,9 +72,11 @@ async fn run(Rotate { command, json }: Rotate) -> ExitCode {
         Some(Command::Status { state }) => run::status(&state, &mut output),
         Some(Command::Plan(args)) => plans::write_files(&args, &mut output),
         Some(Command::Compare { old, new }) => plans::compare(&old, &new, &mut output),
-        Some(Command::Census(etcd)) => scans::census(&etcd, &mut output).await,
+        Some(Command::Census(args)) => scans::census(&args, &mut output).await,
         Some(Command::Rewrite(args)) => scans::rewrite(&args, &mut output).await,
         Some(Command::Verify(args)) => scans::verify(&args, &mut output).await,
+        #[cfg(feature = "backup")]
+        Some(Command::Repair(args)) => args.run(&mut output).await,
     };
     output.finish(result)
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use k8s_enc::rotation::{Checkpoint, Progress, RewriteOptions, Scan, Scope, Servers, Store};
 
 use super::connection::Connection;
+use crate::common::gates::{Failures, Gates, Place};
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
@@ -25,6 +26,17 @@ pub(crate) struct Etcd {
 }
 
 #[derive(Args)]
+pub(crate) struct Census {
+    #[command(flatten)]
+    etcd: Etcd,
+    #[command(flatten)]
+    gates: Gates,
+    /// The config whose resources --deny-plaintext is for, besides Secrets
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub(crate) struct Verify {
     #[command(flatten)]
     etcd: Etcd,
@@ -37,6 +49,10 @@ pub(crate) struct Verify {
     /// Open at most this many values a second
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
+    #[command(flatten)]
+    gates: Gates,
+    #[command(flatten)]
+    failures: Failures,
 }
 
 #[derive(Args)]
@@ -87,15 +103,22 @@ impl Etcd {
     }
 }
 
-pub(crate) async fn census(etcd: &Etcd, output: &mut Output) -> Result {
+pub(crate) async fn census(Census { etcd, gates, config }: &Census, output: &mut Output) -> Result {
+    let config = config.as_deref().map(load_config).transpose()?;
     let census = etcd.scan(&etcd.connection.connect()?, |_| {})?.census().await?;
+    gates.apply(&[Place::live(&census)], &[], config.as_ref(), output)?;
     output.census(&census)
 }
 
 pub(crate) async fn verify(args: &Verify, output: &mut Output) -> Result {
     let (store, registry) = (args.etcd.connection.connect()?, loader().build(load_config(&args.config)?)?);
-    let scan = args.etcd.scan(&store, |_| {})?.rate_limit(args.rate.unwrap_or(0));
-    output.verification(&scan.verify(&registry).await?, args.deny_stale)
+    let scan = args.failures.watch(args.etcd.scan(&store, |_| {})?.rate_limit(args.rate.unwrap_or(0)));
+    let report = scan.verify(&registry).await?;
+    if args.gates.are_set() {
+        args.gates.apply(&[Place::live(&scan.census().await?)], &[], Some(registry.config()), output)?;
+    }
+    args.failures.apply(report.summary(), output);
+    output.verification(&report, args.deny_stale)
 }
 
 pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {

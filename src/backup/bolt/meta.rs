@@ -16,6 +16,8 @@ pub(in crate::backup) struct Meta {
     pub(super) root: u64,
     /// The pages from this one on have never been used.
     pub(super) pages: u64,
+    /// The page that lists the free ones. etcd writes none, but bbolt's own tools do.
+    pub(super) free_list: Option<u64>,
     pub(super) transaction: u64,
 }
 
@@ -52,6 +54,10 @@ impl Meta {
         if short(0) != BOLT_MAGIC || long(CHECKSUM_AT) != fnv1a(&bytes[..CHECKSUM_AT]) {
             return Err(damaged(format_args!("its {which} meta page is torn")));
         }
+        let header = Header::parse(&input.read(at, HEADER_LEN)?);
+        if (header.id, header.flags) != (u64::from(at > 0), META) {
+            return Err(damaged(format_args!("its {which} meta page has a wrong header")));
+        }
         let (version, page_size) = (short(4), short(8));
         if version != VERSION {
             return Err(Error::invalid_input(format_args!("it has bbolt format {version}, not {VERSION}")));
@@ -59,7 +65,14 @@ impl Meta {
         if !page_sizes().any(|size| size == page_size as usize) {
             return Err(damaged(format_args!("its page size, {page_size}, is out of range")));
         }
-        Ok(Self { page_size: page_size.into(), root: long(16), pages: long(40), transaction: long(48) })
+        let free_list = Some(long(32)).filter(|&page| page != NO_FREE_LIST);
+        Ok(Self {
+            page_size: page_size.into(),
+            root: long(16),
+            pages: long(40),
+            free_list,
+            transaction: long(48),
+        })
     }
 
     /// As in etcd's own files there is no free list, so bbolt looks for the free pages itself.

@@ -1,5 +1,7 @@
 //! One node of a tree. No count or offset in it is trusted.
 
+use std::ops::Range;
+
 use crate::backup::input::{Input, array, damaged};
 use crate::error::{Error, Result};
 use crate::value::MAX_VALUE_LEN;
@@ -10,6 +12,7 @@ pub(super) const ELEMENT_LEN: usize = 16;
 pub(super) const BRANCH: u16 = 1;
 pub(super) const LEAF: u16 = 2;
 pub(super) const META: u16 = 4;
+pub(super) const FREE_LIST: u16 = 0x10;
 
 /// Marks a leaf's element whose value is a bucket.
 pub(super) const BUCKET: u32 = 1;
@@ -58,7 +61,9 @@ pub(super) struct Node<'a> {
     input: &'a Input,
     pub(super) header: Header,
     start: u64,
-    end: u64,
+    pub(super) end: u64,
+    /// What follows its last element, once those have been read.
+    pub(super) unused: Range<u64>,
     /// The part of the node that was read last, and its offset in the file.
     window: (Vec<u8>, u64),
 }
@@ -67,10 +72,12 @@ impl<'a> Node<'a> {
     /// The node that takes `len` bytes from `start` on, and begins with `first_bytes`.
     pub(super) fn new(input: &'a Input, start: u64, len: u64, first_bytes: Vec<u8>) -> Self {
         let header = Header::parse(&first_bytes);
-        Self { input, header, start, end: start + len, window: (first_bytes, start) }
+        Self { input, header, start, end: start + len, unused: 0..0, window: (first_bytes, start) }
     }
 
-    /// Its elements, which lie inside it and do not overlap. So reading them all takes linear time.
+    /// Its elements, which lie inside it end to end. So reading them all takes linear time.
+    ///
+    /// bbolt writes the first key right after the table. That shows a count that is too low, which would hide keys.
     pub(super) fn elements(&mut self) -> Result<Vec<Element>> {
         let (is_leaf, count) = (self.header.flags == LEAF, usize::from(self.header.count));
         if !is_leaf && self.header.flags != BRANCH {
@@ -78,7 +85,9 @@ impl<'a> Node<'a> {
         }
         let table_at = self.start + HEADER_LEN as u64;
         let mut used_to = table_at + (count * ELEMENT_LEN) as u64;
-        if used_to > self.end || (count == 0 && !is_leaf) {
+        if used_to > self.end
+            || (count == 0 && !(is_leaf && self.is_zero(table_at..self.end.min(table_at + 16))?))
+        {
             return Err(self.damaged("has a count out of range"));
         }
         let table = self.bytes(table_at, count * ELEMENT_LEN)?.chunks(ELEMENT_LEN);
@@ -90,13 +99,23 @@ impl<'a> Node<'a> {
             if at < used_to || end > self.end || key_len > MAX_KEY_LEN as usize {
                 return Err(self.damaged("has an offset or a length out of range"));
             }
+            if at > used_to {
+                return Err(
+                    self.damaged("has bytes that no element covers, so its count or an offset is wrong")
+                );
+            }
             if value_len > MAX_VALUE_LEN {
                 let limit = MAX_VALUE_LEN >> 20;
                 return Err(Error::invalid_input(format_args!("a value is over the limit of {limit} MiB")));
             }
             used_to = end;
         }
+        self.unused = used_to..self.end;
         Ok(elements)
+    }
+
+    pub(super) fn is_zero(&mut self, part: Range<u64>) -> Result<bool> {
+        Ok(self.bytes(part.start, (part.end - part.start) as usize)?.iter().all(|&byte| byte == 0))
     }
 
     /// The key and the value of one of its [`elements`](Self::elements).
@@ -108,7 +127,7 @@ impl<'a> Node<'a> {
         damaged(format_args!("the page at byte {} {how}", self.start))
     }
 
-    fn bytes(&mut self, at: u64, len: usize) -> Result<&[u8]> {
+    pub(super) fn bytes(&mut self, at: u64, len: usize) -> Result<&[u8]> {
         let (window, window_at) = &mut self.window;
         if at < *window_at || at + len as u64 > *window_at + window.len() as u64 {
             window.resize(len.max(WINDOW_LEN.min(self.end - at) as usize), 0);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::meta::Meta;
-use super::node::{HEADER_LEN, Header, LEAF, Node};
+use super::node::{FREE_LIST, HEADER_LEN, Header, LEAF, Node};
 use crate::backup::input::{Input, array, damaged};
 use crate::error::{Error, Result};
 
@@ -40,19 +40,26 @@ pub(in crate::backup) struct Reader<'a> {
     meta: Meta,
     /// A bit for each page that has been reached.
     reached: Vec<u64>,
+    /// If they are wanted: the ends of nodes, where those are not known to be zero.
+    unused: Option<Vec<Range<u64>>>,
 }
 
 /// The latest key of a walk, by which the order of the next is checked.
 #[derive(Default)]
 struct Latest {
     key: Vec<u8>,
-    /// Then the next key may be the same.
+    /// Then the next key must be the same: a branch has the first key of each child.
     is_of_branch: bool,
 }
 
 impl<'a> Reader<'a> {
     pub(in crate::backup) fn new(input: &'a Input, meta: Meta) -> Self {
-        Self { input, meta, reached: vec![0; meta.pages.div_ceil(64) as usize] }
+        Self { input, meta, reached: vec![0; meta.pages.div_ceil(64) as usize], unused: None }
+    }
+
+    /// Has [`unreached`](Self::unreached) also give what nodes have after their last elements.
+    pub(in crate::backup) fn noting_unused(self) -> Self {
+        Self { unused: Some(Vec::new()), ..self }
     }
 
     pub(in crate::backup) fn buckets(&mut self) -> Result<Vec<Bucket>> {
@@ -102,7 +109,30 @@ impl<'a> Reader<'a> {
                 _ => parts.push(start..end),
             }
         }
+        parts.extend(self.unused.iter().flatten().cloned());
         parts
+    }
+
+    /// After every bucket has been walked: fails unless the free list, if there is one, has just the other pages.
+    pub(in crate::backup) fn check_free_list(&mut self) -> Result<()> {
+        let Some(page) = self.meta.free_list else { return Ok(()) };
+        let (mut node, mut at) = (self.node(page)?, page * self.meta.page_size + HEADER_LEN as u64);
+        let (end, mut count, is_list) =
+            (node.end, u64::from(node.header.count), node.header.flags == FREE_LIST);
+        let mut next = || {
+            at += 8;
+            (at <= end)
+                .then(|| node.bytes(at - 8, 8).ok().map(|bytes| u64::from_le_bytes(array(bytes, 0))))?
+        };
+        // A count that does not fit into the header comes first.
+        if count == u64::from(u16::MAX) {
+            count = next().unwrap_or(0);
+        }
+        let free = (2..self.meta.pages).filter(|&page| !self.is_reached(page));
+        if is_list && free.map(Some).eq((0..count).map(|_| next())) {
+            return Ok(());
+        }
+        Err(damaged("its list of free pages disagrees with its trees"))
     }
 
     fn walk(
@@ -116,9 +146,16 @@ impl<'a> Reader<'a> {
             return Err(node.damaged("is too deep in its tree"));
         }
         let is_leaf = node.header.flags == LEAF;
-        for element in node.elements()? {
+        let elements = node.elements()?;
+        if elements.is_empty() && depth > 0 {
+            return Err(node.damaged("is empty"));
+        }
+        for element in elements {
             let (key, value) = node.key_and_value(&element)?;
-            if key < &latest.key[..] || (key == latest.key && !latest.is_of_branch) {
+            if latest.is_of_branch && key != latest.key {
+                return Err(node.damaged("does not start with the key that its parent has for it"));
+            }
+            if !latest.is_of_branch && key <= &latest.key[..] {
                 return Err(node.damaged("has keys out of order"));
             }
             key.clone_into(&mut latest.key);
@@ -129,6 +166,12 @@ impl<'a> Reader<'a> {
                 let child = self.node(element.child)?;
                 self.walk(child, depth + 1, latest, visit)?;
             }
+        }
+        let rest = node.unused.clone();
+        if let Some(unused) = &mut self.unused
+            && (rest.end - rest.start > self.meta.page_size || !node.is_zero(rest.clone())?)
+        {
+            unused.push(rest);
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ impl<'a> Writer<'a> {
         let (root, page_size) = (self.end_tree()?, self.page_size as u64);
         self.out.flush()?;
         for transaction in [0, 1] {
-            let meta = Meta { page_size, root, pages: self.next_page, transaction };
+            let meta = Meta { page_size, root, pages: self.next_page, free_list: None, transaction };
             self.out.get_ref().write_all_at(&meta.to_page(), transaction * page_size)?;
         }
         Ok(self.next_page * page_size)

@@ -11,11 +11,11 @@ use std::{panic, thread};
 use bytes::Bytes;
 
 use self::ahead::ReadAhead;
-use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, Revision};
+use self::schema::{COMPACTION_MARKS, KEY_BUCKET, KeyValue, META_BUCKET, OTHER_BUCKETS, Revision};
 use super::bolt::{Meta, Reader};
-use super::database::{Content, Database, Format, LiveWrites, NewValues};
+use super::database::{Change, Content, Database, Format, LiveWrites, NewValues};
 use super::index::{Entry, Index, IndexBuilder, Slot};
-use super::input::{Input, changed, damaged, read_failed};
+use super::input::{Input, changed, damaged, read_failed, with_advice};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
 use crate::support::draft::Draft;
@@ -25,18 +25,23 @@ use crate::support::sync::locked;
 const AHEAD_PER_KEY: usize = 48;
 const MAX_AHEAD: usize = 1 << 30;
 
+const SALVAGE: &str =
+    "`bbolt surgery` may salvage a part of a copy; restore that with `etcdutl`, and compact it";
+
 pub(super) struct EtcdFile {
     input: Input,
     meta: Meta,
     index: Index,
     revision: i64,
+    compacted: i64,
     ahead: Mutex<ReadAhead>,
 }
 
 impl EtcdFile {
     pub(super) fn open(input: Input) -> Result<Self> {
         hash::check_len(&input)?;
-        let meta = Meta::read(&input, hash::database_len(&input))?;
+        let meta =
+            Meta::read(&input, hash::database_len(&input)).map_err(|error| with_advice(error, SALVAGE))?;
         let read = thread::scope(|scope| {
             let hashing = thread::Builder::new().spawn_scoped(scope, || hash::check(&input));
             let read = read_index(&input, meta);
@@ -45,14 +50,16 @@ impl EtcdFile {
             read
         });
         input.check_unchanged()?;
-        let (index, revision) = read?;
-        Ok(Self { input, meta, index, revision, ahead: Mutex::default() })
+        let (index, revision, compacted) = read.map_err(|error| with_advice(error, SALVAGE))?;
+        Ok(Self { input, meta, index, revision, compacted, ahead: Mutex::default() })
     }
 }
 
-/// Walks every bucket. Gives the index, and the revision at which etcd would start.
-fn read_index(input: &Input, meta: Meta) -> Result<(Index, i64)> {
-    let (mut reader, mut index, mut latest) = (Reader::new(input, meta), IndexBuilder::default(), 1);
+/// Walks every bucket. Gives the index, the revision at which etcd would start, and the one that it has compacted.
+fn read_index(input: &Input, meta: Meta) -> Result<(Index, i64, i64)> {
+    let (mut reader, mut index) = (Reader::new(input, meta), IndexBuilder::default());
+    // The first write has revision 2.
+    let (mut latest, mut last_incomplete, mut compacted) = ((1, 0), 0, 0);
     let buckets = reader.buckets()?;
     if ![KEY_BUCKET, META_BUCKET].iter().all(|name| buckets.iter().any(|bucket| bucket.name == *name)) {
         return Err(Error::invalid_input("it is a bbolt database without etcd's buckets"));
@@ -61,19 +68,31 @@ fn read_index(input: &Input, meta: Meta) -> Result<(Index, i64)> {
         reader.for_each(bucket, |item| {
             if bucket.name == KEY_BUCKET {
                 let (revision, KeyValue { key, .. }) = parse(item.key, item.value)?;
-                latest = latest.max(revision.main);
+                match (revision.main - latest.0, revision.sub) {
+                    (1, 0) => {}
+                    (0, sub) if sub.checked_sub(1) == Some(latest.1) => {}
+                    (_, 0) => last_incomplete = revision.main - 1,
+                    _ => last_incomplete = revision.main,
+                }
+                latest = (revision.main, revision.sub);
                 if revision.is_deletion {
                     index.delete(key);
                 } else if !key.is_empty() {
                     index.put(key, revision.entry(item.at, item.value));
                 }
             } else if bucket.name == META_BUCKET && COMPACTION_MARKS.contains(&item.key) {
-                latest = latest.max(Revision::parse(item.value)?.main);
+                compacted = compacted.max(Revision::parse(item.value)?.main);
             }
             Ok(())
         })?;
     }
-    Ok((index.finish(), latest))
+    reader.check_free_list()?;
+    if last_incomplete > compacted {
+        return Err(damaged(format_args!(
+            "writes of revision {last_incomplete} are missing, and were not compacted"
+        )));
+    }
+    Ok((index.finish(), latest.0.max(compacted).max(1), compacted))
 }
 
 /// Reads an item of the key bucket.
@@ -97,6 +116,27 @@ impl Database for EtcdFile {
 
     fn revision(&self) -> i64 {
         self.revision
+    }
+
+    fn compacted_revision(&self) -> Result<i64> {
+        Ok(self.compacted)
+    }
+
+    fn changes(&self, wanted: &[u8]) -> Result<Vec<Change>> {
+        let (mut reader, mut changes) = (Reader::new(&self.input, self.meta), Vec::new());
+        for bucket in reader.buckets()?.iter().filter(|bucket| bucket.name == KEY_BUCKET) {
+            reader.for_each(bucket, |item| {
+                let (revision, KeyValue { key, .. }) = parse(item.key, item.value)?;
+                if key == wanted && !key.is_empty() {
+                    changes.push(Change {
+                        entry: revision.entry(item.at, item.value),
+                        is_deletion: revision.is_deletion,
+                    });
+                }
+                Ok(())
+            })?;
+        }
+        Ok(changes)
     }
 
     fn index(&self) -> &Index {
@@ -128,11 +168,16 @@ impl Database for EtcdFile {
     }
 
     fn contents(&self, visit: &mut dyn FnMut(Content<'_>) -> Result<()>) -> Result<()> {
-        let (mut reader, live) = (Reader::new(&self.input, self.meta), LiveWrites::new(&self.index));
+        let (mut reader, live) =
+            (Reader::new(&self.input, self.meta).noting_unused(), LiveWrites::new(&self.index));
         for bucket in reader.buckets()? {
             reader.for_each(&bucket, |item| {
-                if bucket.name != KEY_BUCKET {
+                if OTHER_BUCKETS.contains(&&bucket.name[..]) {
                     return Ok(());
+                }
+                if bucket.name != KEY_BUCKET {
+                    let part = item.at - item.key.len() as u64..item.at + item.value.len() as u64;
+                    return visit(Content::FreeSpace(&self.input, part));
                 }
                 let (revision, KeyValue { key, value, .. }) = parse(item.key, item.value)?;
                 if revision.is_deletion || key.is_empty() {

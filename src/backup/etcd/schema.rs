@@ -9,6 +9,19 @@ use crate::format::protobuf::{Reader, Value, put_bytes};
 pub(super) const KEY_BUCKET: &[u8] = b"key";
 pub(super) const META_BUCKET: &[u8] = b"meta";
 
+/// The buckets of etcd 3.4 to 3.7 that hold no values.
+pub(super) const OTHER_BUCKETS: [&[u8]; 9] = [
+    b"alarm",
+    b"auth",
+    b"authRoles",
+    b"authUsers",
+    b"cluster",
+    b"lease",
+    b"members",
+    b"members_removed",
+    META_BUCKET,
+];
+
 /// The keys in the meta bucket that say how far history has been dropped.
 pub(super) const COMPACTION_MARKS: [&[u8]; 2] = [b"finishedCompactRev", b"scheduledCompactRev"];
 

@@ -1,14 +1,18 @@
 //! Writing a database that has only kine's live rows, without their previous values.
 
-use std::path::Path;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement, params_from_iter};
 
+use super::free_space;
 use super::sqlite::SqlResult;
 use crate::backup::database::NewValues;
+use crate::backup::input::{Input, write_failed};
 use crate::error::Error;
+use crate::support::draft::Draft;
 use crate::support::escape::quoted;
 use crate::support::sync::locked;
 
@@ -18,11 +22,11 @@ pub(super) fn write(
     source: &Mutex<Connection>,
     latest: i64,
     values: &mut NewValues,
-    path: &Path,
+    draft: &Draft,
 ) -> SqlResult<()> {
     // The lock is not held for long, because the values come from a thread that reads the source too.
     let source = || locked(source.lock());
-    let out = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let out = Connection::open_with_flags(draft.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // The caller syncs the file, and removes it if anything fails.
     out.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
     copy_schema(&source(), &out)?;
@@ -44,7 +48,16 @@ pub(super) fn write(
     }
     out.execute_batch("COMMIT")?;
     drop(insert);
+    erase_free_space(&out, draft.file())?;
     Ok(out.close().map_err(|(_, error)| error)?)
+}
+
+/// SQLite leaves copies of cells behind when it splits a page. They are harmless, but an audit could not know that.
+fn erase_free_space(connection: &Connection, file: &File) -> SqlResult<()> {
+    let input = Input::new(file.try_clone().map_err(write_failed)?)?;
+    free_space::for_each(connection, &input, |part| {
+        file.write_all_at(&vec![0; (part.end - part.start) as usize], part.start).map_err(write_failed)
+    })
 }
 
 /// Copies the table and its indexes as this kine made them. SQLite's and Litestream's own tables are

@@ -65,7 +65,8 @@ fn gaps(page: &[u8], header_at: usize) -> Vec<Range<usize>> {
     gaps.push(pointers_end..cells_at);
     let (mut block, mut previous) = (number(header_at + 1), 0);
     while block > previous {
-        gaps.push(block..block + number(block + 2));
+        // A freed block starts with the place of the next, and its own length.
+        gaps.push(block + 4..block + number(block + 2));
         (previous, block) = (block, number(block));
     }
     gaps.retain(|gap| gap.start < gap.end && gap.end <= page.len());

@@ -12,11 +12,13 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use self::sqlite::SqlResult;
+use self::sqlite::{SqlError, SqlResult};
 use self::wal::Wal;
-use super::database::{Content, Database, Format, LiveWrites, NewValues, Place};
+use super::database::{Change, Content, Database, Format, LiveWrites, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
-use super::input::{Input, beside, changed, cut_off, damaged, has_beside, read_failed, side_file};
+use super::input::{
+    Input, beside, changed, cut_off, damaged, has_beside, read_failed, side_file, with_advice,
+};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
@@ -61,9 +63,13 @@ impl KineFile {
                 )));
             }
         }
+        Self::with_log(input, Input::open(&beside(&path, "-wal")))
+    }
+
+    pub(super) fn with_log(input: Input, log: Result<Input>) -> Result<Self> {
         let page_size = sniff::sqlite_page_size(&input.read(0, FILE_HEADER_LEN)?);
-        let wal = Input::open(&beside(&path, "-wal")).and_then(|log| Wal::read(log, page_size));
-        let wal = wal.map_err(|error| error.context("its -wal file"))?;
+        let wal =
+            log.and_then(|log| Wal::read(log, page_size)).map_err(|error| error.context("its -wal file"))?;
         let (connection, copy) = sqlite::connect_to_copy(|copy| wal.apply(&input, copy))?;
         Self::new(connection, copy, Source::WithLog(input, wal))
     }
@@ -81,7 +87,8 @@ impl KineFile {
         }
         let read = sqlite::check(&connection).and_then(|()| Ok(read_index(&connection)?));
         input.check_unchanged()?;
-        let (index, revision) = read?;
+        let (index, revision) =
+            read.map_err(|error| with_advice(error, "`.recover` in sqlite3 may salvage a part of a copy"))?;
         Ok(Self { connection: Mutex::new(connection), input, source, index, revision })
     }
 
@@ -96,6 +103,13 @@ impl KineFile {
             let record = Record::new(Bytes::copy_from_slice(key), Bytes::copy_from_slice(bytes(row, 0)?), id);
             Ok(Record { lease: row.get(1)?, ..record })
         })?)
+    }
+
+    fn changes_of(&self, key: &[u8]) -> SqlResult<Vec<Change>> {
+        let connection = locked(self.connection.lock());
+        let sql = "SELECT id, ifnull(deleted, 0) FROM kine WHERE CAST(name AS BLOB) = ? ORDER BY id";
+        let change = |row: &Row<'_>| Ok(Change { entry: entry(row.get(0)?), is_deletion: row.get(1)? });
+        Ok(connection.prepare(sql)?.query_map([key], change)?.collect::<Result<_, _>>()?)
     }
 
     /// The connection is not locked while a row is visited, since the visitor may read the backup too.
@@ -128,7 +142,8 @@ impl KineFile {
 
 fn read_index(connection: &Connection) -> SqlResult<(Index, i64)> {
     let mut statement = connection.prepare(
-        "SELECT id, name, ifnull(deleted, 0), max(ifnull(length(value), 0), ifnull(length(old_value), 0))
+        "SELECT id, name, ifnull(deleted, 0), max(ifnull(length(value), 0), ifnull(length(old_value), 0)),
+            created IN (0, 1) AND typeof(create_revision) = 'integer' AND typeof(lease) = 'integer'
          FROM kine ORDER BY id",
     )?;
     let (mut rows, mut index, mut latest) = (statement.query([])?, IndexBuilder::default(), 0);
@@ -137,6 +152,13 @@ fn read_index(connection: &Connection) -> SqlResult<(Index, i64)> {
             (row.get(0)?, bytes(row, 1)?, row.get(2)?, row.get(3)?);
         if id <= latest {
             return Err(damaged(format_args!("its row {id} is out of order")).into());
+        }
+        // No index has these columns, and kine fails every list that meets such a row.
+        if row.get::<_, Option<bool>>(4)? != Some(true) {
+            return Err(damaged(format_args!(
+                "its row {id} has something other than a number in place of one"
+            ))
+            .into());
         }
         if len as usize > MAX_VALUE_LEN {
             let limit = MAX_VALUE_LEN >> 20;
@@ -174,6 +196,15 @@ impl Database for KineFile {
         self.revision
     }
 
+    fn compacted_revision(&self) -> Result<i64> {
+        let sql = "SELECT ifnull(max(prev_revision), 0) FROM kine WHERE name = 'compact_rev_key'";
+        Ok(locked(self.connection.lock()).query_row(sql, [], |row| row.get(0)).map_err(SqlError::from)?)
+    }
+
+    fn changes(&self, key: &[u8]) -> Result<Vec<Change>> {
+        Ok(self.changes_of(key)?)
+    }
+
     fn index(&self) -> &Index {
         &self.index
     }
@@ -205,6 +236,6 @@ impl Database for KineFile {
     }
 
     fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()> {
-        Ok(copy::write(&self.connection, self.revision, values, out.path())?)
+        Ok(copy::write(&self.connection, self.revision, values, out)?)
     }
 }

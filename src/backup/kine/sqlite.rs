@@ -47,7 +47,7 @@ fn connect_with(path: &Path, parameter: &str) -> SqlResult<Connection> {
     Ok(connection)
 }
 
-/// Checks the table's shape, and then every page.
+/// Checks the table's shape, then every page, and each index against the table, since kine reads through its indexes.
 pub(super) fn check(connection: &Connection) -> Result<()> {
     let text = |sql| connection.query_row(sql, [], |row| row.get::<_, Option<String>>(0)).map_err(sql_failed);
     // A view, a virtual table or a computed column could run for ever.
@@ -59,7 +59,7 @@ pub(super) fn check(connection: &Connection) -> Result<()> {
         return Err(Error::invalid_input("it is an SQLite database without kine's table"));
     }
     connection.execute_batch("PRAGMA ignore_check_constraints = ON").map_err(sql_failed)?;
-    match text("PRAGMA quick_check(1)")?.unwrap_or_default().as_str() {
+    match text("PRAGMA integrity_check(1)")?.unwrap_or_default().as_str() {
         "ok" => Ok(()),
         verdict => Err(damaged(Escaped(verdict.lines().last().unwrap_or_default().as_bytes()))),
     }

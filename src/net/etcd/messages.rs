@@ -15,16 +15,25 @@ pub(super) fn get(key: Bytes) -> RangeRequest {
 
 /// If `old` is unchanged, puts `value` under the same lease. If not, reads what is there.
 pub(super) fn swap(old: &Record, value: Bytes) -> TxnRequest {
+    let put = Put { key: old.key.clone(), value, lease: old.lease };
+    if_unchanged(old, RequestOp { put: Some(put), ..RequestOp::default() })
+}
+
+/// The same for a deletion.
+pub(super) fn delete(old: &Record) -> TxnRequest {
+    if_unchanged(old, RequestOp { delete: Some(get(old.key.clone())), ..RequestOp::default() })
+}
+
+fn if_unchanged(old: &Record, change: RequestOp) -> TxnRequest {
     let key = || old.key.clone();
-    let put = Put { key: key(), value, lease: old.lease };
     TxnRequest {
         compare: Some(Compare {
             target: TARGET_MOD_REVISION,
             key: key(),
             mod_revision: Some(old.mod_revision),
         }),
-        success: Some(RequestOp { range: None, put: Some(put) }),
-        failure: Some(RequestOp { range: Some(get(key())), put: None }),
+        success: Some(change),
+        failure: Some(RequestOp { range: Some(get(key())), ..RequestOp::default() }),
     }
 }
 
@@ -75,6 +84,9 @@ struct RequestOp {
     range: Option<RangeRequest>,
     #[prost(message, tag = 2)]
     put: Option<Put>,
+    /// For one key, a deletion has the same bytes as a range.
+    #[prost(message, tag = 3)]
+    delete: Option<RangeRequest>,
 }
 
 #[derive(Clone, Message)]

@@ -34,7 +34,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::cluster::Cluster;
-use self::messages::{RangeReply, RangeRequest};
+use self::messages::{RangeReply, RangeRequest, TxnRequest};
 pub use self::options::Options;
 use self::paging::{Pager, Ranges};
 use self::quota::Quota;
@@ -72,17 +72,10 @@ impl EtcdStore {
         let cluster = Cluster::new(endpoints, options)?;
         Ok(Self(Arc::new(Inner { cluster, pager: Pager::new(), quota: Quota::new(options.quota) })))
     }
-}
 
-impl Store for EtcdStore {
-    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
-        let (this, prefix, after) = (Arc::clone(&self.0), prefix.into(), after.map(Bytes::copy_from_slice));
-        transport::run(async move { this.pager.page(&this.cluster, prefix, after, limit).await }).await
-    }
-
-    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
-        let (this, len) = (Arc::clone(&self.0), old.key.len() + value.len());
-        let request = messages::swap(old, value);
+    /// Sends a conditional change that adds about `len` bytes to the database.
+    async fn transact(&self, len: usize, request: TxnRequest) -> Result<Swap> {
+        let this = Arc::clone(&self.0);
         let reply = transport::run(async move {
             let _permit = this.quota.admit(&this.cluster, len).await?;
             this.cluster.call(request).await
@@ -95,6 +88,26 @@ impl Store for EtcdStore {
                 Err(Error::new(ErrorKind::Rejected, "etcd refused a swap without giving the current value"))
             }
         }
+    }
+}
+
+impl Store for EtcdStore {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        let (this, prefix, after) = (Arc::clone(&self.0), prefix.into(), after.map(Bytes::copy_from_slice));
+        transport::run(async move { this.pager.page(&this.cluster, prefix, after, limit).await }).await
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        self.transact(old.key.len() + value.len(), messages::swap(old, value)).await
+    }
+
+    /// A key that is not there has the revision 0.
+    async fn create_if_absent(&self, key: &[u8], value: Bytes) -> Result<Swap> {
+        self.swap(&Record::new(Bytes::copy_from_slice(key), "", 0), value).await
+    }
+
+    async fn delete_if_unchanged(&self, old: &Record) -> Result<Swap> {
+        self.transact(old.key.len(), messages::delete(old)).await
     }
 
     /// One name for each endpoint, made of the cluster's ID and the address.

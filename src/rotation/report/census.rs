@@ -25,6 +25,8 @@ pub struct Census {
     /// Other etcd prefixes than the layout's, under which the store has built-in objects: at most eight.
     /// Escape them before you print them.
     pub other_roots: Vec<String>,
+    /// What the census could not see or vouch for. Show these to the user.
+    pub warnings: Vec<String>,
 }
 
 impl Census {
@@ -61,7 +63,10 @@ impl Census {
 
     /// The rows, with a [verdict](crate::rotation::error_to_json).
     pub fn to_json(&self) -> String {
-        with_verdict(json!({"rows": self.rows_to_json(), "other_roots": self.other_roots}), &self.check())
+        with_verdict(
+            json!({"rows": self.rows_to_json(), "other_roots": self.other_roots, "warnings": self.warnings}),
+            &self.check(),
+        )
     }
 
     pub(crate) fn rows_to_json(&self) -> Value {
@@ -161,7 +166,7 @@ impl CensusCounter {
 
     pub(crate) fn finish(mut self) -> Census {
         self.rows.sort();
-        Census { rows: self.rows, other_roots: self.other_roots.into_iter().collect() }
+        Census { rows: self.rows, other_roots: self.other_roots.into_iter().collect(), warnings: Vec::new() }
     }
 }
 

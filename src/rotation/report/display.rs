@@ -19,6 +19,8 @@ impl Display for Summary {
             (self.internal, "never encrypted"),
             (self.unmapped, "unmapped"),
             (self.failed, "failed"),
+            (self.unauthenticated, "without authentication"),
+            (self.malformed, "malformed"),
         ];
         for (count, outcome) in others.into_iter().filter(|&(count, _)| count > 0) {
             write!(f, ", {count} {outcome}")?;
@@ -74,6 +76,7 @@ impl Display for Census {
         let Some((first, others)) = self.rows.split_first() else { return f.write_str("no values") };
         first.fmt(f)?;
         others.iter().try_for_each(|row| write!(f, "\n{row}"))?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))?;
         self.other_roots
             .iter()
             .try_for_each(|root| write!(f, "\nwarning: there are objects under {}", quoted(root)))

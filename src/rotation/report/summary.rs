@@ -41,6 +41,13 @@ pub struct Summary {
     pub problems: Vec<Problem>,
     /// All of those by cause, in the order in which the causes were met.
     pub causes: Vec<Cause>,
+    /// In a verification: the encrypted objects that opened with nothing to show that they are unchanged, as under
+    /// aescbc. They are among the current and the stale ones.
+    pub unauthenticated: u64,
+    /// Those of them whose protobuf or JSON does not parse to its end. They are damaged, though their key is right.
+    pub malformed: u64,
+    /// The first 1,000 of those keys. Escape them before you print them.
+    pub malformed_keys: Vec<Bytes>,
     /// What is no failure but is probably a mistake, such as a resource in the config that matches nothing
     /// in the store. Show these to the user.
     pub warnings: Vec<String>,
@@ -94,6 +101,14 @@ impl Summary {
         }
     }
 
+    pub(in crate::rotation) fn add_unauthenticated(&mut self, key: &Bytes, is_well_formed: bool) {
+        self.unauthenticated += 1;
+        if !is_well_formed {
+            self.malformed += 1;
+            list(&mut self.malformed_keys, key.clone());
+        }
+    }
+
     /// For a key that an earlier run has counted, and that a resumed one has checked again.
     pub(in crate::rotation) fn add_again(&mut self, record: &Record, outcome: Outcome) {
         match outcome {
@@ -131,6 +146,9 @@ impl Summary {
             "unmapped": self.unmapped,
             "unmapped_keys": keys(&self.unmapped_keys),
             "failed": self.failed,
+            "unauthenticated": self.unauthenticated,
+            "malformed": self.malformed,
+            "malformed_keys": keys(&self.malformed_keys),
             "causes": causes.collect::<Value>(),
             "warnings": self.warnings,
         })

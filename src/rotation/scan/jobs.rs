@@ -117,7 +117,7 @@ impl<'a, S: Store> Scan<'a, S> {
             }
             self.report_progress(&pager, None);
         }
-        Ok(counts.finish())
+        Ok(Census { warnings: self.store.caveats(), ..counts.finish() })
     }
 
     pub(crate) fn prefixes(&self) -> Result<Vec<String>> {
@@ -133,11 +133,11 @@ impl<'a, S: Store> Scan<'a, S> {
         Ok(all)
     }
 
-    pub(super) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
+    pub(crate) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
         Pager::new(self.store, prefixes, self.page_size, &self.cancel)
     }
 
-    pub(super) fn report_progress(&self, pager: &Pager<'_, S>, checkpoint: Option<&Checkpoint>) {
+    pub(crate) fn report_progress(&self, pager: &Pager<'_, S>, checkpoint: Option<&Checkpoint>) {
         (self.on_progress)(&Progress { scanned: pager.scanned(), total: pager.total(), checkpoint });
     }
 

@@ -58,8 +58,20 @@ impl<'s, S: Store> Judge<'s, S> {
     }
 
     /// Reads what it needs from the store to judge `records`.
-    pub(super) async fn load_definitions(&mut self, records: &[Record]) -> Result<()> {
-        for record in records.iter().filter(|record| !is_encrypted(&record.value)) {
+    pub(crate) async fn load_definitions(&mut self, records: &[Record]) -> Result<()> {
+        self.load_definitions_of(records.iter().filter(|record| !is_encrypted(&record.value))).await
+    }
+
+    /// Whether `record` has the key of a custom object, and nothing shows that it is this server's.
+    #[cfg(all(feature = "backup", unix))]
+    pub(crate) async fn may_be_anothers(&mut self, record: &Record, object: &Object<'_>) -> Result<bool> {
+        self.load_definitions_of([record].into_iter()).await?;
+        let is_uncovered = self.registry.find_chain(&object.resource).is_none();
+        Ok(self.lacks_definition(object) || (is_uncovered && object.custom_root.is_some()))
+    }
+
+    async fn load_definitions_of(&mut self, records: impl Iterator<Item = &Record>) -> Result<()> {
+        for record in records {
             let location = self.scan.layout.locate(&record.key);
             if let Location::Object(object) = &location
                 && self.scan.scope.contains(&location)

@@ -7,7 +7,7 @@ mod pace;
 mod pressure;
 
 mod page;
-pub(super) mod patience;
+pub(crate) mod patience;
 
 mod jobs;
 

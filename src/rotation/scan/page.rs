@@ -11,7 +11,7 @@ use super::pace::Cancel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::store::{Page, Record, Store};
 
-pub(super) struct Pager<'s, S> {
+pub(crate) struct Pager<'s, S> {
     store: &'s S,
     /// Those not yet finished.
     prefixes: VecDeque<String>,
@@ -52,7 +52,7 @@ impl<'s, S: Store> Pager<'s, S> {
     }
 
     /// The next records, or `None` once the store has said that there are no more.
-    pub(super) async fn next_page(&mut self) -> Result<Option<Vec<Record>>> {
+    pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Record>>> {
         let Some(prefix) = self.prefixes.front().cloned() else {
             return Ok(None);
         };

@@ -19,7 +19,7 @@ const MAX_CALL: Duration = Duration::from_secs(15);
 const MAX_UNHEALTHY: Duration = Duration::from_secs(10);
 
 /// Waits for `op`, unless the job is cancelled or the wait grows too long.
-pub(in crate::rotation) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
+pub(crate) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
     if op.is_ready() {
         return op.now();
     }

@@ -1,17 +1,22 @@
 //! Proving that a config opens everything in a store.
 
+use std::sync::Mutex;
+
 use super::jobs::Scan;
 use super::judge::{Judge, Judgement, check_not_shadowed};
 use super::patience::KeyIds;
 use super::visitor::Visitor;
 use crate::config::{ProviderConfig, Registry, Rule};
 use crate::error::{Error, Result};
+use crate::format::content::parses_to_its_end;
+use crate::format::header::is_encrypted;
 use crate::kms::{Kms, Version};
 use crate::rotation::report::sample::Sampler;
 use crate::rotation::report::summary::Outcome;
 use crate::rotation::report::survey::Survey;
 use crate::rotation::report::{Proof, Summary, VerifyReport};
 use crate::rotation::store::{Record, Store, StoreId};
+use crate::support::sync::locked;
 
 impl<S: Store> Scan<'_, S> {
     /// Opens every value under `proposed`, and writes nothing.
@@ -31,8 +36,8 @@ impl<S: Store> Scan<'_, S> {
         let store = self.store.identify().await?;
 
         let (mut pager, mut visitor) = (self.pager(prefixes.clone()), Visitor::new(self, registry));
-        let (mut summary, mut sampler, mut survey) =
-            (Summary::default(), Sampler::default(), Survey::default());
+        let (summary, mut sampler, mut survey) =
+            (Mutex::new(Summary::default()), Sampler::default(), Survey::default());
         while let Some(records) = pager.next_page().await? {
             judge.load_definitions(&records).await?;
             survey.note_page(&*self.layout, &records);
@@ -45,25 +50,30 @@ impl<S: Store> Scan<'_, S> {
                 if matches!(outcome, Outcome::Stale) {
                     survey.note_stale(&*self.layout, &record.key);
                 }
-                summary.add(record, outcome);
+                locked(summary.lock()).add(record, outcome);
             };
             if registry.kms_providers().is_empty() && self.rate.is_none() {
                 // Nothing waits or is tried again, and arranging for that costs as much as opening a short value.
                 cancel.check()?;
                 for record in &records {
-                    count(record, outcome_of(&judge, record).await);
+                    count(record, outcome_of(&judge, record, &summary).await);
                 }
             } else {
-                let judge = &judge;
+                let (judge, summary) = (&judge, &summary);
                 visitor
-                    .visit_page(records, |record| async move { Ok(outcome_of(judge, &record).await) }, count)
+                    .visit_page(
+                        records,
+                        |record| async move { Ok(outcome_of(judge, &record, summary).await) },
+                        count,
+                    )
                     .await?;
             }
             key_ids.recheck(registry, cancel).await?;
             self.report_progress(&pager, None);
         }
         key_ids.confirm(registry, cancel).await?;
-        summary.warnings.extend(judge.warning());
+        let mut summary = locked(summary.into_inner());
+        summary.warnings.extend(self.store.caveats().into_iter().chain(judge.warning()));
         if self.scope.is_whole() {
             survey.advise(registry.config(), &mut summary);
         }
@@ -83,13 +93,17 @@ impl<S: Store> Scan<'_, S> {
     }
 }
 
-async fn outcome_of<S: Store>(judge: &Judge<'_, S>, record: &Record) -> Outcome {
+async fn outcome_of<S: Store>(judge: &Judge<'_, S>, record: &Record, summary: &Mutex<Summary>) -> Outcome {
     match judge.judge(record).await {
-        Judgement::Object { opened, .. } => match check_not_shadowed(record, &opened) {
-            Err(error) => Outcome::Failed(error),
-            Ok(()) if opened.stale => Outcome::Stale,
-            Ok(()) => Outcome::Current,
-        },
+        Judgement::Object { opened, .. } => {
+            if let Err(error) = check_not_shadowed(record, &opened) {
+                return Outcome::Failed(error);
+            }
+            if !opened.authenticated && is_encrypted(&record.value) {
+                locked(summary.lock()).add_unauthenticated(&record.key, parses_to_its_end(&opened.data));
+            }
+            if opened.stale { Outcome::Stale } else { Outcome::Current }
+        }
         Judgement::Other(outcome) => outcome,
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::id::StoreId;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::support::escape::quoted;
 
 /// How many values a job works on at once, unless it or its store is told otherwise.
@@ -36,6 +36,24 @@ pub trait Store: Send + Sync {
     /// If `old`'s key still has `old`'s revision, gives it `value` and keeps its lease. Atomic.
     fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send;
 
+    /// Writes `value` with no lease, unless `key` is there. Atomic. Only a repair needs it. A wrapper passes it on.
+    fn create_if_absent(&self, key: &[u8], value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
+        _ = (key, value);
+        async { Err(Error::new(ErrorKind::Rejected, "this store cannot create a key")) }
+    }
+
+    /// Deletes `old`'s key if it still has `old`'s revision. Atomic. Only a repair needs it. A wrapper passes it on.
+    fn delete_if_unchanged(&self, old: &Record) -> impl Future<Output = Result<Swap>> + Send {
+        _ = old;
+        async { Err(Error::new(ErrorKind::Rejected, "this store cannot delete a key")) }
+    }
+
+    /// What a scan of this store cannot see or vouch for, each in words. They become the warnings of a census
+    /// and of a verification. A wrapper passes it on.
+    fn caveats(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Which store this is, so that a plan can refuse evidence from a copy. A wrapper passes it on.
     fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
         async { Ok(StoreId::unknown()) }
@@ -63,6 +81,18 @@ macro_rules! forward {
 
             fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
                 (**self).swap(old, value)
+            }
+
+            fn create_if_absent(&self, key: &[u8], value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
+                (**self).create_if_absent(key, value)
+            }
+
+            fn delete_if_unchanged(&self, old: &Record) -> impl Future<Output = Result<Swap>> + Send {
+                (**self).delete_if_unchanged(old)
+            }
+
+            fn caveats(&self) -> Vec<String> {
+                (**self).caveats()
             }
 
             fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
@@ -140,7 +170,7 @@ impl Page {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Swap {
-    /// The value was written.
+    /// The value was written, or the key deleted.
     Done,
     /// Nothing was written, because the key now holds this.
     Conflict(Record),

@@ -30,6 +30,21 @@ impl State {
         self.revision += 1;
         self.records.insert(key.clone(), Record { key, value, mod_revision: self.revision, lease });
     }
+
+    fn delete(&mut self, key: &[u8]) -> Option<Record> {
+        self.records.remove(key).inspect(|_| self.revision += 1)
+    }
+
+    fn if_unchanged(&mut self, old: &Record, change: impl FnOnce(&mut Self)) -> Swap {
+        match self.records.get(&old.key) {
+            None => Swap::Deleted,
+            Some(current) if current.mod_revision != old.mod_revision => Swap::Conflict(current.clone()),
+            Some(_) => {
+                change(self);
+                Swap::Done
+            }
+        }
+    }
 }
 
 impl MemoryStore {
@@ -55,10 +70,7 @@ impl MemoryStore {
 
     /// Removes the record at `key`, and gives it.
     pub fn delete(&self, key: impl AsRef<[u8]>) -> Option<Record> {
-        let mut state = locked(self.0.lock());
-        let removed = state.records.remove(key.as_ref())?;
-        state.revision += 1;
-        Some(removed)
+        locked(self.0.lock()).delete(key.as_ref())
     }
 
     /// Every record, in key order.
@@ -79,15 +91,20 @@ impl Store for MemoryStore {
     }
 
     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        Ok(locked(self.0.lock()).if_unchanged(old, |state| state.put(old.key.clone(), value, old.lease)))
+    }
+
+    async fn create_if_absent(&self, key: &[u8], value: Bytes) -> Result<Swap> {
         let mut state = locked(self.0.lock());
-        Ok(match state.records.get(&old.key) {
-            None => Swap::Deleted,
-            Some(current) if current.mod_revision != old.mod_revision => Swap::Conflict(current.clone()),
-            Some(_) => {
-                state.put(old.key.clone(), value, old.lease);
-                Swap::Done
-            }
-        })
+        if let Some(current) = state.records.get(key) {
+            return Ok(Swap::Conflict(current.clone()));
+        }
+        state.put(Bytes::copy_from_slice(key), value, 0);
+        Ok(Swap::Done)
+    }
+
+    async fn delete_if_unchanged(&self, old: &Record) -> Result<Swap> {
+        Ok(locked(self.0.lock()).if_unchanged(old, |state| _ = state.delete(&old.key)))
     }
 
     async fn identify(&self) -> Result<StoreId> {

@@ -30,6 +30,15 @@ impl ApiServer {
 
     /// Its config is the file `encryption` in [`dir`](Self::dir).
     pub(crate) fn start_with(etcd_url: &str, config: Option<&Config>, flags: &[&str]) -> Self {
+        Self::start_until("/readyz", etcd_url, config, flags)
+    }
+
+    /// For a store with a value that the server cannot read, which keeps it from getting ready.
+    pub(crate) fn start_unready(etcd_url: &str, config: Option<&Config>, flags: &[&str]) -> Self {
+        Self::start_until("/livez/ping", etcd_url, config, flags)
+    }
+
+    fn start_until(probe: &str, etcd_url: &str, config: Option<&Config>, flags: &[&str]) -> Self {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
         fs::write(dir.path().join("tokens"), format!("{TOKEN},admin,1,system:masters\n")).unwrap();
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(dir.path()), b"");
@@ -56,7 +65,7 @@ impl ApiServer {
         eventually("kube-apiserver is ready", || {
             assert!(process.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
             let answers = |path| output(curl(&dir).arg(format!("{url}{path}")), b"").status.success();
-            answers("/readyz") && answers("/api/v1/namespaces/default")
+            answers(probe) && answers("/api/v1/namespaces/default")
         });
         Self { _process: process, dir, url }
     }

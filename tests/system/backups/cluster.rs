@@ -39,8 +39,9 @@ fn fill(server: &ApiServer) {
         json!({"metadata": {"name": "e"}, "involvedObject": {"namespace": "default"}, "message": PLAINTEXT});
     server.create(&format!("{CORE}/events"), [event]);
     run(server.kubectl().args(["wait", "--for=condition=established", "crd/widgets.example.com"]), b"");
-    let widget =
-        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}, "k": PLAINTEXT});
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"});
+    let metadata = json!({"name": "w", "ownerReferences": [owner]});
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "k": PLAINTEXT.repeat(11_000)});
     server.create(WIDGETS, [widget]);
     run(server.kubectl().args(["label", "secret/s1", "configmap/large", "updated=yes"]), b"");
 }
@@ -100,7 +101,7 @@ fn survives_reencryption(backend: Backend) {
     drop(server);
     back_up(etcd, folder);
 
-    backup("verify old.db --config old.yaml --deny-stale");
+    backup("verify old.db --config old.yaml --deny-stale --deny-malformed --deny-plaintext");
     let audit: Value = serde_json::from_str(&backup("census old.db --history --json")).unwrap();
     let is_old_secret = |row: &Value| row["resource"] == "secrets" && row["name"] == "old";
     assert!(audit["history"].as_array().unwrap().iter().any(is_old_secret), "{audit}");
@@ -108,7 +109,7 @@ fn survives_reencryption(backend: Backend) {
     assert_says(backup("get old.db --config old.yaml /registry/example.com/widgets/default/w"), PLAINTEXT);
 
     backup("reencrypt old.db --config both.yaml --out new.db");
-    backup("verify new.db --config new.yaml --deny-stale");
+    backup("verify new.db --config new.yaml --deny-stale --history --deny-plaintext --deny-key old");
     for text in [PLAINTEXT, "k8s:enc:aescbc", &"0".repeat(100)] {
         assert!(!holds(&folder.join("new.db"), text), "{text:?}");
     }
@@ -125,6 +126,12 @@ fn survives_reencryption(backend: Backend) {
         run(server.kubectl().args(["apply", "-f", "-"]), manifest.as_bytes());
     }
     assert_eq!(gone(&server), expected_gone);
+    // The widget is too large for the annotation that a client-side apply keeps.
+    run(server.kubectl().args(["delete", "widget/w"]), b"");
+    let widget = backup("get old.db --config old.yaml /registry/example.com/widgets/default/w");
+    run(server.kubectl().args(["apply", "--server-side", "-f", "-"]), widget.as_bytes());
+    let widget = server.get_json(&format!("{WIDGETS}/w"));
+    assert!(widget["k"] == PLAINTEXT.repeat(11_000) && widget["metadata"]["ownerReferences"].is_null());
     // An update and a deletion of restored keys reach the server's watch cache.
     run(server.kubectl().args(["label", "secret/s2", "restored=yes"]), b"");
     run(server.kubectl().args(["delete", "secret/s3"]), b"");

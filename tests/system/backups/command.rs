@@ -10,9 +10,9 @@ use tempfile::TempDir;
 
 use super::{backup_command, write_configs};
 use crate::plugins::Plugin;
-use crate::servers::output;
+use crate::servers::{Etcd, output, run, tool};
 use crate::support::configs::{both, cbc, config, new, old};
-use crate::support::{assert_says, path};
+use crate::support::{assert_says, path, write};
 
 struct Folder(TempDir);
 
@@ -62,6 +62,18 @@ fn only_a_success_exits_with_0() {
         (1, "reencrypt db.gz --config both --out db.gz", "nothing is overwritten"),
         (0, "reencrypt db.gz --config both --out copy", "at revision 48"),
         (0, "census copy --history", "No unencrypted Secret was found"),
+        (0, "census db.gz --deny-plaintext --deny-key new", "nothing that is denied"),
+        (1, "census db.gz --deny-plaintext --history --json", r#""verdict":"denied""#),
+        (1, "census db.gz --deny-key new --deny-key old", "denied (live)"),
+        (1, "census db.gz --deny-plaintext --etcd-prefix /other --json", r#""verdict":"incomplete""#),
+        (1, "census copy --history --deny-plaintext --within /registry/events", "cannot be ruled out"),
+        (1, "verify db.gz --config both --deny-plaintext --history", "denied (free space)"),
+        (0, "verify copy --config new --history --deny-plaintext --deny-key old", "other files"),
+        (1, "verify db.gz --config old --deny-malformed", "/registry/secrets/default/s19"),
+        (1, "verify db.gz --config new --all-failures", "failed \"/registry/secrets/default/s19\""),
+        (0, "get db.gz /registry/secrets/default/deleted --revisions", "deleted"),
+        (1, "get db.gz /registry/secrets/default/s1 --revision 49", "from 1 to 48"),
+        (1, "verify db.gz --k3s-token-file old", "not from k3s"),
     ] {
         assert_says(folder.expect(status, args), words);
     }
@@ -98,4 +110,45 @@ fn a_kms_that_only_decrypts_verifies_a_backup_but_cannot_deny_staleness() {
         folder.expect(0, "get db --config kms /registry/secrets/default/s1 --raw"),
         "plaintext of s1",
     );
+}
+
+#[test]
+fn a_k3s_snapshot_opens_with_its_token_and_gives_each_revision_as_etcd_does() {
+    let (folder, etcd, key) = (Folder::new(), Etcd::started(), "/registry/secrets/default/db");
+    let script = r#"
+import base64, hashlib, json, sys
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+files = json.dumps({"EncryptionConfig": {"Content": base64.b64encode(sys.stdin.buffer.read()).decode()}})
+body = b"n" * 12 + AESGCM(hashlib.pbkdf2_hmac("sha1", b"pass:word", b"5a17", 4096, 32)).encrypt(b"n" * 12, files.encode(), None)
+print("/bootstrap/" + hashlib.sha256(b"pass:word").hexdigest()[:12], "5a17:" + base64.b64encode(body).decode(), end="")
+"#;
+    let bootstrap = run(Command::new(tool("python")).args(["-c", script]), old().config().file());
+    etcd.ctl(&Vec::from_iter(["put"].into_iter().chain(bootstrap.split(' '))), b"");
+    for revision in 3..=6 {
+        etcd.ctl(
+            &["put", key],
+            &write(&old().chain("secrets"), format!(r#"{{"at":{revision}}}"#).as_bytes()),
+        );
+    }
+    etcd.ctl(&["compact", "--physical", "4"], b"");
+    etcd.save(&folder.0.path().join("db"));
+    for (name, token) in [
+        ("long", "\u{feff}K10abc::server:pass:word\r\n"),
+        ("bare", "pass:word\n"),
+        ("wrong", "K10abc::server:hunter2"),
+    ] {
+        fs::write(folder.0.path().join(name), token).unwrap();
+    }
+    folder.expect(0, "verify db --k3s-token-file long");
+    let wrong = folder.expect(1, "verify db --k3s-token-file wrong");
+    assert!(wrong.contains("is wrong") && !wrong.contains("hunter2"), "{wrong}");
+    for revision in 3..=6 {
+        let has_it =
+            output(etcd.etcdctl().args(["get", key, &format!("--rev={revision}")]), b"").status.success();
+        let said = folder.expect(
+            (!has_it).into(),
+            &format!("get db {key} --k3s-token-file bare --raw --revision {revision}"),
+        );
+        assert_says(said, &if has_it { format!(r#"{{"at":{revision}}}"#) } else { "compacted".into() });
+    }
 }

@@ -45,7 +45,11 @@ fn frames_are_rotated_and_counted_and_every_encoding_is_printed() {
     let (etcd, folder, cbor) =
         (Etcd::started_as(Backend::Etcd36, &[]), TempDir::new().unwrap(), cbor_widget());
     write_configs(folder.path(), [("both", both().config()), ("new", new().config())]);
-    let yaml = format!("apiVersion: v1\ndata:\n  k: {}\nkind: ConfigMap\n", "v".repeat(200));
+    let manifest = format!(
+        "apiVersion: v1\ndata:\n  uid: {}\nkind: ConfigMap\nmetadata:\n  labels:\n    uid: a\n",
+        "v".repeat(200)
+    );
+    let yaml = format!("{manifest}  ownerReferences:\n  - name: a\n    uid: b\n  uid: c\n");
     let unknown = forged(frame(yaml.as_bytes()), 4, 2);
     let values = [
         ("cbor", cbor.clone()),
@@ -71,7 +75,7 @@ fn frames_are_rotated_and_counted_and_every_encoding_is_printed() {
     save(&etcd, &folder.path().join("db"));
     let backup = |args: &str| output(&mut backup_command(folder.path(), args), b"");
     let get = |args: &str| backup(&format!("get db --config new /registry/configmaps/default/{args}"));
-    assert_eq!([get("yaml").stdout, get("yaml --raw").stdout], [yaml.as_bytes(); 2]);
+    assert_eq!([get("yaml").stdout, get("yaml --raw").stdout], [manifest.as_bytes(), yaml.as_bytes()]);
     for name in ["cbor", "framed-cbor"] {
         assert_eq!(serde_json::from_slice::<Value>(&get(name).stdout).unwrap()["spec"], spec_of_widget());
     }

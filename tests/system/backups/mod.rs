@@ -3,8 +3,10 @@
 mod bolt;
 mod cluster;
 mod command;
+mod damage;
 mod encodings;
 mod etcd;
+mod repair;
 
 use std::fs;
 use std::path::{Path, PathBuf};

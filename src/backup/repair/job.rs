@@ -1,0 +1,162 @@
+//! Deciding what becomes of each key, and doing it.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+
+use super::diagnosis::{Diagnosis, Doctor};
+use super::options::RepairOptions;
+use super::quarantine::Quarantine;
+use super::report::{Remedy, Repaired};
+use crate::backup::scan::is_under;
+use crate::backup::store::Backup;
+use crate::config::Registry;
+use crate::error::{Error, ErrorKind, Result};
+use crate::resource::Location;
+use crate::rotation::scan::patience::wait;
+use crate::rotation::{Record, Scan, Store, Swap};
+use crate::value::{Context, Plaintext};
+
+pub(super) struct Job<'a, S> {
+    pub(super) scan: &'a Scan<'a, S>,
+    pub(super) registry: &'a Registry,
+    /// It has caches of its own, so that a KMS that can wrap but not unwrap is found out.
+    pub(super) reader: Registry,
+    pub(super) options: &'a RepairOptions<'a>,
+    pub(super) backup: Option<(&'a Backup, Doctor<'a, Backup>)>,
+    /// `None` in a dry run.
+    pub(super) quarantine: Option<Quarantine>,
+    pub(super) values: Vec<Repaired>,
+}
+
+/// What is to happen to one key.
+enum Change {
+    Write { resource: String, plain: Plaintext },
+    Delete,
+}
+
+impl<S: Store> Job<'_, S> {
+    pub(super) async fn run(&mut self, doctor: &mut Doctor<'_, S>) -> Result<()> {
+        let (mut pager, mut present) = (self.scan.pager(self.scan.prefixes()?), HashSet::new());
+        while let Some(records) = pager.next_page().await? {
+            for record in &records {
+                if is_under(&self.options.missing, &record.key) {
+                    present.insert(record.key.to_vec());
+                }
+                self.mend(record, doctor.diagnose(record).await?).await?;
+            }
+            self.scan.report_progress(&pager, None);
+        }
+        let Some((backup, _)) = self.backup else { return Ok(()) };
+        for prefix in &self.options.missing {
+            for key in backup.keys(prefix.as_bytes()) {
+                if present.insert(key.to_vec()) {
+                    self.create(key).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn mend(&mut self, record: &Record, diagnosis: Diagnosis) -> Result<()> {
+        let (remedy, cause, change) = match diagnosis {
+            Diagnosis::NoObject | Diagnosis::Opens { wrapped: None, .. } => return Ok(()),
+            Diagnosis::Opens { resource, plain, wrapped } => {
+                (Remedy::Unwrapped, wrapped, Some(Change::Write { resource, plain }))
+            }
+            Diagnosis::InDoubt(cause) => (Remedy::Left, Some(cause), None),
+            Diagnosis::Lost { cause, .. } => match self.in_backup(&record.key).await? {
+                Some((old, Diagnosis::Opens { resource, plain, .. })) => (
+                    Remedy::Replaced { revision: old.mod_revision },
+                    Some(cause),
+                    Some(Change::Write { resource, plain }),
+                ),
+                Some((_, Diagnosis::InDoubt(doubt))) => {
+                    (Remedy::Left, Some(doubt.context("in the backup")), None)
+                }
+                found => {
+                    let cause = match found {
+                        Some(_) => cause.followed_by("the backup's value does not open either"),
+                        None => cause,
+                    };
+                    let remedy = if self.options.delete { Remedy::Deleted } else { Remedy::Left };
+                    (remedy, Some(cause), self.options.delete.then_some(Change::Delete))
+                }
+            },
+        };
+        self.apply(Repaired { key: Bytes::copy_from_slice(&record.key), remedy, cause }, Some(record), change)
+            .await
+    }
+
+    async fn create(&mut self, key: &[u8]) -> Result<()> {
+        let Some((old, diagnosis)) = self.in_backup(key).await? else { return Ok(()) };
+        let (remedy, cause, change) = match diagnosis {
+            _ if !self.scan.scope.contains(&self.scan.layout.locate(key)) => return Ok(()),
+            _ if self.scan.layout.locate(key) == Location::Internal => return Ok(()),
+            // Without its lease it would never expire.
+            Diagnosis::Opens { .. } if old.lease != 0 => (Remedy::Skipped, None, None),
+            Diagnosis::NoObject => (Remedy::Skipped, None, None),
+            Diagnosis::Opens { resource, plain, .. } => (
+                Remedy::Created { revision: old.mod_revision },
+                None,
+                Some(Change::Write { resource, plain }),
+            ),
+            Diagnosis::Lost { cause, .. } | Diagnosis::InDoubt(cause) => {
+                (Remedy::Left, Some(cause.context("in the backup")), None)
+            }
+        };
+        self.apply(Repaired { key: old.key, remedy, cause }, None, change).await
+    }
+
+    async fn in_backup(&mut self, key: &[u8]) -> Result<Option<(Record, Diagnosis)>> {
+        let Some((backup, doctor)) = &mut self.backup else { return Ok(None) };
+        let Some(record) = backup.get(key)? else { return Ok(None) };
+        let diagnosis = doctor.diagnose(&record).await?;
+        Ok(Some((record, diagnosis)))
+    }
+
+    /// Makes the change, unless this is a dry run, and notes what came of it. `old` is what the key holds.
+    async fn apply(
+        &mut self,
+        mut repaired: Repaired,
+        old: Option<&Record>,
+        change: Option<Change>,
+    ) -> Result<()> {
+        self.scan.cancel.check()?;
+        if let Some((change, quarantine)) = change.zip(self.quarantine.as_ref()) {
+            let new = match change {
+                Change::Write { resource, plain } => Some(self.seal(&resource, &repaired.key, &plain).await?),
+                Change::Delete => None,
+            };
+            old.iter().try_for_each(|old| quarantine.save(old))?;
+            let store = self.scan.store;
+            let swap = match (old, new.clone()) {
+                (Some(old), Some(new)) => store.swap(old, new).await?,
+                (Some(old), None) => store.delete_if_unchanged(old).await?,
+                (None, new) => store.create_if_absent(&repaired.key, new.unwrap_or_default()).await?,
+            };
+            // A request that the store's client had to repeat finds its own work.
+            let is_done = match swap {
+                Swap::Done => true,
+                Swap::Conflict(current) => Some(current.value) == new,
+                Swap::Deleted => new.is_none(),
+            };
+            if !is_done {
+                repaired.remedy = Remedy::ChangedMeanwhile;
+            }
+        }
+        self.values.push(repaired);
+        Ok(())
+    }
+
+    async fn seal(&self, resource: &str, key: &[u8], plain: &[u8]) -> Result<Bytes> {
+        let (cx, cancel) = (Context::new(key), &self.scan.cancel);
+        let stored = wait(self.registry.chain(resource).transform_to_storage(plain, &cx), cancel).await?;
+        if wait(self.reader.chain(resource).transform_from_storage(&stored, &cx), cancel).await?.data != plain
+        {
+            return Err(Error::new(ErrorKind::Undecryptable, "its new value opens to something else")
+                .about_key("cannot write", key, ""));
+        }
+        Ok(stored.into())
+    }
+}

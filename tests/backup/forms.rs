@@ -1,0 +1,145 @@
+//! Folders, tars and zstd, and a key's earlier values.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use k8s_enc::backup::{Backup, Options};
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+use crate::files::*;
+use crate::kine::Kine;
+use crate::support::{assert_error, assert_wording};
+
+fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, bytes) in members {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(bytes.len() as u64);
+        header.set_cksum();
+        builder.append(&header, *bytes).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    compress_to_vec(bytes, CompressionLevel::Fastest)
+}
+
+/// A folder, and each kind of archive.
+fn every_form(folder: &Folder, members: &[(&str, &[u8])]) -> Vec<std::path::PathBuf> {
+    for (name, bytes) in members {
+        let path = folder.path("folder").join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+    let tar = tar(members);
+    let in_frames = [&b"\x50\x2a\x4d\x18\x01\0\0\0."[..], &zstd(&tar[..999]), &zstd(&tar[999..])].concat();
+    let archives = [("gz", gzip(&tar)), ("zst", in_frames), ("zip", zip(members)), ("tar", tar)];
+    archives.iter().map(|(name, bytes)| folder.write(name, bytes)).chain([folder.path("folder")]).collect()
+}
+
+#[test]
+fn a_members_files_open_in_every_form_and_an_audit_accounts_for_each() {
+    let (folder, database, packed) = (Folder::new(), database(), gzip(SECRET));
+    let members = [
+        ("member/snap/db", &database[..]),
+        ("member/wal/0.wal", SECRET),
+        ("notes", b"text"),
+        ("old\x1b.gz", &packed),
+    ];
+    for path in every_form(&folder, &members) {
+        let backup = Backup::open(&path).unwrap();
+        assert_eq!(records(&backup), records(&open(&database).unwrap()));
+        let audit = audit(&backup);
+        assert_eq!(rows(&audit.other_files), [("secrets", "identity", 1)], "{path:?}");
+        assert_eq!(audit.unread.len(), 1);
+        assert_wording(&audit.unread[0]);
+    }
+    assert_eq!(open(&zstd(&snapshot())).unwrap().revision(), 48);
+    symlink("/dev/zero", folder.path("folder/link")).unwrap();
+    assert_eq!(audit(&Backup::open(folder.path("folder")).unwrap()).unread.len(), 2);
+}
+
+#[test]
+fn kines_log_is_used_in_every_form() {
+    let kine = Kine::new();
+    (0..3).for_each(|i| kine.put_secret(i, None));
+    let [database, log] = ["state.db", "state.db-wal"].map(|name| fs::read(kine.folder.path(name)).unwrap());
+    for path in every_form(&Folder::new(), &[("db/state.db-wal", &log), ("db/state.db", &database)]) {
+        assert_eq!(Backup::open(path).unwrap().keys(b"/").count(), 3);
+    }
+    for name in ["other.db-wal", "db/state.db-journal"] {
+        assert_refused(open(&tar(&[(name, &log), ("db/state.db", &database)])));
+    }
+}
+
+#[test]
+fn two_databases_or_none_are_refused_in_every_form() {
+    let bytes = snapshot();
+    for members in [[("a", &bytes[..]), ("b", &bytes)], [("a", b"text"), ("b", &gzip(&bytes))]] {
+        for path in every_form(&Folder::new(), &members) {
+            assert!(Backup::open(path).is_err());
+        }
+        assert_refused(open(&tar(&members)));
+    }
+}
+
+#[test]
+fn the_limit_is_for_all_members_together_and_no_name_becomes_a_path() {
+    let (folder, bytes, zeros) = (Folder::new(), snapshot(), [0; 9000]);
+    let escaped = folder.path("escaped");
+    let members = [("../db", &bytes[..]), (escaped.to_str().unwrap(), &zeros), ("c", &zeros)];
+    for packed in [tar(&members), zstd(&tar(&members)), zip(&members)] {
+        let path = folder.write("packed", &packed);
+        let open = |limit: usize| Backup::open_with(&path, &Options::new().max_unpacked_len(limit as u64));
+        open(bytes.len() + 18_000).unwrap();
+        assert_refused(open(bytes.len() + 17_999));
+    }
+    assert_eq!(folder.names(), ["packed"]);
+}
+
+#[test]
+fn a_tar_or_a_zstd_that_is_cut_off_or_changed_or_goes_on_is_refused() {
+    let whole = tar(&[("db", &database()), ("log", &[1; 2000])]);
+    for len in [whole.len() - 513, whole.len() - 1024, whole.len() - 2000, 512 + database().len(), 9000] {
+        assert!(open(&whole[..len]).is_err(), "{len}");
+    }
+    assert_refused(open(&[&whole[..], &whole].concat()));
+    let mut packed = zstd(&whole);
+    assert!(open(&packed[..packed.len() - 1]).is_err());
+    *packed.last_mut().unwrap() ^= 1;
+    assert_refused(open(&packed));
+
+    let mut builder = tar::Builder::new(Vec::new());
+    builder.append_data(&mut tar::Header::new_gnu(), "a".repeat(2 << 20), &[][..]).unwrap();
+    assert_refused(open(&builder.into_inner().unwrap()));
+}
+
+#[test]
+fn a_key_has_the_value_that_it_had_at_each_revision() {
+    let (kine, key) = (Kine::new(), "/registry/secrets/default/a");
+    for (key, is_deleted, value) in
+        [("/x", false, "2"), (key, false, "3"), ("/x", false, "4"), (key, true, "3"), (key, false, "6")]
+    {
+        kine.append(key, is_deleted, value.as_bytes());
+    }
+    let at = |revision| -> k8s_enc::Result<_> {
+        Ok(Backup::open(kine.checkpointed())?.get_at(key, revision)?.map(|record| record.value[0] - b'0'))
+    };
+    assert_eq!(
+        [2, 3, 4, 5, 6].map(|revision| at(revision).unwrap()),
+        [None, Some(3), Some(3), None, Some(6)]
+    );
+    let changes = Backup::open(kine.checkpointed()).unwrap().revisions(key).unwrap();
+    assert!(changes.iter().map(|change| (change.revision, change.is_deletion)).eq([
+        (3, false),
+        (5, true),
+        (6, false)
+    ]));
+
+    kine.run("DELETE FROM kine WHERE id IN (3, 5); UPDATE kine SET prev_revision = 5 WHERE id = 1");
+    assert_eq!(at(5).unwrap(), None);
+    for revision in [0, 4, 7] {
+        assert_error(at(revision).unwrap_err(), k8s_enc::ErrorKind::InvalidInput);
+    }
+}

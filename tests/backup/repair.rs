@@ -1,0 +1,252 @@
+//! Repairing a store in memory.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use k8s_enc::backup::Remedy::{self, *};
+use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
+use k8s_enc::bytes::Bytes;
+use k8s_enc::config::Registry;
+use k8s_enc::kms::Version;
+use k8s_enc::rotation::{MemoryStore, Page, Record, Scan, Store, Swap};
+use k8s_enc::testing::{FakeKms, Fault};
+use k8s_enc::{Context, Error, ErrorKind, Result};
+use pollster::block_on;
+
+use crate::files::Folder;
+use crate::kine::Kine;
+use crate::support::configs::{config, gcm, kms, loader, new, old, registry};
+use crate::support::frames::{forged, frame};
+use crate::support::{assert_error, assert_wording};
+
+fn key(name: &str) -> String {
+    if name.starts_with('/') { name.into() } else { format!("/registry/secrets/default/{name}") }
+}
+
+fn object(text: &str) -> Vec<u8> {
+    format!(r#"{{"text":"{text:100}"}}"#).into()
+}
+
+fn seal(registry: &Registry, name: &str, plain: &[u8]) -> Vec<u8> {
+    registry.chain("secrets").transform_to_storage(plain, &Context::new(&key(name))).wait().unwrap()
+}
+
+fn lost() -> Registry {
+    registry("*.*", [gcm("lost", 9)])
+}
+
+/// Under [`old`], with revisions from 2 on. Only `leased` has a lease.
+fn backup() -> Backup {
+    let kine = Kine::new();
+    for name in ["good", "lost", "damaged", "twice", "absent", "leased"] {
+        kine.append(&key(name), false, &seal(&old(), name, &object(&format!("old {name}"))));
+    }
+    kine.run("UPDATE kine SET lease = 0 WHERE id < 7");
+    Backup::open(kine.checkpointed()).unwrap()
+}
+
+/// To be read under [`new`].
+fn broken() -> MemoryStore {
+    let (store, sealed) =
+        (MemoryStore::new(), |registry: Registry, name| seal(&registry, name, &object(name)));
+    store.put(key("good"), sealed(new(), "good"));
+    store.put(key("lost"), sealed(lost(), "lost"));
+    store.put(key("lost-too"), sealed(lost(), "lost-too"));
+    store.put(key("damaged"), [sealed(new(), "damaged"), vec![0]].concat());
+    store.put(key("twice"), seal(&new(), "twice", &sealed(new(), "twice")));
+    store
+}
+
+fn in_full<'a>(folder: &Folder, backup: &'a Backup, old: &'a Registry) -> RepairOptions<'a> {
+    RepairOptions::with_quarantine(folder.path("q"))
+        .backup(backup, old)
+        .missing("/registry/secrets/")
+        .delete(true)
+}
+
+fn repair(store: &impl Store, registry: &Registry, options: RepairOptions<'_>) -> Result<RepairReport> {
+    block_on(Scan::new(store).page_size(2).repair(registry, options))
+}
+
+fn remedies(report: &RepairReport) -> Vec<(&str, Remedy)> {
+    let name = |key| str::from_utf8(key).unwrap().rsplit('/').next().unwrap();
+    report.values.iter().map(|value| (name(&value.key), value.remedy)).collect()
+}
+
+#[track_caller]
+fn assert_is_repaired(store: &MemoryStore, before: &[Record], folder: &Folder) {
+    let open = |Record { key, value, .. }: Record| {
+        new().chain("secrets").transform_from_storage(value, &Context::new(&key)).now().unwrap().data.to_vec()
+    };
+    assert!(
+        store
+            .records()
+            .into_iter()
+            .map(open)
+            .eq(["old absent", "old damaged", "good", "old lost", "twice"].map(object))
+    );
+
+    let mut saved = BTreeMap::new();
+    for path in fs::read_dir(folder.path("q")).unwrap().map(|entry| entry.unwrap().path()) {
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        let [key, value] =
+            ["key", "value"].map(|suffix| Bytes::from(fs::read(path.with_extension(suffix)).unwrap()));
+        saved.insert(key, value);
+    }
+    let (good, others): (Vec<_>, _) = before.iter().cloned().partition(|record| record.key == key("good"));
+    assert_eq!(saved, others.into_iter().map(|record| (record.key, record.value)).collect());
+    assert_eq!(store.get(key("good")).as_ref(), good.first());
+}
+
+#[test]
+fn each_kind_of_fault_gets_its_remedy_and_a_dry_run_only_says_so() {
+    let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
+    let before = store.records();
+    let dry_run = RepairOptions::dry_run().backup(&backup, &old).missing("/registry/secrets/").delete(true);
+    let dry_run = repair(&store, &new(), dry_run).unwrap();
+    assert!(dry_run.check().is_err() && store.records() == before);
+
+    let report = repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap();
+    let expected = [
+        ("damaged", Replaced { revision: 4 }),
+        ("lost", Replaced { revision: 3 }),
+        ("lost-too", Deleted),
+        ("twice", Unwrapped),
+        ("absent", Created { revision: 6 }),
+        ("leased", Skipped),
+    ];
+    assert!(remedies(&report) == expected && remedies(&dry_run) == expected, "{report}");
+    report.check().unwrap();
+    assert_is_repaired(&store, &before, &folder);
+    assert_wording(&report);
+    assert_wording(dry_run.to_json());
+}
+
+#[test]
+fn without_a_backup_or_leave_to_delete_a_lost_value_stays_and_the_repair_fails() {
+    let (store, folder) = (broken(), Folder::new());
+    let report = repair(&store, &new(), RepairOptions::with_quarantine(folder.path("q"))).unwrap();
+    assert_eq!(
+        remedies(&report),
+        [("damaged", Left), ("lost", Left), ("lost-too", Left), ("twice", Unwrapped)]
+    );
+    assert_eq!(report.check().unwrap_err().kind(), ErrorKind::Incomplete);
+}
+
+#[test]
+fn what_is_no_loss_is_left() {
+    let (fake, store, folder) = (FakeKms::new(), MemoryStore::new(), Folder::new());
+    let build = |providers: &[_]| loader(&fake).build(config("*.*", providers.to_vec())).unwrap();
+    let (through_kms, framed) = (build(&[kms(Version::V2, "k")]), frame(&object("framed")));
+    for (name, value) in [
+        ("good", seal(&new(), "good", &object("good"))),
+        ("kms", seal(&through_kms, "kms", &object("kms"))),
+        ("newer", b"k8s:enc:future:v1:a:bytes".to_vec()),
+        ("unencrypted", object("unencrypted")),
+        ("compression", seal(&new(), "compression", &forged(framed, 4, 9))),
+        ("/registry/gadgets/default/a", seal(&lost(), "a", &object("a"))),
+        ("/registry/example.com/others/default/a", seal(&lost(), "a", &object("a"))),
+    ] {
+        store.put(key(name), value);
+    }
+    let (before, options) =
+        (store.records(), RepairOptions::with_quarantine(folder.path("q")).delete(true).trust_config(true));
+    for fault in [Fault::Unhealthy, Fault::DecryptDenied] {
+        fake.set_fault(Some(fault));
+        let cancel = k8s_enc::rotation::Cancel::new();
+        // The verification would wait for the KMS.
+        let scan = Scan::new(&store).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
+        let report =
+            block_on(scan.repair(&build(&[gcm("new", 2), kms(Version::V2, "k")]), options.clone())).unwrap();
+        assert_eq!(
+            remedies(&report),
+            ["a", "a", "kms", "newer", "unencrypted"].map(|name| (name, Left)),
+            "{report}"
+        );
+        assert!(report.check().is_err() && store.records() == before);
+    }
+}
+
+#[test]
+fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_it_is_trusted() {
+    let (store, folder) = (broken(), Folder::new());
+    store.put("/registry/configmaps/default/a", seal(&lost(), "a", &object("a")));
+    let (before, options) = (store.records(), RepairOptions::with_quarantine(folder.path("q")).delete(true));
+    assert_error(repair(&store, &new(), options.clone()).unwrap_err(), ErrorKind::Incomplete);
+    assert_error(
+        repair(&store, &new(), options.clone().missing("/registry/")).unwrap_err(),
+        ErrorKind::InvalidInput,
+    );
+    let nowhere = RepairOptions::with_quarantine(folder.path("no/folder")).delete(true).trust_config(true);
+    assert!(
+        repair(&store, &new(), nowhere).is_err() && store.records() == before && folder.names().is_empty()
+    );
+    repair(&store, &new(), options.trust_config(true)).unwrap().check().unwrap();
+    assert_eq!(store.records().len(), 2);
+}
+
+/// Calls its hook ahead of each call, and again after each write.
+struct Hooked<'a, F>(&'a MemoryStore, F);
+
+impl<F: Fn(Option<&[u8]>) -> Result<()> + Send + Sync> Hooked<'_, F> {
+    async fn write(&self, key: &[u8], write: impl Future<Output = Result<Swap>>) -> Result<Swap> {
+        self.1(Some(key))?;
+        write.await.and_then(|swap| self.1(None).map(|()| swap))
+    }
+}
+
+impl<F: Fn(Option<&[u8]>) -> Result<()> + Send + Sync> Store for Hooked<'_, F> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        self.1(None)?;
+        self.0.range(prefix, after, limit).await
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        self.write(&old.key, self.0.swap(old, value)).await
+    }
+
+    async fn create_if_absent(&self, key: &[u8], value: Bytes) -> Result<Swap> {
+        self.write(key, self.0.create_if_absent(key, value)).await
+    }
+
+    async fn delete_if_unchanged(&self, old: &Record) -> Result<Swap> {
+        self.write(&old.key, self.0.delete_if_unchanged(old)).await
+    }
+}
+
+#[test]
+fn a_repair_that_ends_at_any_call_is_finished_by_the_next() {
+    let (backup, old) = (backup(), old());
+    for calls in 0.. {
+        let (store, folder, left) = (broken(), Folder::new(), AtomicIsize::new(calls));
+        let before = store.records();
+        let dying = Hooked(&store, |_: Option<&[u8]>| match left.fetch_sub(1, Relaxed) {
+            1.. => Ok(()),
+            _ => Err(Error::new(ErrorKind::Rejected, "killed")),
+        });
+        let is_whole = repair(&dying, &new(), in_full(&folder, &backup, &old))
+            .is_ok_and(|report| report.check().is_ok());
+        repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap().check().unwrap();
+        assert_is_repaired(&store, &before, &folder);
+        if is_whole {
+            return assert!(calls > 15);
+        }
+    }
+}
+
+#[test]
+fn a_write_that_comes_first_is_kept() {
+    let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
+    let racing = Hooked(&store, |key: Option<&[u8]>| {
+        if let Some(key) = key.map(|key| str::from_utf8(key).unwrap()) {
+            store.put(key.to_owned(), seal(&new(), key, &object("theirs")));
+        }
+        Ok(())
+    });
+    let report = repair(&racing, &new(), in_full(&folder, &backup, &old)).unwrap();
+    assert_eq!(report.values.iter().filter(|value| value.remedy == ChangedMeanwhile).count(), 5);
+    report.check().unwrap();
+    assert_eq!(store.records().len(), 6);
+}
