@@ -110,7 +110,7 @@ impl Follower {
                 if this.is_in_force(config.hash()) {
                     return this.report(Ok(false));
                 }
-                let checked = move || config.check_reloadable().map(|()| config);
+                let checked = move || Ok(config.check_reloadable().map(|()| config)?);
                 let next = this.prepare(checked, &Blocking::NewThread).await;
                 this.report(next.map(|next| this.put_into_force(next)).map(|()| true))
             }

@@ -7,7 +7,6 @@ use super::blocking::Blocking;
 use super::follower::Follower;
 use super::registry::Registry;
 use crate::config::file::Config;
-use crate::error::Result;
 use crate::op::{self, Op};
 
 /// A [`Registry`] that follows [its file](super::Loader::watch), or the configs that you [`apply`](Self::apply).

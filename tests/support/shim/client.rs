@@ -19,6 +19,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
@@ -80,7 +81,8 @@ impl Client {
         let (mut roots, key) =
             (RootCertStore::empty(), PrivateKeyDer::from_pem_file(files.path("client.key")).unwrap());
         roots.add(certificate("ca")).unwrap();
-        let config = ClientConfig::builder().with_root_certificates(roots);
+        let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         let mut config = config.with_client_auth_cert(vec![certificate("client")], key).unwrap();
         config.alpn_protocols = vec![b"h2".to_vec()];
         let (connector, name) = (TlsConnector::from(Arc::new(config)), "localhost".try_into().unwrap());

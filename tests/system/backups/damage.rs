@@ -80,7 +80,9 @@ fn damaged([earlier, later]: &[Vec<u8>; 2], random: &mut fastrand::Rng) -> Vec<u
     let [page, other] = [(); 2].map(|()| random.usize(..earlier.len() / PAGE) * PAGE);
     match random.u8(..10) {
         0..=1 => bytes[random.usize(..later.len())] ^= 1 << random.u8(..8),
-        2..=6 => bytes[page + random.usize(..16 << (random.u8(..3) / 2 * 2))] ^= 1 << random.u8(..8),
+        // A page's header, and its first elements.
+        2..=4 => bytes[page + random.usize(..16)] ^= 1 << random.u8(..8),
+        5..=6 => bytes[page + random.usize(..64)] ^= 1 << random.u8(..8),
         7 => bytes[page..][..PAGE].fill(0),
         8 => bytes.copy_within(other..other + PAGE, page),
         // A copy that was taken while the server wrote.

@@ -12,6 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     assert_eq!(EtcdStore::new([&url], &options).unwrap_err().kind(), ErrorKind::InvalidInput);
 
     // This installs the one provider that rustls was built with, and panics if there are two.
+    #[allow(deprecated, reason = "hosts still call it")]
     rustls::ClientConfig::builder();
     let store = EtcdStore::new([&url], &options)?;
     println!("{}", pollster::block_on(Scan::new(&store).census())?);
