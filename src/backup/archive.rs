@@ -66,7 +66,8 @@ impl Unpacker {
         let mut tar = tar::Archive::new(Rationed(stream, &allowance));
         for entry in tar.entries().map_err(unpacking_failed)? {
             // The library's message may quote any bytes of a header that is out of place.
-            let entry = entry.map_err(|error| unpacking_failed(error.kind().into()))?;
+            let entry =
+                entry.map_err(|_| damaged("a header of the tar is malformed, cut off or too long"))?;
             self.bundle.count()?;
             let (name, kind, len) =
                 (entry.path_bytes().into_owned(), entry.header().entry_type(), entry.size());

@@ -63,6 +63,11 @@ async fn forward(
         return Err(Status::unimplemented("the shim serves only gRPC"));
     }
     let method = Method::at(head.uri.path())?;
+    if head.uri.authority().is_none() {
+        // That of a client on a unix socket has been hidden.
+        let uri = format!("http://localhost{}", head.uri.path());
+        head.uri = uri.parse().map_err(|_| Status::invalid_argument("the path is malformed"))?;
+    }
     if method.reply.is_some() {
         // Without these, etcd does not compress its replies.
         head.headers.remove("grpc-encoding");

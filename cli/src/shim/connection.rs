@@ -3,12 +3,15 @@
 //! So a client that reads slowly holds up no other, and all that it had open in etcd ends when it
 //! leaves. When its member of etcd is gone the client's connection closes too, which makes it connect again.
 
+#[path = "../../../src/net/grpc/server/authority.rs"]
+mod authority;
+
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future};
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -29,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) cluster: Cluster,
     pub(crate) acceptor: Option<Acceptor>,
     pub(crate) by_key: ByKey,
+    pub(crate) is_on_a_socket: bool,
 }
 
 pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsStopping) {
@@ -39,8 +43,15 @@ pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsSt
         () = stopped(is_stopping.clone()) => None,
     };
     let Some((client, link)) = pair else { return };
+    let (client, feeding): (Stream, _) = if shared.is_on_a_socket {
+        let (client, feeding) = authority::hide(client);
+        (Box::new(client), feeding.left_future())
+    } else {
+        (client, future::pending().right_future())
+    };
     let member = link.member;
     tokio::select! {
+        _ = feeding => {}
         () = relay(client, link, &shared, is_stopping) => {}
         () = shared.cluster.has_better_than(member) => {}
     }

@@ -104,8 +104,9 @@ impl Shim {
         for warning in reloader.current().config().warnings() {
             log(format_args!("warning: {warning}"));
         }
+        let is_on_a_socket = self.clients.listen.starts_with("unix://");
         let by_key = reloader.by_key(KubernetesLayout::new().root(&self.etcd_prefix));
-        Ok((Arc::new(Shared { cluster, acceptor, by_key }), reloader, metrics))
+        Ok((Arc::new(Shared { cluster, acceptor, by_key, is_on_a_socket }), reloader, metrics))
     }
 
     async fn serve(&self, shared: Arc<Shared>, reloader: Reloader, metrics: Option<Arc<Metrics>>) -> Result {

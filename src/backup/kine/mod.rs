@@ -143,7 +143,7 @@ impl KineFile {
 fn read_index(connection: &Connection) -> SqlResult<(Index, i64)> {
     let mut statement = connection.prepare(
         "SELECT id, name, ifnull(deleted, 0), max(ifnull(length(value), 0), ifnull(length(old_value), 0)),
-            created IN (0, 1) AND typeof(create_revision) = 'integer' AND typeof(lease) = 'integer'
+            ifnull(created, 0) IN (0, 1) AND typeof(ifnull(create_revision, 0)) = 'integer' AND typeof(ifnull(lease, 0)) = 'integer'
          FROM kine ORDER BY id",
     )?;
     let (mut rows, mut index, mut latest) = (statement.query([])?, IndexBuilder::default(), 0);
@@ -154,7 +154,7 @@ fn read_index(connection: &Connection) -> SqlResult<(Index, i64)> {
             return Err(damaged(format_args!("its row {id} is out of order")).into());
         }
         // No index has these columns, and kine fails every list that meets such a row.
-        if row.get::<_, Option<bool>>(4)? != Some(true) {
+        if !row.get::<_, bool>(4)? {
             return Err(damaged(format_args!(
                 "its row {id} has something other than a number in place of one"
             ))

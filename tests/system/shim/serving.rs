@@ -60,6 +60,8 @@ fn a_socket_is_its_owners_alone_and_is_taken_over_only_from_the_dead() {
     shim.process.0.kill().and_then(|()| shim.process.0.wait()).unwrap();
     shim.restart();
     assert!(can_put(&url, Vec::new()) && has_seen(&etcd, SECRET) && !has_seen(&etcd, PLAIN));
+    etcd.ctl(&["del", SECRET], b"");
+    ApiServer::start_at(&url, None).create_secrets(1);
     shim.process.signal(libc::SIGTERM);
     assert!(shim.process.0.wait().unwrap().success() && !path.exists());
 }

@@ -1,16 +1,17 @@
 //! Letting in clients that send the socket's path as `:authority`.
 //!
-//! kube-apiserver's KMS v1 client does, and so does its v2 client in older releases. The HTTP/2 library
+//! kube-apiserver's KMS v1 client does, and so do its v2 client in older releases and etcd's client. The HTTP/2 library
 //! resets such a request, and has no setting for it. So the header is renamed to `user-agent` on its way
 //! in, where nothing reads it.
 //!
 //! HPACK (RFC 7541) gives both names by an index in one byte, and they are equally long. Changing that
 //! byte therefore keeps every length and the two sides' header tables in step, with nothing decoded.
+//!
+//! The shim in `cli` includes this file by its path, so it imports nothing from this crate.
 
 use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
 
 const PREFACE_LEN: usize = 24;
 /// HTTP/2's default, which the server does not raise.
@@ -26,9 +27,9 @@ const USER_AGENT: u8 = 0x40 | 58;
 
 /// The stream to serve, and the work that feeds it until the client has gone.
 pub(super) fn hide(
-    stream: UnixStream,
+    stream: impl AsyncRead + AsyncWrite,
 ) -> (impl AsyncRead + AsyncWrite + Unpin, impl Future<Output = io::Result<()>>) {
-    let (from_client, to_client) = stream.into_split();
+    let (from_client, to_client) = tokio::io::split(stream);
     let (to_server, relayed) = tokio::io::duplex(MAX_FRAME_LEN);
     (tokio::io::join(relayed, to_client), relay(BufReader::new(from_client), to_server))
 }
