@@ -4,8 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, Statement, params_from_iter};
+use rusqlite::{Connection, OpenFlags, Statement, params};
 
 use super::free_space;
 use super::sqlite::SqlResult;
@@ -16,7 +15,7 @@ use crate::support::draft::Draft;
 use crate::support::escape::quoted;
 use crate::support::sync::locked;
 
-const KEPT_COLUMNS: &str = "id, name, created, deleted, create_revision, prev_revision, lease";
+const NUMBERS: &str = "created, deleted, create_revision, prev_revision, lease";
 
 pub(super) fn write(
     source: &Mutex<Connection>,
@@ -31,7 +30,10 @@ pub(super) fn write(
     out.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
     copy_schema(&source(), &out)?;
 
-    let sql = format!("INSERT INTO kine ({KEPT_COLUMNS}, value) VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
+    // A name is passed as bytes, since it need not be UTF-8.
+    let sql = format!(
+        "INSERT INTO kine ({NUMBERS}, name, id, value) VALUES (?1, ?2, ?3, ?4, ?5, iif(?7, CAST(?6 AS TEXT), ?6), ?8, ?9)"
+    );
     let (mut insert, mut last_copied) = (out.prepare(&sql)?, 0);
     for next in values {
         let (entry, value) = next?;
@@ -81,13 +83,21 @@ fn copy_schema(source: &Connection, out: &Connection) -> SqlResult<()> {
 }
 
 fn copy_row(source: &Connection, id: i64, value: &[u8], insert: &mut Statement<'_>) -> SqlResult<()> {
-    source.prepare_cached(&format!("SELECT {KEPT_COLUMNS} FROM kine WHERE id = ?"))?.query_row(
-        [id],
-        |row| {
-            let kept = (0..row.as_ref().column_count()).map(|column| row.get_ref(column));
-            let columns: Vec<_> = kept.chain([Ok(ValueRef::Blob(value))]).collect::<Result<_, _>>()?;
-            insert.execute(params_from_iter(columns))
-        },
-    )?;
+    let sql = format!("SELECT {NUMBERS}, CAST(name AS BLOB), typeof(name) = 'text' FROM kine WHERE id = ?");
+    source.prepare_cached(&sql)?.query_row([id], |row| {
+        let number = |column| row.get::<_, Option<i64>>(column);
+        let (name, is_text): (Option<Vec<u8>>, bool) = (row.get(5)?, row.get(6)?);
+        insert.execute(params![
+            number(0)?,
+            number(1)?,
+            number(2)?,
+            number(3)?,
+            number(4)?,
+            name,
+            is_text,
+            id,
+            value
+        ])
+    })?;
     Ok(())
 }

@@ -174,6 +174,7 @@ fn is_judged_as_by_the_real_tools(backend: Backend) {
     for case in 0..number("K8S_ENC_CASES", 60) {
         let bytes =
             std::iter::repeat_with(|| damaged(&files, &mut random)).find(|bytes| *bytes != files[1]).unwrap();
+        let is_one_bit = bytes.iter().zip(&files[1]).filter(|(a, b)| a != b).count() == 1;
         fs::write(&path, bytes).unwrap();
         let outcome = ours(&path).map_or("refused", |keys| {
             let dump = (!backend.is_kine())
@@ -192,6 +193,7 @@ fn is_judged_as_by_the_real_tools(backend: Backend) {
             if sound.iter().any(|(sound, _)| *sound == keys) {
                 "passed, with all keys"
             } else {
+                assert!(is_one_bit, "case {case} loses a key, and not by a changed name");
                 "passed, and a key is lost unseen"
             }
         });

@@ -20,7 +20,8 @@ fn registry(names: &[&str]) -> Result<Registry> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let path = env::var("DATABASE")?;
-    let file = SqliteConnectOptions::new().filename(&path).create_if_missing(true).pragma("synchronous", "OFF");
+    let file =
+        SqliteConnectOptions::new().filename(&path).create_if_missing(true).pragma("synchronous", "OFF");
     let pool = SqlitePoolOptions::new().max_connections(1).connect_with(file).await?;
     let tables = "CREATE TABLE kv (key BLOB PRIMARY KEY, value BLOB, revision INTEGER);
         CREATE TABLE counter AS SELECT 2500 AS revision";
@@ -41,7 +42,8 @@ async fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     assert!(matches!(store.swap(&outdated, Bytes::new()).await?, Swap::Conflict(_)));
     println!("{}", scan.verify(&registry(&["new"])?).await?.proof_with_nothing_stale()?);
 
-    let as_kine = "CREATE TABLE kine (id INTEGER PRIMARY KEY, name, created, deleted, create_revision, prev_revision,
+    let as_kine =
+        "CREATE TABLE kine (id INTEGER PRIMARY KEY, name, created, deleted, create_revision, prev_revision,
             lease, value, old_value);
         INSERT INTO kine SELECT revision, CAST(key AS TEXT), 1, 0, 0, 0, 0, value, NULL FROM kv";
     sqlx::raw_sql(as_kine).execute(&store.0).await?;
