@@ -11,6 +11,8 @@ cd "$(dirname "$0")/../.."
 tests/tools/install.sh arm
 PATH=$PWD/target/tools/arm/bin:$PATH
 export CARGO_TARGET_DIR=target/arm CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+# conda-forge has no standard library for armv7 Linux, so Cargo builds it.
+export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,test
 
 (($#)) || set -- aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
 for target in "$@"; do
