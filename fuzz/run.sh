@@ -25,7 +25,12 @@ fuzz() {
     rotation_state) seeds=(tests/fixtures) ;;
     layout) cut -f2 tests/corpus/keys.tsv | sed -n 's|^/registry/\(.*\)|\1ns/name|p' | split -l 1 - fuzz/corpus/layout/seed- && seeds=() ;;
     # Without its hash, a snapshot that is changed can still open.
-    backup) gzip -dc tests/corpus/backups/etcd-3.6.db.gz | head -c -32 >fuzz/corpus/backup/seed && seeds=(tests/corpus/backups) ;;
+    backup)
+      gzip -dc tests/corpus/backups/etcd-3.6.db.gz | head -c -32 >fuzz/corpus/backup/seed
+      tar -C fuzz/corpus/backup -cf fuzz/corpus/backup/seed.tar seed
+      python3 -m zipfile -c fuzz/corpus/backup/seed.zip fuzz/corpus/backup/seed
+      seeds=(tests/corpus/backups)
+      ;;
     *) seeds=() ;;
   esac
   log=fuzz/corpus/$target.log

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
+use std::iter;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -11,7 +12,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::bundle::{Bundle, Role, Source};
-use super::input::{Input, cut_off, damaged, write_failed};
+use super::input::{Input, array, cut_off, damaged, write_failed};
 use super::sniff::{self, Kind};
 use super::zstd::Zstd;
 use crate::error::{Error, Result};
@@ -66,8 +67,18 @@ impl Unpacker {
         let mut tar = tar::Archive::new(Rationed(stream, &allowance));
         for entry in tar.entries().map_err(unpacking_failed)? {
             // The library's message may quote any bytes of a header that is out of place.
-            let entry =
+            let mut entry =
                 entry.map_err(|_| damaged("a header of the tar is malformed, cut off or too long"))?;
+            if entry.header().entry_type().is_pax_global_extensions() {
+                continue;
+            }
+            let mut attributes =
+                entry.pax_extensions().map_err(unpacking_failed)?.into_iter().flatten().flatten();
+            if attributes.any(|attribute| attribute.key_bytes().starts_with(b"GNU.sparse.")) {
+                return Err(Error::invalid_input(
+                    "it has a sparse member in the pax format; unpack it yourself",
+                ));
+            }
             self.bundle.count()?;
             let (name, kind, len) =
                 (entry.path_bytes().into_owned(), entry.header().entry_type(), entry.size());
@@ -101,6 +112,11 @@ impl Unpacker {
             error => zip_error(error),
         })?;
         (0..zip.len()).try_for_each(|_| self.bundle.count())?;
+        if zip.offset() > 0 || has_more_entries(file, zip.central_directory_start(), zip.len()) {
+            return Err(Error::invalid_input(
+                "the zip has two entries of one name, or follows another; unpack it yourself",
+            ));
+        }
         for position in 0..zip.len() {
             let entry = zip.by_index(position).map_err(zip_error)?;
             let (name, len) = (entry.name_raw().to_vec(), entry.size());
@@ -157,6 +173,20 @@ impl Unpacker {
         }
         Ok(())
     }
+}
+
+/// Whether the zip's directory at `start` lists more than `count`. The zip library shows only the last entry of each name.
+fn has_more_entries(file: &File, start: u64, count: usize) -> bool {
+    let next = |&at: &u64| {
+        let mut entry = [0; 46];
+        file.read_exact_at(&mut entry, at).ok().filter(|()| entry.starts_with(b"PK\x01\x02"))?;
+        // The lengths of its name, its extra field and its comment.
+        Some(
+            at + 46
+                + [28, 30, 32].map(|at| u64::from(u16::from_le_bytes(array(&entry, at)))).iter().sum::<u64>(),
+        )
+    };
+    iter::successors(Some(start), next).nth(count + 1).is_some()
 }
 
 /// Writes all of `source` to `out`, which has `start` bytes so far, and gives its length.

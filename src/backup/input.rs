@@ -53,7 +53,8 @@ impl Input {
 
 /// How the names of the files end that have writes which SQLite's database lacks, packed or not.
 /// The first that is there counts, so a log that has been unpacked comes before its packed copy.
-pub(super) const SIDE_FILES: [&str; 4] = ["-journal", "-journal.gz", "-wal", "-wal.gz"];
+pub(super) const SIDE_FILES: [&str; 6] =
+    ["-journal", "-journal.gz", "-journal.zst", "-wal", "-wal.gz", "-wal.zst"];
 
 /// The suffix of the first of those files that is beside `database`.
 pub(super) fn side_file(database: &Path) -> Option<&'static str> {

@@ -1,7 +1,7 @@
 //! From a path to the database in it.
 
 use std::io::Seek;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::archive;
@@ -40,15 +40,15 @@ impl Default for Options {
     }
 }
 
-/// The database at `path` or in it, and the files that came with that.
-pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database>, Others)> {
+/// The database at `path` or in it, the files that came with that, and the file that holds it.
+pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database>, Others, PathBuf)> {
     let mut bundle = if path.is_dir() {
         Bundle::of_folder(path)?
     } else {
         let input = Input::open(path)?;
         let kind = sniff::kind(&sniff::head(&input.file).map_err(read_failed)?)?;
         if kind.is_database() {
-            return Ok((database(kind, Source::Path(path.into()), None)?, Others::default()));
+            return Ok((database(kind, Source::Path(path.into()), None)?, Others::default(), path.into()));
         }
         (&input.file).rewind().map_err(read_failed)?;
         archive::unpack(&input.file, kind, options.max_unpacked_len)?
@@ -61,7 +61,8 @@ pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database
             "a {suffix} file beside it may hold its latest writes; unpack both into one directory first"
         )));
     }
-    Ok((database(kind, source, log)?, bundle.others))
+    let file = if let Source::Path(file) = &source { file } else { path }.to_owned();
+    Ok((database(kind, source, log)?, bundle.others, file))
 }
 
 fn database(kind: Kind, source: Source, log: Option<Source>) -> Result<Arc<dyn Database>> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
@@ -26,6 +27,7 @@ pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
 pub struct Backup {
     pub(super) database: Arc<dyn Database>,
     pub(super) others: Others,
+    modified: Option<SystemTime>,
 }
 
 /// One write or deletion of a key. [`Backup::revisions`] lists them.
@@ -63,7 +65,9 @@ impl Backup {
     pub fn open_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
         match open::backup(path, options) {
-            Ok((database, others)) => Ok(Self { database, others }),
+            Ok((database, others, file)) => {
+                Ok(Self { database, others, modified: file.metadata().and_then(|file| file.modified()).ok() })
+            }
             Err(error) => {
                 Err(error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes()))))
             }
@@ -78,6 +82,11 @@ impl Backup {
     /// The revision that a server would have after restoring it.
     pub fn revision(&self) -> i64 {
         self.database.revision()
+    }
+
+    /// When the database's file, or its archive, was last changed. A backup holds no date of its own.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.modified
     }
 
     /// The live keys that start with `prefix`, in order. Escape them before you print them.

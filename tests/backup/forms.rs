@@ -143,3 +143,23 @@ fn a_key_has_the_value_that_it_had_at_each_revision() {
         assert_error(at(revision).unwrap_err(), k8s_enc::ErrorKind::InvalidInput);
     }
 }
+
+#[test]
+fn no_member_is_passed_over_in_silence() {
+    let bytes = snapshot();
+    let mut twins = zip(&[("name-1", SECRET), ("name-2", &bytes)]);
+    for at in Vec::from_iter(memchr::memmem::find_iter(&twins, b"name-1")) {
+        twins[at + 5] = b'2';
+    }
+    assert_refused(open(&twins));
+    assert_refused(open(&[zip(&[("log", SECRET)]), zip(&[("db", &bytes)])].concat()));
+    let backup =
+        open(&tar(&[("._db-wal", b"\0\x05\x16\x07"), ("db", &bytes), ("old", b"\xfd7zXZ\0")])).unwrap();
+    assert_eq!(audit(&backup).unread.len(), 1);
+
+    let (kine, folder) = (Kine::new(), Folder::new());
+    folder.write("state.db-wal.zst", &zstd(b"log"));
+    assert_refused(Backup::open(
+        folder.write("state.db.zst", &zstd(&fs::read(kine.checkpointed()).unwrap())),
+    ));
+}

@@ -173,13 +173,14 @@ fn what_is_no_loss_is_left() {
 fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_it_is_trusted() {
     let (store, folder) = (broken(), Folder::new());
     store.put("/registry/configmaps/default/a", seal(&lost(), "a", &object("a")));
-    let (before, options) = (store.records(), RepairOptions::with_quarantine(folder.path("q")).delete(true));
+    let (before, options) =
+        (store.records(), RepairOptions::with_quarantine(folder.path("new/q")).delete(true));
     assert_error(repair(&store, &new(), options.clone()).unwrap_err(), ErrorKind::Incomplete);
     assert_error(
         repair(&store, &new(), options.clone().missing("/registry/")).unwrap_err(),
         ErrorKind::InvalidInput,
     );
-    let nowhere = RepairOptions::with_quarantine(folder.path("no/folder")).delete(true).trust_config(true);
+    let nowhere = RepairOptions::with_quarantine("/dev/null/folder").delete(true).trust_config(true);
     assert!(
         repair(&store, &new(), nowhere).is_err() && store.records() == before && folder.names().is_empty()
     );
@@ -249,4 +250,16 @@ fn a_write_that_comes_first_is_kept() {
     assert_eq!(report.values.iter().filter(|value| value.remedy == ChangedMeanwhile).count(), 5);
     report.check().unwrap();
     assert_eq!(store.records().len(), 6);
+}
+
+#[test]
+fn nothing_is_deleted_for_a_wrong_config_of_the_backup_and_nothing_is_decrypted_for_a_missing_rule() {
+    let (store, folder, backup, wrong) = (broken(), Folder::new(), backup(), lost());
+    let report = repair(&store, &new(), in_full(&folder, &backup, &wrong)).unwrap();
+    assert_eq!(remedies(&report)[..3], [("damaged", Left), ("lost", Left), ("lost-too", Deleted)]);
+
+    let (store, old) = (broken(), old());
+    let (before, options) = (store.records(), in_full(&folder, &backup, &old).trust_config(true));
+    let report = repair(&store, &registry("pods", [gcm("new", 2)]), options).unwrap();
+    assert!(report.check().is_err() && store.records() == before, "{report}");
 }

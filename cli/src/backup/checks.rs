@@ -63,6 +63,7 @@ impl Check {
     ) -> Result<Option<Audit>> {
         if self.source.is_narrowed()? {
             note("keys outside the prefixes that were given are left out");
+            output.add("is_narrowed", true.into());
         }
         if !self.history && !self.gates.are_set() {
             return Ok(None);

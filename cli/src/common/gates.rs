@@ -76,6 +76,21 @@ impl Gates {
         Ok(())
     }
 
+    pub(crate) fn apply_to_store(
+        &self,
+        census: &Census,
+        config: Option<&Config>,
+        output: &mut Output,
+    ) -> Result {
+        if self.are_set() {
+            const UNREAD: &str =
+                "keys outside --within, and keys that do not start with /, which no API server writes";
+            note(format_args!("not read: {UNREAD}"));
+            output.add("unread", json!([UNREAD]));
+        }
+        self.apply(&[Place::live(census)], &[], config, output)
+    }
+
     fn denies(&self, row: &CensusRow, place: &Place<'_>, registry: Option<&Registry>) -> bool {
         if row.provider != "identity" {
             // A header may end a name at any of its colons.

@@ -1,6 +1,5 @@
 //! `rotate repair`. `docs/repair.md` is its guide.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -67,20 +66,23 @@ impl Repair {
         let report = self.etcd.scan(&store, |_| {})?.repair(&loader().build(config)?, options).await;
         let report = report.inspect_err(|error| {
             if error.kind() == ErrorKind::Incomplete && !self.trust_config {
-                note("if a resource's keys are all lost, and not in another config, add --trust-config");
+                note("only if the keys of all these resources are lost, and in no other config, add --trust-config");
             }
         })?;
         output.print(|| report.to_json(), || say(&report))?;
         Ok(report.check()?)
     }
 
-    /// A backup holds no date, so that of its file has to do.
     fn open_backup(&self, output: &mut Output) -> Result<Option<Backup>> {
         let Some(path) = &self.from else { return Ok(None) };
-        let (backup, modified) = (Backup::open(path)?, fs::metadata(path)?.modified()?);
-        let is_printable =
-            modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age.as_secs() < END_OF_DATES);
-        let date = is_printable.then(|| humantime::format_rfc3339_seconds(modified).to_string());
+        let backup = Backup::open(path)?;
+        let is_printable = |time: &SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age.as_secs() < END_OF_DATES)
+        };
+        let date = backup
+            .modified()
+            .filter(is_printable)
+            .map(|time| humantime::format_rfc3339_seconds(time).to_string());
         backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
         output.add("backup", serde_json::json!({"revision": backup.revision(), "modified": date}));
         output.add_lines([format!(

@@ -7,7 +7,7 @@ use clap::Args;
 use k8s_enc::rotation::{Checkpoint, Progress, RewriteOptions, Scan, Scope, Servers, Store};
 
 use super::connection::Connection;
-use crate::common::gates::{Failures, Gates, Place};
+use crate::common::gates::{Failures, Gates};
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
@@ -106,7 +106,7 @@ impl Etcd {
 pub(crate) async fn census(Census { etcd, gates, config }: &Census, output: &mut Output) -> Result {
     let config = config.as_deref().map(load_config).transpose()?;
     let census = etcd.scan(&etcd.connection.connect()?, |_| {})?.census().await?;
-    gates.apply(&[Place::live(&census)], &[], config.as_ref(), output)?;
+    gates.apply_to_store(&census, config.as_ref(), output)?;
     output.census(&census)
 }
 
@@ -115,7 +115,7 @@ pub(crate) async fn verify(args: &Verify, output: &mut Output) -> Result {
     let scan = args.failures.watch(args.etcd.scan(&store, |_| {})?.rate_limit(args.rate.unwrap_or(0)));
     let report = scan.verify(&registry).await?;
     if args.gates.are_set() {
-        args.gates.apply(&[Place::live(&scan.census().await?)], &[], Some(registry.config()), output)?;
+        args.gates.apply_to_store(&scan.census().await?, Some(registry.config()), output)?;
     }
     args.failures.apply(report.summary(), output);
     output.verification(&report, args.deny_stale)

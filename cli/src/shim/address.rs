@@ -17,7 +17,7 @@ impl Address {
     pub(crate) fn parse(url: &str, has_tls: bool) -> Result<Self, &'static str> {
         const EXPECTED: &str = "expected http://HOST:PORT, https://HOST:PORT or unix://PATH";
         match (url.split_once("://").ok_or(EXPECTED)?, has_tls) {
-            (("unix", path), false) => return Ok(Self::Unix(path.into())),
+            (("unix", path), false) if !path.is_empty() => return Ok(Self::Unix(path.into())),
             (("https", _), false) => return Err("https needs --cacert"),
             (("http" | "unix", _), true) => return Err("--cacert was given, so use https"),
             _ => {}

@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 
 use super::address::Address;
 use super::call::RequestBody;
-use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
+use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL, framed};
 use super::stream::{Failure, cause_of};
 use super::tls::Connector;
 use crate::common::Result;
@@ -27,9 +27,6 @@ use crate::common::output::log;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A Range of the key `health`, which only a member that has a quorum can answer.
-const PROBE: &[u8] = b"\0\0\0\0\x08\x0a\x06health";
 
 /// They have the names of etcdctl's.
 #[derive(Args)]
@@ -58,6 +55,8 @@ struct Inner {
     /// For each member, the result of its latest probe, if it has had one.
     probes: watch::Sender<Vec<Option<Probe>>>,
     connections: AtomicUsize,
+    /// A Range of one key, which only a member that has a quorum can answer.
+    probe: Bytes,
 }
 
 type Probe = std::result::Result<(), String>;
@@ -71,7 +70,7 @@ pub(crate) struct Link {
 }
 
 impl Cluster {
-    pub(crate) fn new(flags: &EtcdFlags) -> Result<Self> {
+    pub(crate) fn new(flags: &EtcdFlags, etcd_prefix: &str) -> Result<Self> {
         // No message quotes a URL, since it may hold a password.
         let parse = |(url, number): (&String, usize)| {
             Address::parse(url, flags.cacert.is_some())
@@ -82,7 +81,14 @@ impl Cluster {
         let identity = identity.map(|(certificate, key)| [("--cert", certificate), ("--key", key)]);
         let tls = flags.cacert.as_deref().map(|ca| Connector::new(("--cacert", ca), identity)).transpose()?;
         let probes = watch::Sender::new(vec![None; addresses.len()]);
-        Ok(Self(Arc::new(Inner { addresses, tls, probes, connections: AtomicUsize::new(0) })))
+        let mut range = Vec::new();
+        prost::encoding::string::encode(
+            1,
+            &format!("{}/health", etcd_prefix.trim_end_matches('/')),
+            &mut range,
+        );
+        let probe = framed(vec![range.into()])?.remove(0);
+        Ok(Self(Arc::new(Inner { addresses, tls, probes, probe, connections: AtomicUsize::new(0) })))
     }
 
     pub(crate) fn has_a_choice(&self) -> bool {
@@ -166,13 +172,12 @@ impl Cluster {
         };
         let request =
             Request::post("http://etcd/etcdserverpb.KV/Range").header("content-type", "application/grpc");
-        let request =
-            request.header("te", "trailers").body(Either::Left(Full::new(Bytes::from_static(PROBE))))?;
+        let request = request.header("te", "trailers").body(Either::Left(Full::new(self.0.probe.clone())))?;
         let (head, body) = link.calls.send_request(request).await?.into_parts();
         let status = Status::from_header_map(body.collect().await?.trailers().unwrap_or(&head.headers));
         match status.ok_or("it is no gRPC server")?.code() {
-            // The last two are the answers of an etcd that has users.
-            Code::Ok | Code::InvalidArgument | Code::PermissionDenied => Ok(link),
+            // The second is how an etcd with users asks for a token, which clients bring themselves.
+            Code::Ok | Code::InvalidArgument => Ok(link),
             code => Err(format!("it says {code:?}").into()),
         }
     }

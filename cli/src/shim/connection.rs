@@ -12,11 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, future};
+use http_body_util::BodyExt;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use k8s_enc::config::ByKey;
-use tokio::time::timeout;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::call::{self, IsStopping, stopped};
 use super::cluster::{Cluster, Link};
@@ -26,6 +28,9 @@ use super::tls::Acceptor;
 use crate::common::output::log;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a client that has no call open gets to take its last bytes and to hang up.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// What all connections use.
 pub(crate) struct Shared {
@@ -65,9 +70,13 @@ async fn admit(client: Stream, shared: &Shared) -> Option<Stream> {
 }
 
 async fn relay(client: Stream, Link { member, calls, task }: Link, shared: &Shared, is_stopping: IsStopping) {
+    // Each call holds a receiver until its reply has been handed over.
+    let open_calls = watch::Sender::new(());
     let service = service_fn(|request| {
-        call::answer(request, calls.clone(), shared.by_key.clone(), is_stopping.clone())
-            .map(Ok::<_, Infallible>)
+        let is_open = open_calls.subscribe();
+        let hold = move |frame| (frame, &is_open).0;
+        let response = call::answer(request, calls.clone(), shared.by_key.clone(), is_stopping.clone());
+        response.map(|response| Ok::<_, Infallible>(response.map(|body| body.map_frame(hold))))
     });
     let connection = Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
@@ -92,5 +101,8 @@ async fn relay(client: Stream, Link { member, calls, task }: Link, shared: &Shar
     }
     // Each call that is still open gets its reply or its error first.
     connection.as_mut().graceful_shutdown();
-    _ = connection.await;
+    tokio::select! {
+        _ = connection => {}
+        () = open_calls.closed().then(|()| sleep(LINGER)) => {}
+    }
 }

@@ -34,8 +34,9 @@ pub(crate) struct ClientFlags {
     #[arg(long, value_name = "FILE", requires = "cert_file")]
     trusted_ca_file: Option<PathBuf>,
     /// Refuse to start without --trusted-ca-file
-    #[arg(long, requires = "trusted_ca_file")]
-    client_cert_auth: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(requires_if("true", "trusted_ca_file"))]
+    client_cert_auth: Option<bool>,
 }
 
 fn not_abstract(address: &str) -> std::result::Result<String, &'static str> {
@@ -74,7 +75,7 @@ pub(crate) enum Listener {
 }
 
 impl Listener {
-    pub(crate) async fn bind(address: &str) -> Result<Self> {
+    pub(crate) async fn bind(flag: &str, address: &str) -> Result<Self> {
         let bound = async {
             if let Some(path) = address.strip_prefix("unix://") {
                 let (listener, _file) = socket::listen(Path::new(path)).await?;
@@ -83,7 +84,7 @@ impl Listener {
             let listener = TcpListener::bind(address).await?;
             listener.local_addr().map(|address| Self::Tcp(listener, address))
         };
-        Ok(bound.await.map_err(|error| format!("cannot listen on {address:?}: {error}"))?)
+        Ok(bound.await.map_err(|error| format!("{flag}: cannot listen on {address:?}: {error}"))?)
     }
 
     pub(crate) async fn accept(&self) -> Stream {

@@ -34,6 +34,7 @@ use clap::Parser;
 use k8s_enc::config::{Loader, Reloader};
 use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Event, Observer};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -74,8 +75,15 @@ pub(crate) struct Shim {
 }
 
 impl Shim {
-    #[tokio::main]
-    pub(crate) async fn run(self) -> ExitCode {
+    pub(crate) fn run(self) -> ExitCode {
+        let Ok(runtime) = Runtime::new().inspect_err(|error| log(error)) else { return ExitCode::FAILURE };
+        let status = runtime.block_on(self.start());
+        // Dropping it would wait for a read of the config that hangs.
+        runtime.shutdown_background();
+        status
+    }
+
+    async fn start(self) -> ExitCode {
         let (error, status) = match self.prepare() {
             Err(error) => (error, 2),
             Ok((shared, reloader, metrics)) => match self.serve(shared, reloader, metrics).await {
@@ -89,7 +97,7 @@ impl Shim {
 
     /// Reads every file that a flag names.
     fn prepare(&self) -> Result<(Arc<Shared>, Reloader, Option<Arc<Metrics>>)> {
-        let (cluster, acceptor) = (Cluster::new(&self.etcd)?, self.clients.acceptor()?);
+        let (cluster, acceptor) = (Cluster::new(&self.etcd, &self.etcd_prefix)?, self.clients.acceptor()?);
         let metrics = self.health_listen.as_deref().map(Metrics::install).transpose()?;
         let recorder = metrics.clone();
         let observer = move |event: &Event<'_>| {
@@ -114,11 +122,11 @@ impl Shim {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // Each connection holds a receiver, so this also tells when all have ended.
         let is_stopping = watch::Sender::new(false);
-        let listener = Listener::bind(&self.clients.listen).await?;
+        let listener = Listener::bind("--listen", &self.clients.listen).await?;
         if let Some((address, metrics)) = self.health_listen.as_ref().zip(metrics) {
             let (cluster, reloader, is_stopping) =
                 (shared.cluster.clone(), reloader.clone(), is_stopping.clone());
-            let listener = Listener::bind(address).await?;
+            let listener = Listener::bind("--health-listen", address).await?;
             log(format_args!("serving health and metrics on {listener}"));
             tokio::spawn(Health { cluster, reloader, metrics, is_stopping }.serve(listener));
         }

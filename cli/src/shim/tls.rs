@@ -73,7 +73,12 @@ fn provider() -> Arc<CryptoProvider> {
 
 fn authorities(file: File<'_>) -> Result<(Certificates, RootCertStore)> {
     read(file, |pem| {
-        let certificates = trust::certificates(pem)?;
+        let mut certificates = trust::certificates(pem)?;
+        trust::roots(&certificates)?;
+        // rustls would trust a CA whatever its dates are.
+        let first = check_dates(&certificates[0]);
+        certificates.retain(|certificate| check_dates(certificate).is_ok());
+        first.or_else(|fault| if certificates.is_empty() { Err(fault) } else { Ok(()) })?;
         trust::roots(&certificates).map(|roots| (certificates, roots))
     })
 }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, GrpcCode, Result};
-use crate::format::content::Content;
+use crate::format::content::{Content, parses_to_its_end};
 use crate::format::header::{Header, is_encrypted};
 use crate::format::object::looks_like_object;
 use crate::resource::Location;
@@ -27,6 +27,7 @@ pub(super) enum Diagnosis {
         resource: String,
         plain: Plaintext,
         wrapped: Option<Error>,
+        is_malformed: bool,
     },
     Lost {
         resource: String,
@@ -65,7 +66,8 @@ impl<'a, S: Store> Doctor<'a, S> {
             }
             let cause = match self.judge.judge(&record).await {
                 Judgement::Object { resource, opened } => {
-                    return Ok(Diagnosis::Opens { resource, plain: opened.data, wrapped });
+                    let is_malformed = !opened.authenticated && !parses_to_its_end(&opened.data);
+                    return Ok(Diagnosis::Opens { resource, plain: opened.data, wrapped, is_malformed });
                 }
                 Judgement::Other(Outcome::Failed(cause)) => cause,
                 Judgement::Other(_) => return Ok(Diagnosis::NoObject),

@@ -1,6 +1,6 @@
 //! Deciding what becomes of each key, and doing it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 
@@ -12,10 +12,15 @@ use crate::backup::scan::is_under;
 use crate::backup::store::Backup;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::header::is_encrypted;
 use crate::resource::Location;
 use crate::rotation::scan::patience::wait;
 use crate::rotation::{Record, Scan, Store, Swap};
 use crate::value::{Context, Plaintext};
+
+const NO_RULE: &str = "the config does not encrypt its resource, so add a rule for that";
+const MALFORMED: &str =
+    "warning: the backup's value does not parse to its end, so it is probably damaged too";
 
 pub(super) struct Job<'a, S> {
     pub(super) scan: &'a Scan<'a, S>,
@@ -23,10 +28,18 @@ pub(super) struct Job<'a, S> {
     /// It has caches of its own, so that a KMS that can wrap but not unwrap is found out.
     pub(super) reader: Registry,
     pub(super) options: &'a RepairOptions<'a>,
-    pub(super) backup: Option<(&'a Backup, Doctor<'a, Backup>)>,
+    pub(super) source: Option<Source<'a>>,
     /// `None` in a dry run.
     pub(super) quarantine: Option<Quarantine>,
     pub(super) values: Vec<Repaired>,
+}
+
+/// The backup that values come from.
+pub(super) struct Source<'a> {
+    pub(super) backup: &'a Backup,
+    pub(super) doctor: Doctor<'a, Backup>,
+    /// The resources for which the backup's config is probably the wrong one.
+    pub(super) unopened: BTreeMap<String, u64>,
 }
 
 /// What is to happen to one key.
@@ -47,7 +60,7 @@ impl<S: Store> Job<'_, S> {
             }
             self.scan.report_progress(&pager, None);
         }
-        let Some((backup, _)) = self.backup else { return Ok(()) };
+        let Some(Source { backup, .. }) = self.source else { return Ok(()) };
         for prefix in &self.options.missing {
             for key in backup.keys(prefix.as_bytes()) {
                 if present.insert(key.to_vec()) {
@@ -61,14 +74,17 @@ impl<S: Store> Job<'_, S> {
     async fn mend(&mut self, record: &Record, diagnosis: Diagnosis) -> Result<()> {
         let (remedy, cause, change) = match diagnosis {
             Diagnosis::NoObject | Diagnosis::Opens { wrapped: None, .. } => return Ok(()),
-            Diagnosis::Opens { resource, plain, wrapped } => {
+            Diagnosis::Opens { resource, plain, wrapped, .. } => {
                 (Remedy::Unwrapped, wrapped, Some(Change::Write { resource, plain }))
             }
             Diagnosis::InDoubt(cause) => (Remedy::Left, Some(cause), None),
+            Diagnosis::Lost { resource, cause } if self.lacks_rule(record, &resource) => {
+                (Remedy::Left, Some(cause.followed_by(NO_RULE)), None)
+            }
             Diagnosis::Lost { cause, .. } => match self.in_backup(&record.key).await? {
-                Some((old, Diagnosis::Opens { resource, plain, .. })) => (
+                Some((old, Diagnosis::Opens { resource, plain, is_malformed, .. })) => (
                     Remedy::Replaced { revision: old.mod_revision },
-                    Some(cause),
+                    Some(if is_malformed { cause.followed_by(MALFORMED) } else { cause }),
                     Some(Change::Write { resource, plain }),
                 ),
                 Some((_, Diagnosis::InDoubt(doubt))) => {
@@ -96,9 +112,12 @@ impl<S: Store> Job<'_, S> {
             // Without its lease it would never expire.
             Diagnosis::Opens { .. } if old.lease != 0 => (Remedy::Skipped, None, None),
             Diagnosis::NoObject => (Remedy::Skipped, None, None),
-            Diagnosis::Opens { resource, plain, .. } => (
+            Diagnosis::Opens { resource, .. } if self.lacks_rule(&old, &resource) => {
+                (Remedy::Left, Some(Error::new(ErrorKind::UnknownKey, NO_RULE)), None)
+            }
+            Diagnosis::Opens { resource, plain, is_malformed, .. } => (
                 Remedy::Created { revision: old.mod_revision },
-                None,
+                is_malformed.then(|| Error::new(ErrorKind::Undecryptable, MALFORMED)),
                 Some(Change::Write { resource, plain }),
             ),
             Diagnosis::Lost { cause, .. } | Diagnosis::InDoubt(cause) => {
@@ -109,10 +128,20 @@ impl<S: Store> Job<'_, S> {
     }
 
     async fn in_backup(&mut self, key: &[u8]) -> Result<Option<(Record, Diagnosis)>> {
-        let Some((backup, doctor)) = &mut self.backup else { return Ok(None) };
+        let Some(Source { backup, doctor, unopened }) = &mut self.source else { return Ok(None) };
         let Some(record) = backup.get(key)? else { return Ok(None) };
-        let diagnosis = doctor.diagnose(&record).await?;
+        let diagnosis = match doctor.diagnose(&record).await? {
+            Diagnosis::Lost { resource, cause } if unopened.contains_key(&resource) => Diagnosis::InDoubt(
+                cause.followed_by("give the config that opens the backup, or go on without the backup"),
+            ),
+            diagnosis => diagnosis,
+        };
         Ok(Some((record, diagnosis)))
+    }
+
+    /// Whether an encrypted value would give way to an unencrypted one.
+    fn lacks_rule(&self, record: &Record, resource: &str) -> bool {
+        is_encrypted(&record.value) && self.registry.chain(resource).is_identity()
     }
 
     /// Makes the change, unless this is a dry run, and notes what came of it. `old` is what the key holds.

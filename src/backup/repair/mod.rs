@@ -10,7 +10,7 @@ mod job;
 use std::collections::BTreeMap;
 
 use self::diagnosis::{Diagnosis, Doctor};
-use self::job::Job;
+use self::job::{Job, Source};
 pub use self::options::RepairOptions;
 use self::quarantine::Quarantine;
 pub use self::report::{Remedy, RepairReport, Repaired};
@@ -47,12 +47,24 @@ impl<S: Store> Scan<'_, S> {
             return Err(Error::invalid_input(format_args!("the prefix {} {why}", quoted(prefix))));
         }
         let mut doctor = Doctor::new(self, registry).await?;
-        if !options.trust_config {
-            self.check_is_right_config(&mut doctor).await?;
+        let unopened =
+            if options.trust_config { BTreeMap::new() } else { self.unopened(&mut doctor).await? };
+        if !unopened.is_empty() {
+            let all = Vec::from_iter(
+                unopened.iter().map(|(resource, lost)| format!("{} ({lost})", quoted(resource))),
+            );
+            let why = format!(
+                "nothing was changed: the config is probably the wrong one, since it opens none of the encrypted values of {}",
+                all.join(", ")
+            );
+            return Err(Error::incomplete(why).with_verdict(Verdict::Unsafe));
         }
         let scan_of_backup = options.backup.map(|(backup, registry)| (self.over(backup), registry));
-        let backup = match &scan_of_backup {
-            Some((scan, registry)) => Some((scan.store, Doctor::new(scan, registry).await?)),
+        let source = match &scan_of_backup {
+            Some((scan, registry)) => {
+                let mut doctor = Doctor::new(scan, registry).await?;
+                Some(Source { backup: scan.store, unopened: scan.unopened(&mut doctor).await?, doctor })
+            }
             None => None,
         };
         let quarantine = options.quarantine.as_deref().map(Quarantine::open).transpose()?;
@@ -62,7 +74,7 @@ impl<S: Store> Scan<'_, S> {
             registry.config().clone(),
         )?;
         let mut job =
-            Job { scan: self, registry, reader, options: &options, backup, quarantine, values: Vec::new() };
+            Job { scan: self, registry, reader, options: &options, source, quarantine, values: Vec::new() };
         let verification = match job.run(&mut doctor).await {
             Ok(()) => self.verify(registry).await,
             Err(error) => Err(error),
@@ -70,7 +82,8 @@ impl<S: Store> Scan<'_, S> {
         Ok(RepairReport { values: job.values, verification, is_dry_run: options.quarantine.is_none() })
     }
 
-    async fn check_is_right_config(&self, doctor: &mut Doctor<'_, S>) -> Result<()> {
+    /// The resources of whose encrypted values none opens, with how many are lost.
+    async fn unopened(&self, doctor: &mut Doctor<'_, S>) -> Result<BTreeMap<String, u64>> {
         // For each resource: how many of its encrypted values open, and how many are lost.
         let mut counts = BTreeMap::<String, (u64, u64)>::new();
         let mut pager = self.pager(self.prefixes()?);
@@ -84,13 +97,10 @@ impl<S: Store> Scan<'_, S> {
             }
             self.report_progress(&pager, None);
         }
-        let Some((resource, (_, lost))) = counts.iter().find(|(_, (open, _))| *open == 0) else {
-            return Ok(());
-        };
-        let why = format!(
-            "nothing was changed: the config opens none of the encrypted values of {} ({lost}), so it is probably the wrong one",
-            quoted(resource)
-        );
-        Err(Error::incomplete(why).with_verdict(Verdict::Unsafe))
+        Ok(counts
+            .into_iter()
+            .filter(|(_, (open, _))| *open == 0)
+            .map(|(resource, (_, lost))| (resource, lost))
+            .collect())
     }
 }

@@ -20,8 +20,11 @@ impl Quarantine {
         let this = Self(folder.into());
         let make = || {
             if !folder.is_dir() {
-                DirBuilder::new().mode(0o700).create(folder)?;
-                File::open(folder.join(".."))?.sync_all()?;
+                let new = Vec::from_iter(
+                    folder.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()),
+                );
+                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+                new.into_iter().try_for_each(|new| File::open(new.join(".."))?.sync_all())?;
             }
             Draft::new(&folder.join("trial")).map(drop)
         };

@@ -31,7 +31,7 @@ pub struct Repaired {
     pub key: Bytes,
     /// What was done.
     pub remedy: Remedy,
-    /// Why its value did not open, if it had one.
+    /// Why its value did not open, and any doubt about the backup's.
     pub cause: Option<Error>,
 }
 

@@ -42,7 +42,7 @@ struct Schedule {
 }
 
 struct Turns {
-    /// One reload at a time, so that an older config never overtakes a newer one. This is no lock: a caller that
+    /// One reload at a time, so that an older file never overtakes a newer one. This is no lock: a caller that
     /// blocks its thread must be able to finish a reload that a task on that thread has begun.
     reloads: Flights<bool>,
     /// Held by the thread that does blocking work, so that a file that hangs costs only one thread.

@@ -73,9 +73,8 @@ impl Display for Proof {
 /// A line for each row.
 impl Display for Census {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some((first, others)) = self.rows.split_first() else { return f.write_str("no values") };
-        first.fmt(f)?;
-        others.iter().try_for_each(|row| write!(f, "\n{row}"))?;
+        let rows = Vec::from_iter(self.rows.iter().map(CensusRow::to_string));
+        f.write_str(&if rows.is_empty() { "no values".into() } else { rows.join("\n") })?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))?;
         self.other_roots
             .iter()

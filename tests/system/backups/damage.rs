@@ -170,6 +170,7 @@ fn is_judged_as_by_the_real_tools(backend: Backend) {
     });
     assert_eq!(served(backend, &path).as_ref(), Some(&sound[1].0));
 
+    let latest = Backup::open(&path).unwrap().revision();
     let mut counts = BTreeMap::<_, u32>::new();
     for case in 0..number("K8S_ENC_CASES", 60) {
         let bytes =
@@ -193,7 +194,9 @@ fn is_judged_as_by_the_real_tools(backend: Backend) {
             if sound.iter().any(|(sound, _)| *sound == keys) {
                 "passed, with all keys"
             } else {
-                assert!(is_one_bit, "case {case} loses a key, and not by a changed name");
+                // The last pages of an earlier state leave no gap.
+                let is_earlier = Backup::open(&path).unwrap().revision() < latest;
+                assert!(is_one_bit || is_earlier, "case {case} loses a key in another way");
                 "passed, and a key is lost unseen"
             }
         });

@@ -81,6 +81,11 @@ fn a_bad_flag_or_certificate_is_refused_at_the_start_by_name() {
         (http, "--cert-file=server --key-file=/dev/zero", "--key-file"),
         (http, "--cert-file=server --key-file=server.key --trusted-ca-file=junk", "--trusted-ca-file"),
         (http, "--cert-file=server --key-file=server.key --client-cert-auth", "--trusted-ca-file"),
+        (
+            http,
+            "--cert-file=server --key-file=server.key --client-cert-auth=true --trusted-ca-file=expired",
+            "--trusted-ca-file",
+        ),
         (http, "--trusted-ca-file=ca", "--cert-file"),
         (http, "--cacert=ca", "--etcd"),
         (https, "--cacert=/dev/zero", "--cacert"),
@@ -138,6 +143,7 @@ fn after_sigterm_a_call_under_way_finishes_a_watch_ends_and_nobody_new_is_served
     });
     let mut shim = Shim::start(&relay.url, &secrets_only());
     let (watcher, writer) = (Client::new(&shim.url), Client::new(&shim.url));
+    let _silent = TcpStream::connect(shim.url.trim_start_matches("http://")).unwrap();
     let watch = watcher.watch(&field(1, "/idle"));
     let writing = std::thread::spawn(move || writer.kv("Put", &put(SECRET, PLAIN)).message());
     has_arrived.recv().unwrap();
@@ -149,4 +155,24 @@ fn after_sigterm_a_call_under_way_finishes_a_watch_ends_and_nobody_new_is_served
     drop(release);
     writing.join().unwrap();
     assert!(shim.process.0.wait().unwrap().success() && has_seen(&etcd, SECRET), "{}", shim.log());
+}
+
+#[test]
+fn it_is_not_ready_while_etcd_denies_its_certificate_the_right_to_read() {
+    let (mut etcd, files, health) =
+        (Etcd::new(Backend::Etcd36), Certificates::new(), format!("127.0.0.1:{}", free_port()));
+    let url = etcd.start_with_tls(&files.flags(&format!("{SERVING} --client-cert-auth --bcrypt-cost=4")));
+    etcd.wait();
+    for step in
+        ["user add root:root", "user grant-role root root", "user add client --no-password", "auth enable"]
+    {
+        etcd.ctl(&Vec::from_iter(step.split(' ')), b"");
+    }
+    let flags = files.flags(&format!("{CALLING} --health-listen={health}"));
+    let _shim = Shim::start_at("127.0.0.1:0", &url, &secrets_only(), &flags);
+    let readyz =
+        || run(Command::new("curl").args(["-sS", "--noproxy", "*", &format!("http://{health}/readyz")]), b"");
+    eventually("the shim says why it is not ready", || readyz().contains("PermissionDenied"));
+    etcd.ctl(&["--user=root:root", "user", "grant-role", "client", "root"], b"");
+    eventually("the shim is ready", || readyz() == "ok\n");
 }
