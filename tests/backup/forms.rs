@@ -8,7 +8,7 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::files::*;
 use crate::kine::Kine;
-use crate::support::{assert_error, assert_wording};
+use crate::support::{assert_error, assert_wording, path};
 
 fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
@@ -56,6 +56,7 @@ fn a_members_files_open_in_every_form_and_an_audit_accounts_for_each() {
         assert_wording(&audit.unread[0]);
     }
     assert_eq!(open(&zstd(&snapshot())).unwrap().revision(), 48);
+    assert_eq!(Backup::open(path("tests/corpus/backups/etcd-3.6.tar.zst")).unwrap().revision(), 48);
     symlink("/dev/zero", folder.path("folder/link")).unwrap();
     assert_eq!(audit(&Backup::open(folder.path("folder")).unwrap()).unread.len(), 2);
 }

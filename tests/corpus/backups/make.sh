@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Made etcd-3.6.db.gz, a snapshot from a real etcd that has something in every place.
+# Made etcd-3.6.db.gz and etcd-3.6.tar.zst, one snapshot from a real etcd that has something in every place.
 # Its values are under the aescbc key "old", which is 32 bytes of 1.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -34,3 +34,4 @@ secret deleted | encrypted | put deleted
 ctl del /registry/secrets/default/deleted
 ctl snapshot save "$work/snapshot"
 gzip -9n <"$work/snapshot" >etcd-3.6.db.gz
+tar -C "$work" --owner=0 --group=0 --zstd -cf etcd-3.6.tar.zst snapshot
