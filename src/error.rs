@@ -28,6 +28,7 @@ struct Inner {
     hint: Option<String>,
     grpc_code: Option<GrpcCode>,
     /// How a job that ends with this is judged, if its kind does not tell.
+    #[cfg_attr(not(feature = "rotation"), allow(dead_code, reason = "only the jobs of a rotation ask"))]
     verdict: Option<Verdict>,
     /// Where the message names the etcd key of the value that it is about.
     key_span: Option<Range<usize>>,

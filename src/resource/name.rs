@@ -20,6 +20,7 @@ impl<'a> Resource<'a> {
     }
 
     /// Whether this name or wildcard takes `other` in.
+    #[cfg(feature = "rotation")]
     pub(crate) fn covers(self, other: Self) -> bool {
         self == other || other.wildcards().contains(&self)
     }

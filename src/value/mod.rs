@@ -28,6 +28,7 @@ pub struct Opened {
     /// Whether a MAC vouches for `data`. False for identity and aescbc.
     pub authenticated: bool,
     /// Whether an earlier entry gave garbage without failing. kube-apiserver would stop at that.
+    #[cfg_attr(not(feature = "rotation"), allow(dead_code, reason = "only the jobs of a rotation ask"))]
     pub(crate) is_shadowed: bool,
 }
 
