@@ -113,7 +113,10 @@ fn grpc_proxy(etcd: &Etcd, etcd_url: &str, files: &Certificates) -> (Process, St
     let address = format!("127.0.0.1:{}", free_port());
     let mut command = Command::new(tool("etcd-3.6"));
     command.current_dir(etcd.dir.path()).args(["grpc-proxy", "start", "--endpoints", etcd_url]);
-    command.args(files.flags(&format!("{SERVING} {CALLING}")));
+    // It refuses to present a certificate that has a common name.
+    files.openssl("req -new -key client.key -subj /O=proxy -out request");
+    files.openssl("x509 -req -in request -CA ca -CAkey ca.key -set_serial 2 -extfile names -out proxy");
+    command.args(files.flags(&format!("{SERVING} --cacert=@ca --cert=@proxy --key=@client.key")));
     command.args(["--listen-addr", &address, "--advertise-client-url", &address]);
     let process = Process::logged(&mut command, &etcd.dir.path().join("proxy-log"));
     eventually("grpc-proxy listens", || TcpStream::connect(&address).is_ok());
