@@ -1,7 +1,10 @@
-//! What glibc's default settings cost a long list.
+//! What glibc's settings cost a long list.
 //!
-//! By default glibc gives a list's memory back to the kernel, and the next list fetches it again page by page. Go
-//! keeps what it frees. Merely copying the values shows that cost with none of our work in it.
+//! By default glibc gives a list's memory back to the kernel unless a block above it is still in use, and the next list
+//! fetches it again page by page. Go keeps what it frees. Merely copying the values shows that cost with none of our work in it.
+
+use std::env;
+use std::process::Command;
 
 use k8s_enc::bytes::Bytes;
 use k8s_enc::config::Loader;
@@ -9,27 +12,62 @@ use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Context, Result};
 
 use crate::common::sizes::secret_sizes;
-use crate::common::turns::{cpu_time_once, fastest, round};
+use crate::common::turns::{cpu_time_once, fastest, has_flag, round};
 use crate::common::{ETCD_KEY, chain, config, object, provider, registry, write};
 
-/// It must come first, since the settings cannot be put back.
-pub(crate) fn compare_and_keep_freed_memory() {
-    let by_default = measure();
+/// A setting cannot be put back, so each turn is a process of its own, which gets one of these flags.
+const SETTINGS: [&str; 3] = ["--memory-kept", "--memory-by-default", "--memory-given-back"];
+
+pub(crate) fn compare() {
+    let turn = |flag| -> [f64; 3] {
+        serde_json::from_slice(&Command::new(env::current_exe().unwrap()).arg(flag).output().unwrap().stdout)
+            .unwrap()
+    };
+    let times = fastest(10, || SETTINGS.map(turn).into());
+    println!(
+        "| 10,000 aesgcm Secrets | Memory kept, ms | By default, ms | Given back, ms |\n|---|--:|--:|--:|"
+    );
+    let jobs = ["Read from owned buffers", "Read from shared buffers", "Only copied and freed"];
+    for (i, job) in jobs.into_iter().enumerate() {
+        let [kept, by_default, given_back] = [0, 1, 2].map(|setting| times[setting][i] / 1e6);
+        let cell = |time: f64| format!("{time:.1} ({:.2}×)", time / kept);
+        println!("| {job} | {kept:.1} | {} | {} |", cell(by_default), cell(given_back));
+    }
+    println!();
+}
+
+/// Whether this process is one turn of [`compare`]. If so, it has printed its times.
+pub(crate) fn take_turn() -> bool {
+    let [is_kept, is_default, is_given_back] = SETTINGS.map(has_flag);
+    if is_kept {
+        keep_freed_memory();
+    }
+    let is_turn = is_kept || is_default || is_given_back;
+    if is_turn {
+        println!("{:?}", measure(if is_given_back { give_back_freed_memory } else { || () }));
+    }
+    is_turn
+}
+
+pub(crate) fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (setting, bytes) in [(libc::M_TRIM_THRESHOLD, i32::MAX), (libc::M_MMAP_THRESHOLD, 32 << 20)] {
         // SAFETY: no other thread has started.
         assert_eq!(unsafe { libc::mallopt(setting, bytes) }, 1);
     }
-    println!("| 10,000 aesgcm Secrets | By default, ms | Memory kept, ms | Ratio |\n|---|--:|--:|--:|");
-    let jobs = ["Read from owned buffers", "Read from shared buffers", "Only copied and freed"];
-    for ((job, by_default), kept) in jobs.into_iter().zip(by_default).zip(measure()) {
-        println!("| {job} | {:.1} | {:.1} | {:.2} |", by_default / 1e6, kept / 1e6, by_default / kept);
+}
+
+/// The worst that the default can do.
+fn give_back_freed_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
     }
-    println!();
 }
 
 /// The mean of some turns counts, since one turn can leave its cost to the next.
-fn measure() -> [f64; 3] {
+fn measure(after_each: fn()) -> [f64; 3] {
     const TURNS: u32 = 5;
 
     let config = config(provider("aesgcm"));
@@ -50,7 +88,8 @@ fn measure() -> [f64; 3] {
     };
     let copied = || cpu_time_once(copies);
     let jobs: [&dyn Fn() -> f64; 3] = [&owned, &shared, &copied];
-    jobs.map(|job| {
-        fastest(3, || vec![round(|| [(0..TURNS).map(|_| job()).sum::<f64>() / f64::from(TURNS)])])[0][0]
-    })
+    let mean = |job: &dyn Fn() -> f64| {
+        (0..TURNS).map(|_| job() + cpu_time_once(after_each)).sum::<f64>() / f64::from(TURNS)
+    };
+    jobs.map(|job| round(|| [mean(job)])[0])
 }

@@ -15,7 +15,11 @@ use std::env;
 use peer::Peer;
 
 fn main() {
-    allocator::compare_and_keep_freed_memory();
+    if allocator::take_turn() {
+        return;
+    }
+    allocator::compare();
+    allocator::keep_freed_memory();
     let program = env::var_os("K8S_ENC_PEER").expect("run this with benches/versus-go.sh --lists");
     let mut go = Peer::start(program.as_ref());
     println!("| Measure | Ours | Compared with | Result | Target |\n|---|--:|---|--:|--:|");
