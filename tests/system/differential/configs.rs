@@ -11,7 +11,7 @@ use crate::peer::Peer;
 use crate::support::{OBJECT, is_stale, path, try_write};
 
 /// The forms that docs/formats.md lists as refused here and accepted by Go.
-const REFUSED_ON_PURPOSE: [&str; 7] = [
+const REFUSED_ON_PURPOSE: [&str; 8] = [
     "only the start of the file can have a byte",
     "a Unicode line separator",
     "follows the document",
@@ -19,12 +19,15 @@ const REFUSED_ON_PURPOSE: [&str; 7] = [
     "control characters",
     "not UTF-8",
     "starts a YAML tag",
+    "a : needs a space after it",
 ];
 
 pub(super) fn is_refused_on_purpose(text: &str, error: &ConfigError) -> bool {
     let says = |words| error.to_string().contains(words);
     // A stray opening bracket after the document is one of those forms too.
-    REFUSED_ON_PURPOSE.into_iter().any(says) || text.ends_with(['[', '{']) && says("is not closed")
+    let is_stray = |rest: &str| rest.trim_start().starts_with(['[', '{']);
+    let has_stray = text.ends_with(['[', '{']) || text.split('}').skip(1).any(is_stray);
+    REFUSED_ON_PURPOSE.into_iter().any(says) || has_stray && says("is not closed")
 }
 
 #[test]

@@ -80,6 +80,7 @@ impl<'a> Checker<'a> {
 
     fn refusal(&self, token: &TokenType<'_>, range: &Range<usize>) -> Option<&'static str> {
         let source = self.original.get(range.clone())?;
+        let after = self.original[range.end..].trim_ascii_start();
         let is_anchor_char = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         let is_surrogate = |(at, c): (usize, char)| {
             let code = source.get(at + 2..at + 6).and_then(|digits| u32::from_str_radix(digits, 16).ok());
@@ -109,6 +110,17 @@ impl<'a> Checker<'a> {
                 if escapes(source).any(is_surrogate) =>
             {
                 "surrogates cannot be escaped in YAML; write the character itself"
+            }
+            TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. }
+                if escapes(source).any(|(_, c)| c == '/') =>
+            {
+                "\\/ is no escape in this YAML; write / alone"
+            }
+            // The server takes such a colon for a part of the word.
+            TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. }
+                if self.flow_depth > 0 && [":,", ":]", ":}"].iter().any(|end| after.starts_with(end)) =>
+            {
+                "inside [] or {}, a : needs a space after it, or quotes around its word"
             }
             TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. }
                 if self.flow_depth > 0 && (source.contains('?') || source.starts_with(':')) =>
