@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests that need no server on 64-bit and 32-bit Arm, under emulation. It is too slow for CI.
+# Runs the tests that need no server on 64-bit and 32-bit Arm, under emulation. It is too slow for CI, and even here it
+# leaves out the two simulations of a rotation.
 #
 #   arm.sh [TARGET...]     the default is: aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
 #
@@ -23,5 +24,6 @@ for target in "$@"; do
   esac
   cargo test --locked --target "$target" --all-features --no-fail-fast --lib --test api --test backup --test memory \
     --config "target.$target.linker='$system-gcc'" \
-    --config "target.$target.runner='qemu-${system%%-*} -L /usr/$system'" -- --quiet --test-threads 4
+    --config "target.$target.runner='qemu-${system%%-*} -L /usr/$system'" \
+    -- --quiet --test-threads 4 --skip plan::simulation --skip rotation::model
 done
