@@ -27,6 +27,7 @@ thread_local! {
     /// While this is `Some`, it counts freed blocks that still hold a secret.
     static LEAKS: Cell<Option<usize>> = const { Cell::new(None) };
     /// The starts of the random keys that a KMS has been given, newest first. It must not allocate.
+    /// Their bits are inverted, so that the watcher leaves no copy of its own on the stack.
     static RANDOM_KEYS: RefCell<[Option<[u8; 12]>; 8]> = const { RefCell::new([None; 8]) };
 }
 
@@ -45,8 +46,10 @@ unsafe impl GlobalAlloc for Watcher {
             let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
             let secrets = [&KEY[..12], &KEY_IN_BASE64.as_bytes()[..12], &OBJECT[20..32]];
             let random = RANDOM_KEYS.with_borrow(|keys| *keys);
-            let is_secret =
-                |window: &[u8]| secrets.contains(&window) || random.iter().flatten().any(|key| key == window);
+            let is_secret = |window: &[u8]| {
+                secrets.contains(&window)
+                    || random.iter().flatten().any(|key| key.iter().zip(window).all(|(a, b)| !a == *b))
+            };
             LEAKS.set(Some(leaks + usize::from(bytes.windows(12).any(is_secret))));
         }
         unsafe { System.dealloc(block, layout) }
@@ -82,7 +85,7 @@ fn on_a_clean_stack<T>(work: impl FnOnce() -> T) -> T {
 fn watch_for(key: &[u8]) {
     RANDOM_KEYS.with_borrow_mut(|keys| {
         keys.rotate_right(1);
-        keys[0] = key.first_chunk().copied();
+        keys[0] = (key.len() >= 12).then(|| std::array::from_fn(|i| !key[i]));
     });
 }
 
