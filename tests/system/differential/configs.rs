@@ -25,9 +25,19 @@ const REFUSED_ON_PURPOSE: [&str; 8] = [
 pub(super) fn is_refused_on_purpose(text: &str, error: &ConfigError) -> bool {
     let says = |words| error.to_string().contains(words);
     // A stray opening bracket after the document is one of those forms too.
-    let is_stray = |rest: &str| rest.trim_start().starts_with(['[', '{']);
-    let has_stray = text.ends_with(['[', '{']) || text.split('}').skip(1).any(is_stray);
+    let has_stray =
+        text.ends_with(['[', '{']) || after_root(text).is_some_and(|rest| rest.starts_with(['[', '{']));
     REFUSED_ON_PURPOSE.into_iter().any(says) || has_stray && says("is not closed")
+}
+
+/// What follows a document that is wholly in braces.
+fn after_root(text: &str) -> Option<&str> {
+    let mut depth = 1;
+    let (_, rest) = text.trim_start().strip_prefix('{')?.split_once(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    })?;
+    Some(rest.trim_start())
 }
 
 #[test]
@@ -63,6 +73,29 @@ fn configs_are_accepted_and_understood_as_by_go() {
     println!("{accepted} of {cases} accepted by both, {excused} refused on purpose");
     assert!(differing.is_empty(), "{} differ:\n{}", differing.len(), differing.join("\n"));
     assert!(accepted > cases / 12 && excused < cases / 200);
+}
+
+/// Go decodes a file in blocks of 512 bytes, and only as far as it needs.
+#[test]
+fn a_control_character_after_the_document_passes_only_where_go_does_not_see_it() {
+    let (mut go, ..) = start();
+    let block = fs::read_to_string(path("tests/corpus/configs/aescbc.yaml")).unwrap();
+    let flow = "#\n{kind: EncryptionConfiguration, apiVersion: apiserver.config.k8s.io/v1,\n\
+                resources: [{resources: [secrets], providers: [{identity: {}}]}]}\n";
+    let mut accepted = 0;
+    for (start, root) in [("", &*block), ("", flow), ("\u{feff}", &block), ("#é\n", &block)] {
+        for next in ["---\n#", "...\n#", "#", "]\n#"] {
+            for (at, gap) in (1016..1028).flat_map(|at| [0, 4, 12, 505, 512, 600].map(|gap| (at, gap))) {
+                let padding = "x".repeat(at - start.len() - root.len() - 2);
+                let file = format!("{start}{root}#{padding}\n{next}{}\u{1}", "x".repeat(gap));
+                let [ours, theirs] = [Config::parse(&file).is_ok(), go.load(file.as_bytes(), true).is_ok()];
+                let is_listed = next.starts_with(']') || !start.is_empty() && gap < 512;
+                assert!(ours == theirs || theirs && is_listed, "Go: {theirs}, for {file:?}");
+                accepted += usize::from(ours);
+            }
+        }
+    }
+    assert!(accepted > 200, "{accepted}");
 }
 
 /// Each resource gets the same write key, and the same secret for it.

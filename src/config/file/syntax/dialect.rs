@@ -13,6 +13,11 @@ use crate::config::file::finding::Finding;
 /// Each repair scans the text again, so their number times its length is bounded.
 const MAX_RESCANNED: usize = 16 << 20;
 
+/// The server decodes a file this many bytes at a time.
+const BLOCK_LEN: usize = 512;
+/// It knows a marker by that and the character after it.
+const MARKER_LEN: usize = 4;
+
 /// Mends `file`, and finds where its first document ends.
 pub(super) fn first_document(file: &str) -> Result<Split, Finding> {
     let mut original = replace(file, &['\u{85}'], "\n");
@@ -36,6 +41,23 @@ pub(super) struct Split {
     pub(super) text: Zeroizing<String>,
     /// Where the first document ends.
     pub(super) end: usize,
+}
+
+impl Split {
+    /// Whether the server stops decoding `file` before the end of the text. It reads on to the first token after
+    /// the document, and only at a marker does it surely stop.
+    pub(super) fn ends_unseen(&self, file: &[u8]) -> bool {
+        let rest = self.text.get(self.end..).unwrap_or_default();
+        let is_blank = |line: &&str| line.trim_ascii().chars().next().is_none_or(|first| first == '#');
+        let next = &rest[rest.split_inclusive(['\n', '\r']).take_while(is_blank).map(str::len).sum()..];
+        let is_marker = matches!(next.as_bytes(), [b'-', b'-', b'-', after, ..] | [b'.', b'.', b'.', after, ..] if after.is_ascii_whitespace());
+        if self.text.is_ascii() && file.starts_with(self.text.as_bytes()) {
+            let seen = (self.text.len() - next.len() + MARKER_LEN).next_multiple_of(BLOCK_LEN);
+            return is_marker && self.text.len() >= seen;
+        }
+        // Offsets in the text are not those in the file, so a block could end anywhere.
+        is_marker && next.chars().count() >= MARKER_LEN + BLOCK_LEN
+    }
 }
 
 /// `with` must be no longer than what it replaces, so that the copy never grows.

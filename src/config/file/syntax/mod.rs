@@ -14,9 +14,6 @@ use self::encoding::last_line;
 use self::tree::Node;
 use super::finding::Finding;
 
-/// The server decodes YAML this many bytes at a time, so it never sees a flaw in a later block.
-const BLOCK_LEN: usize = 512;
-
 /// Parses `file` and lends the tree to `read`. Also gives a warning if some of the file is ignored.
 pub(super) fn parse<T>(
     file: &[u8],
@@ -30,7 +27,7 @@ pub(super) fn parse<T>(
     let flaw = flaw.map(|why| Finding::at_line(last_line(&text), why));
     let Split { text, end } = match (dialect::first_document(&text), flaw) {
         (Ok(split), None) => split,
-        (Ok(split), Some(_)) if split.text.len() / BLOCK_LEN > split.end / BLOCK_LEN => split,
+        (Ok(split), Some(_)) if split.ends_unseen(file) => split,
         (_, Some(fault)) | (Err(fault), None) => return Err(fault),
     };
     let (document, rest) = text.split_at_checked(end).unwrap_or((&text, ""));
