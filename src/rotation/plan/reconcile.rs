@@ -214,6 +214,8 @@ impl Reconciler {
         }
         if stage != Stage::Remove {
             plan.go_back(stage);
+        } else if self.unsettled.is_some() {
+            plan.go_back(Stage::Promote);
         }
         (self.delivery, self.waiting_since) = (None, None);
         Ok(Step::Save(Some(why)))

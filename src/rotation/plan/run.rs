@@ -40,8 +40,9 @@ impl Plan {
     /// [`Incomplete`](crate::ErrorKind::Incomplete) if the run was cancelled, a value does not open, a server
     /// refuses a file or was not named, the run has had to go back more than three times, the plan is outdated,
     /// or the store is not the one that it began on. [`archive`](Self::archive) then still opens the store.
-    /// Call it again to go on. A narrowed scope and a dry run are
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput); [`rehearse`](Self::rehearse) is the dry run.
+    /// Call it again to go on. A narrowed scope, a dry run, and forcing an operator's
+    /// [own rewrite](Operator::rewrite) are [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    /// [`rehearse`](Self::rehearse) is the dry run.
     pub async fn run<S: Store>(
         &mut self,
         scan: &Scan<'_, S>,
@@ -118,6 +119,11 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     ) -> Result<Self> {
         if !scan.scope.is_whole() || options.dry_run {
             return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
+        }
+        if options.force && operator.has_own_rewrite() {
+            return Err(Error::invalid_input(
+                "an operator's own rewrite cannot be forced, since no scan could tell whether it was done",
+            ));
         }
         let (cancel, headcount) = (&scan.cancel, Headcount::default());
         Ok(Self {

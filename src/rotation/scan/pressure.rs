@@ -65,7 +65,7 @@ impl Pressure {
         }
         self.successes += 1;
         if self.halved_at.is_none() || self.successes >= self.limit {
-            (self.limit, self.successes) = (self.max_limit.min(self.limit + 1), 0);
+            (self.limit, self.successes) = (self.max_limit.min(self.limit.saturating_add(1)), 0);
         }
     }
 

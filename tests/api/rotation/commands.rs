@@ -199,6 +199,27 @@ fn a_rewrite_command_is_judged_by_the_store_and_not_by_its_exit_status() {
 }
 
 #[test]
+fn a_rewrite_command_cannot_be_forced_since_no_scan_could_judge_it() {
+    let rig = Rig::new();
+    let mut operator = rig.operator("true").rewrite_command("exit 1");
+    let mut plan = Plan::new(old().config(), old().config()).unwrap();
+    let forced = RewriteOptions::new().force(true);
+    let ending = block_on(plan.run(&Scan::new(&rig.store), &Loader::new(), forced, &mut operator));
+    assert_eq!((kind(ending), plan.stage()), (ErrorKind::InvalidInput, Stage::Add));
+}
+
+#[test]
+fn the_largest_numbers_overflow_nothing() {
+    let rig = Rig::new();
+    let scan = Scan::new(&rig.store).concurrency(usize::MAX).page_size(usize::MAX).rate_limit(u32::MAX);
+    let mut operator = rig.operator("true").timeout(Duration::MAX);
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    let options = RewriteOptions::new().rate_limit(u32::MAX);
+    block_on(plan.run(&scan, &Loader::new(), options, &mut operator)).unwrap();
+    rig.assert_done();
+}
+
+#[test]
 fn a_rehearsal_counts_and_changes_nothing_and_a_status_needs_no_lock() {
     let rig = Rig::new();
     let (mut operator, before) = (rig.operator("false"), rig.store.records());

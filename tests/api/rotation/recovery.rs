@@ -66,6 +66,19 @@ fn a_server_that_is_put_back_again_and_again_is_named_and_keeps_the_old_key() {
 }
 
 #[test]
+fn a_last_file_that_is_put_back_four_times_leaves_every_key_in_place() {
+    let rig = at_snapshot();
+    let promoted = rig.saved().archive().clone();
+    rig.write("promoted", promoted.file());
+    let put_back = "echo >>count; if [ $(wc -l <count) -le 4 ]; then cp promoted live; fi; cp live loaded";
+    let error = rig.rotate(rig.operator("true").roll_out_command(rig.command(put_back))).unwrap_err();
+    assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+    assert!(rig.read("live") == promoted.file() && rig.read("loaded") == promoted.file());
+    rig.rotate(rig.operator("true")).unwrap();
+    rig.assert_done();
+}
+
+#[test]
 fn a_copy_that_was_put_back_before_its_server_loaded_the_new_one_is_delivered_again() {
     let rig = Rig::new();
     let second_time = rig.command("if [ -e tried ]; then cp live loaded; fi; touch tried");
