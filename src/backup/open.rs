@@ -51,7 +51,8 @@ pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database
             return Ok((database(kind, Source::Path(path.into()), None)?, Others::default(), path.into()));
         }
         (&input.file).rewind().map_err(read_failed)?;
-        archive::unpack(&input.file, kind, options.max_unpacked_len)?
+        let bundle = archive::unpack(&input.file, kind, options.max_unpacked_len);
+        input.check_unchanged().and(bundle)?
     };
     let (kind, source, log) = bundle.take_database()?;
     if let (Kind::Sqlite, Source::Unpacked(_), None) = (kind, &source, &log)

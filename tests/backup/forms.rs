@@ -1,8 +1,13 @@
 //! Folders, tars and zstd, and a key's earlier values.
 
-use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{fs, thread};
 
+use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Options};
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
@@ -141,7 +146,7 @@ fn a_key_has_the_value_that_it_had_at_each_revision() {
     kine.run("DELETE FROM kine WHERE id IN (3, 5); UPDATE kine SET prev_revision = 5 WHERE id = 1");
     assert_eq!(at(5).unwrap(), None);
     for revision in [0, 4, 7] {
-        assert_error(at(revision).unwrap_err(), k8s_enc::ErrorKind::InvalidInput);
+        assert_error(at(revision).unwrap_err(), ErrorKind::InvalidInput);
     }
 }
 
@@ -163,4 +168,23 @@ fn no_member_is_passed_over_in_silence() {
     assert_refused(Backup::open(
         folder.write("state.db.zst", &zstd(&fs::read(kine.checkpointed()).unwrap())),
     ));
+}
+
+#[test]
+fn a_tar_that_changes_while_it_is_unpacked_is_refused() {
+    let (folder, is_over) = (Folder::new(), AtomicBool::new(false));
+    let path = folder.write("tar", &tar(&[("db", &database())]));
+    let mut file = fs::OpenOptions::new().append(true).open(&path).unwrap();
+    let error = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                file.write_all(&[0; 512]).unwrap();
+                thread::sleep(Duration::from_micros(200));
+            }
+        });
+        let error = (0..500).find_map(|_| Backup::open(&path).err());
+        is_over.store(true, Relaxed);
+        error
+    });
+    assert_error(error.unwrap(), ErrorKind::Incomplete);
 }

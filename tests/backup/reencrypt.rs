@@ -15,7 +15,7 @@ use pollster::block_on;
 use crate::files::*;
 use crate::kine::Kine;
 use crate::support::configs::*;
-use crate::support::{assert_error, kind};
+use crate::support::{assert_error, assert_says, kind};
 
 fn reencrypt(scan: Scan<'_, Backup>, registry: &Registry, folder: &Folder) -> Result<Summary> {
     block_on(scan.reencrypt(registry, folder.path("new"), RewriteOptions::new()))
@@ -25,6 +25,18 @@ fn reencrypted(backup: &Backup, registry: &Registry) -> Backup {
     let folder = Folder::new();
     reencrypt(Scan::new(backup), registry, &folder).unwrap();
     Backup::open(folder.path("new")).unwrap()
+}
+
+#[test]
+fn a_bucket_that_is_not_etcds_is_not_copied_unread() {
+    let (mut bytes, folder) = (database(), Folder::new());
+    while let Some(at) = bytes.windows(9).position(|name| name == b"authUsers") {
+        bytes[at + 8] = b'z';
+    }
+    let error = reencrypt(Scan::new(&open(&bytes).unwrap()), &both(), &folder).unwrap_err();
+    assert_says(&error, "authUserz");
+    assert_error(error, ErrorKind::InvalidInput);
+    assert!(folder.names().is_empty());
 }
 
 #[test]

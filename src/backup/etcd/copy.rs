@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 
-use super::schema::{COMPACTION_MARKS, KEY_BUCKET, META_BUCKET, replace_value, revision_bytes};
+use super::schema::{
+    COMPACTION_MARKS, KEY_BUCKET, META_BUCKET, OTHER_BUCKETS, replace_value, revision_bytes,
+};
 use super::{EtcdFile, hash, parse};
 use crate::backup::bolt::{Bucket, Reader, Writer};
 use crate::backup::database::NewValues;
 use crate::backup::input::{changed, damaged, write_failed};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::support::escape::quoted;
 
 pub(super) fn write(source: &EtcdFile, values: &mut NewValues, out: &File) -> Result<()> {
     let mut reader = Reader::new(&source.input, source.meta);
@@ -17,7 +20,16 @@ pub(super) fn write(source: &EtcdFile, values: &mut NewValues, out: &File) -> Re
         match &bucket.name[..] {
             KEY_BUCKET => write_keys(source.revision, &mut reader, &bucket, values, &mut writer)?,
             META_BUCKET => write_meta(source.revision, &mut reader, &bucket, &mut writer)?,
-            _ => reader.for_each(&bucket, |item| writer.put(item.key, item.value).map_err(write_failed))?,
+            name if OTHER_BUCKETS.contains(&name) => {
+                reader.for_each(&bucket, |item| writer.put(item.key, item.value).map_err(write_failed))?;
+            }
+            // It may hold values, so only an empty one is kept.
+            name => reader.for_each(&bucket, |_| {
+                Err(Error::invalid_input(format_args!(
+                    "it holds the bucket {}, which is not etcd's and would be copied unread",
+                    quoted(name)
+                )))
+            })?,
         }
         writer.end_bucket(&bucket).map_err(write_failed)?;
     }
@@ -60,6 +72,6 @@ fn write_meta(latest: i64, reader: &mut Reader<'_>, bucket: &Bucket, writer: &mu
         items.insert(item.key.to_vec(), item.value.to_vec());
         Ok(())
     })?;
-    items.extend(COMPACTION_MARKS.map(|mark| (mark.to_vec(), revision_bytes(latest, 0))));
+    items.extend(COMPACTION_MARKS.map(|mark| (mark.to_vec(), revision_bytes(latest))));
     items.iter().try_for_each(|(key, value)| writer.put(key, value)).map_err(write_failed)
 }

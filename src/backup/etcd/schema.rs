@@ -58,8 +58,8 @@ impl Revision {
     }
 }
 
-pub(super) fn revision_bytes(main: i64, sub: u32) -> Vec<u8> {
-    [&main.to_be_bytes()[..], b"_", &u64::from(sub).to_be_bytes()].concat()
+pub(super) fn revision_bytes(main: i64) -> Vec<u8> {
+    [&main.to_be_bytes()[..], b"_", &[0; 8]].concat()
 }
 
 /// A value of the key bucket.
