@@ -227,7 +227,7 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
     for name in ["live", "loaded"] {
         fs::write(dir.join(name), config("secrets", [cbc("old", 1)]).file()).unwrap();
     }
-    let others = [("/registry/deployments/a/web", "{}"), ("/theirs/key", "text")];
+    let others = [("/registry/deployments/a/web", "{}"), ("/theirs/key", "text"), ("/z\u{9b}", "")];
     create_all(&etcd.store(), others.map(|(key, value)| (key.into(), value.into())));
     let rotate = |url: &str, flags: &[&str]| {
         let mut command = Command::new(&program);
@@ -243,10 +243,12 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
             .args(["--metrics-cmd=sha256sum loaded", "--snapshot-cmd=test -e ready", "--json", "--drain=0"])
             .args(flags);
         let result = output(&mut command, b"");
+        assert!(!String::from_utf8_lossy(&result.stdout).contains('\u{9b}'));
         let json: Value = serde_json::from_slice(&result.stdout).unwrap();
         assert_eq!(result.status.success(), json["verdict"] == "ok");
         (json, String::from_utf8(result.stderr).unwrap())
     };
+    assert_eq!(rotate(&etcd.url, &["--dry-run"]).0["scan"]["unmapped_keys"][1], "/z\u{9b}");
     assert_says(rotate(&etcd.url, &["--timeout=0"]).1, "gave up after 0 s");
 
     let copy = "--roll-out-cmd=cp live loaded";

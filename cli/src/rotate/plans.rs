@@ -68,7 +68,8 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
             say(format_args!("{}  {path}", shorten_hashes(config.hash())))
         })
     };
-    output.print(|| with_field(&plan.to_json(), "files", paths.clone()), text)
+    output.add("files", paths.clone().into());
+    output.print(|| plan.to_json(), text)
 }
 
 pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
@@ -83,10 +84,4 @@ pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
     } else {
         Err("this change is not safe in one step; `rotate run` makes it in stages".into())
     }
-}
-
-pub(crate) fn with_field(object: &str, name: &str, value: impl Into<serde_json::Value>) -> String {
-    let mut object: serde_json::Value = serde_json::from_str(object).expect("the library writes valid JSON");
-    object[name] = value.into();
-    object.to_string()
 }

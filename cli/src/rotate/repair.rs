@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
-use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, RepairOptions};
-use k8s_enc::rotation::Store;
+use k8s_enc::rotation::{Store, error_to_json};
+use serde_json::{Value, json};
 
 use super::scans::Etcd;
 use crate::common::output::{note, say};
@@ -65,7 +65,7 @@ impl Repair {
         }
         let report = self.etcd.scan(&store, |_| {})?.repair(&loader().build(config)?, options).await;
         let report = report.inspect_err(|error| {
-            if error.kind() == ErrorKind::Incomplete && !self.trust_config {
+            if serde_json::from_str::<Value>(&error_to_json(error)).is_ok_and(|json| json["verdict"] == "unsafe") {
                 note("only if the keys of all these resources are lost, and in no other config, add --trust-config");
             }
         })?;
@@ -84,7 +84,7 @@ impl Repair {
             .filter(is_printable)
             .map(|time| humantime::format_rfc3339_seconds(time).to_string());
         backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
-        output.add("backup", serde_json::json!({"revision": backup.revision(), "modified": date}));
+        output.add("backup", json!({"revision": backup.revision(), "modified": date}));
         output.add_lines([format!(
             "The backup is at revision {}, and its file was last changed at {}. It lacks whatever was written later.",
             backup.revision(),

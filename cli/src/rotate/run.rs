@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, SavedRun, Servers, Stage, Summary};
 
-use super::plans::{Goal, with_field};
+use super::plans::Goal;
 use super::scans::Etcd;
 use crate::common::output::{note, say, shorten_hashes};
 use crate::common::report::{Output, note_findings};
@@ -99,8 +99,8 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
     match ending {
         Ok(None) => output.print(|| json, || print_success(&plan, &operator)),
         Ok(Some(summary)) => {
-            let stages = Vec::from_iter(stages_left(&plan).map(|stage| stage.to_string()));
-            let json = with_field(&with_field(&json, "stages", stages), "to_rewrite", summary.stale);
+            output.add("stages", stages_left(&plan).map(|stage| stage.to_string()).collect());
+            output.add("to_rewrite", summary.stale.into());
             output.print(|| json, || print_rehearsal(&plan, &summary))
         }
         Err(error) => output.print(|| json, || Ok(())).and(Err(error.into())),

@@ -1,6 +1,7 @@
 //! A cluster that comes back from a lost key.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -13,9 +14,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{backup_command, write_configs};
+use crate::rotate::etcd_with_secrets;
+use crate::servers::grpc::{Action, Proxy};
 use crate::servers::*;
 use crate::support::assert_says;
-use crate::support::configs::{cbc, config, gcm, registry};
+use crate::support::configs::{cbc, config, gcm, old, registry};
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const DIRECTORY: &str = "/registry/secrets/default/";
@@ -151,4 +154,25 @@ fn a_server_on_etcd_lists_its_secrets_again() {
 #[test]
 fn a_server_on_kine_lists_its_secrets_again() {
     lists_again(Backend::KineSqlite);
+}
+
+#[test]
+fn only_a_config_that_opens_nothing_brings_up_the_flag_that_trusts_it() {
+    let etcd = etcd_with_secrets();
+    let (folder, backup) = (etcd.dir.path(), etcd.dir.path().join("backup"));
+    write_configs(folder, [("right", old().config()), ("wrong", &config("secrets", [gcm("other", 9)]))]);
+    etcd.save(&backup);
+    let changing_the_backup = Proxy::start(&etcd.url, move |_, _| {
+        fs::OpenOptions::new().append(true).open(&backup).unwrap().write_all(b"x").unwrap();
+        Action::Forward
+    });
+    let said = |flags: &[&str]| {
+        let mut command = Command::new(example("rotate"));
+        let result = output(command.current_dir(folder).args(["repair", "--dry-run"]).args(flags), b"");
+        assert_eq!(result.status.code(), Some(1));
+        String::from_utf8(result.stderr).unwrap()
+    };
+    assert_says(said(&["--etcd", &etcd.url, "--config=wrong"]), "--trust-config");
+    let said = said(&["--etcd", &changing_the_backup.url, "--config=right", "--from=backup"]);
+    assert!(said.contains("changed") && !said.contains("--trust-config"), "{said}");
 }
