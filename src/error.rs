@@ -28,7 +28,7 @@ struct Inner {
     hint: Option<String>,
     grpc_code: Option<GrpcCode>,
     /// How a job that ends with this is judged, if its kind does not tell.
-    #[cfg_attr(not(feature = "rotation"), allow(dead_code, reason = "only the jobs of a rotation ask"))]
+    #[cfg(feature = "rotation")]
     verdict: Option<Verdict>,
     /// Where the message names the etcd key of the value that it is about.
     key_span: Option<Range<usize>>,
@@ -89,8 +89,8 @@ pub(crate) enum GrpcCode {
 }
 
 /// How a job ended. `rotation::error_to_json` explains each.
+#[cfg(feature = "rotation")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code, reason = "only the jobs of a rotation give one")]
 pub(crate) enum Verdict {
     Ok,
     Stale,
@@ -113,6 +113,7 @@ impl Error {
             message,
             hint: None,
             grpc_code: None,
+            #[cfg(feature = "rotation")]
             verdict: None,
             key_span: None,
             source: None,

@@ -12,12 +12,6 @@ use crate::support::escape::quoted;
 
 const MAX_MEMBERS: usize = 1000;
 
-/// A search would see nothing in xz, bzip2, lz4 or 7z.
-const OTHER_PACKINGS: [&[u8]; 4] = [b"\xfd7zXZ", b"BZh", b"\x04\x22\x4d\x18", b"7z\xbc\xaf"];
-
-/// macOS packs a file's attributes as `._NAME`, which for a log ends in `-wal` too.
-const APPLE_DOUBLE: &[u8] = b"\0\x05\x16\x07";
-
 #[derive(Default)]
 pub(super) struct Bundle {
     members: usize,
@@ -63,13 +57,13 @@ pub(super) enum Role {
 impl Role {
     pub(super) fn of(name: &[u8], head: &[u8]) -> Self {
         match sniff::kind(head) {
-            _ if head.starts_with(APPLE_DOUBLE) => Self::Other,
+            _ if sniff::is_apple_double(head) => Self::Other,
             _ if !head.is_empty() && SIDE_FILES.iter().any(|suffix| name.ends_with(suffix.as_bytes())) => {
                 Self::SideFile
             }
             Ok(kind) if kind.is_database() => Self::Database(kind),
             Ok(_) => Self::Archive,
-            Err(_) if OTHER_PACKINGS.iter().any(|magic| head.starts_with(magic)) => Self::Archive,
+            Err(_) if sniff::is_packed_otherwise(head) => Self::Archive,
             Err(_) => Self::Other,
         }
     }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use super::database::{Database, Format};
 use super::index::Entry;
 use super::input::{beside, write_failed};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::support::draft::Draft;
 
 /// The next values, or `None` after the last.
@@ -115,5 +115,5 @@ fn exists() -> Error {
 }
 
 fn abandoned() -> Error {
-    Error::new(ErrorKind::Incomplete, "the new file was abandoned")
+    Error::incomplete("the new file was abandoned")
 }

@@ -87,8 +87,7 @@ pub(super) fn cut_off(how: impl Display) -> Error {
 }
 
 pub(super) fn changed() -> Error {
-    Error::new(
-        ErrorKind::Incomplete,
+    Error::incomplete(
         "the file changed while it was being read; if a server is using it, take a snapshot or stop the server",
     )
 }

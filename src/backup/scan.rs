@@ -29,7 +29,7 @@ impl Scan<'_, Backup> {
             Judgement::Object { opened, .. } => return Ok(opened.data),
             Judgement::Other(Outcome::Failed(error)) => error,
             Judgement::Other(_) => unreadable(
-                record,
+                &record.key,
                 ErrorKind::UnknownKey,
                 "it is of no resource in the scan's layout and scope",
             ),

@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 /// Enough to reach bbolt's second meta page, whatever the page size.
 const HEAD_LEN: u64 = (MAX_PAGE_SIZE + 128) as u64;
 
-pub(super) const MIN_PAGE_SIZE: usize = 512;
-pub(super) const MAX_PAGE_SIZE: usize = 1 << 16;
+const MIN_PAGE_SIZE: usize = 512;
+const MAX_PAGE_SIZE: usize = 1 << 16;
 pub(super) const BOLT_MAGIC: u32 = 0xed0c_daed;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,17 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind> {
             ));
         }
     })
+}
+
+/// Whether it is xz, bzip2, lz4 or 7z. A search sees nothing in those, so an audit has to name them as unread.
+pub(super) fn is_packed_otherwise(head: &[u8]) -> bool {
+    let magics: [&[u8]; 4] = [b"\xfd7zXZ", b"BZh", b"\x04\x22\x4d\x18", b"7z\xbc\xaf"];
+    magics.iter().any(|magic| head.starts_with(magic))
+}
+
+/// macOS packs a file's attributes as `._NAME`, which for a log ends in `-wal` too.
+pub(super) fn is_apple_double(head: &[u8]) -> bool {
+    head.starts_with(b"\0\x05\x16\x07")
 }
 
 /// The length that a database's first page gives it.

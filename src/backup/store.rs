@@ -17,7 +17,7 @@ use crate::rotation::{Page, Record, Store, StoreId, Swap};
 use crate::support::escape::quoted;
 
 /// A page ends once it has this many bytes of values.
-pub(super) const MAX_PAGE_LEN: usize = 1 << 20;
+const MAX_PAGE_LEN: usize = 1 << 20;
 
 /// A backup as a read-only [`Store`] of the keys that were live in it.
 ///
@@ -64,14 +64,10 @@ impl Backup {
     /// As for [`open`](Self::open).
     pub fn open_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        match open::backup(path, options) {
-            Ok((database, others, file)) => {
-                Ok(Self { database, others, modified: file.metadata().and_then(|file| file.modified()).ok() })
-            }
-            Err(error) => {
-                Err(error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes()))))
-            }
-        }
+        let (database, others, file) = open::backup(path, options).map_err(|error| {
+            error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes())))
+        })?;
+        Ok(Self { database, others, modified: file.metadata().and_then(|file| file.modified()).ok() })
     }
 
     /// The kind of database.

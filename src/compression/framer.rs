@@ -1,5 +1,6 @@
 //! Putting one plaintext into a frame or taking it out, under the rule for its key.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -117,33 +118,23 @@ impl Framer {
         elapsed: Option<Duration>,
         cx: &Context<'_>,
     ) {
-        self.with_resource(cx, |resource| {
-            self.hook.emit(Event::Framed {
-                resource,
-                etcd_key: cx.key(),
-                direction,
-                framing,
-                stale,
-                elapsed,
-            });
-        });
+        let resource = &self.resource(cx.key());
+        self.hook.emit(Event::Framed { resource, etcd_key: cx.key(), direction, framing, stale, elapsed });
     }
 
     #[cold]
     fn refuse(&self, error: Error, cx: &Context<'_>) -> Error {
-        let error = error.about_key("cannot read", cx.key(), "");
-        self.with_resource(cx, |resource| {
-            self.hook.emit(Event::FrameRefused { resource, etcd_key: cx.key(), error: &error });
-        });
+        let (error, resource) = (error.about_key("cannot read", cx.key(), ""), &self.resource(cx.key()));
+        self.hook.emit(Event::FrameRefused { resource, etcd_key: cx.key(), error: &error });
         error
     }
 
-    fn with_resource(&self, cx: &Context<'_>, call: impl FnOnce(&str)) {
+    fn resource<'a>(&'a self, key: &'a [u8]) -> Cow<'a, str> {
         match &self.selection {
-            Selection::One { resource, .. } => call(resource),
-            Selection::ByKey { locator, .. } => match locator.locate(cx.key()) {
-                Location::Object(object) => call(&object.resource),
-                Location::Internal | Location::Unmapped => call(""),
+            Selection::One { resource, .. } => Cow::Borrowed(resource),
+            Selection::ByKey { locator, .. } => match locator.locate(key) {
+                Location::Object(object) => object.resource,
+                Location::Internal | Location::Unmapped => "".into(),
             },
         }
     }

@@ -21,15 +21,12 @@ pub(super) struct MaxAge {
 impl MaxAge {
     pub(super) const POLL: Self = Self::seconds(60, 10);
     pub(super) const HEALTH: Self = Self::seconds(20, 3);
+    /// For a caller that needs a seed now: a good answer that left none is no use.
+    pub(super) const NEEDED: Self = Self { good: Duration::ZERO, ..Self::HEALTH };
     pub(super) const NONE: Self = Self::seconds(0, 0);
 
     const fn seconds(good: u64, bad: u64) -> Self {
         Self { good: Duration::from_secs(good), bad: Duration::from_secs(bad) }
-    }
-
-    /// The same for a bad answer, but no good one is reused.
-    pub(super) const fn only_bad(self) -> Self {
-        Self { good: Duration::ZERO, ..self }
     }
 }
 

@@ -138,12 +138,11 @@ pub(crate) struct Failures {
 
 impl Failures {
     pub(crate) fn watch<'a, S: Store>(&self, scan: Scan<'a, S>) -> Scan<'a, S> {
-        let problems = self.all_failures.then(|| self.problems.clone());
-        scan.on_problem(move |problem| {
-            problems
-                .iter()
-                .for_each(|problems| problems.lock().expect("nothing panics with it").push(problem.clone()));
-        })
+        if !self.all_failures {
+            return scan;
+        }
+        let problems = self.problems.clone();
+        scan.on_problem(move |problem| problems.lock().expect("nothing panics with it").push(problem.clone()))
     }
 
     pub(crate) fn apply(&self, summary: &Summary, output: &mut Output) {

@@ -18,7 +18,7 @@ use std::path::Path;
 use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::kms;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub(crate) type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// The name of the program or the example, with which each line on standard error starts.
 pub(crate) const NAME: &str = env!("CARGO_BIN_NAME");

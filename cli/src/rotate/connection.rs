@@ -122,7 +122,7 @@ impl Connection {
     }
 }
 
-fn parse_size(text: &str) -> std::result::Result<u64, &'static str> {
+fn parse_size(text: &str) -> Result<u64, &'static str> {
     let units = [("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
     let with_unit = units.into_iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)));
     let (number, unit) = with_unit.unwrap_or((text, 1));

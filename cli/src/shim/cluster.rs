@@ -45,11 +45,7 @@ pub(crate) struct EtcdFlags {
     key: Option<PathBuf>,
 }
 
-/// Cheap to clone.
-#[derive(Clone)]
-pub(crate) struct Cluster(Arc<Inner>);
-
-struct Inner {
+pub(crate) struct Cluster {
     addresses: Vec<Address>,
     tls: Option<Connector>,
     /// For each member, the result of its latest probe, if it has had one.
@@ -59,7 +55,7 @@ struct Inner {
     probe: Bytes,
 }
 
-type Probe = std::result::Result<(), String>;
+type Probe = Result<(), String>;
 
 /// A connection to one member.
 pub(crate) struct Link {
@@ -70,36 +66,32 @@ pub(crate) struct Link {
 }
 
 impl Cluster {
-    pub(crate) fn new(flags: &EtcdFlags, etcd_prefix: &str) -> Result<Self> {
+    pub(crate) fn new(flags: &EtcdFlags, etcd_prefix: &str) -> Result<Arc<Self>> {
         // No message quotes a URL, since it may hold a password.
         let parse = |(url, number): (&String, usize)| {
             Address::parse(url, flags.cacert.is_some())
                 .map_err(|why| format!("--etcd: endpoint {number}: {why}"))
         };
-        let addresses = flags.etcd.iter().zip(1..).map(parse).collect::<std::result::Result<Vec<_>, _>>()?;
+        let addresses = flags.etcd.iter().zip(1..).map(parse).collect::<Result<Vec<_>, _>>()?;
         let identity = flags.cert.as_deref().zip(flags.key.as_deref());
         let identity = identity.map(|(certificate, key)| [("--cert", certificate), ("--key", key)]);
         let tls = flags.cacert.as_deref().map(|ca| Connector::new(("--cacert", ca), identity)).transpose()?;
         let probes = watch::Sender::new(vec![None; addresses.len()]);
-        let mut range = Vec::new();
-        prost::encoding::string::encode(
-            1,
-            &format!("{}/health", etcd_prefix.trim_end_matches('/')),
-            &mut range,
-        );
+        // prost encodes a string as field 1, which is a Range's key.
+        let range = prost::Message::encode_to_vec(&format!("{}/health", etcd_prefix.trim_end_matches('/')));
         let probe = framed(vec![range.into()])?.remove(0);
-        Ok(Self(Arc::new(Inner { addresses, tls, probes, probe, connections: AtomicUsize::new(0) })))
+        Ok(Arc::new(Self { addresses, tls, probes, probe, connections: AtomicUsize::new(0) }))
     }
 
     pub(crate) fn has_a_choice(&self) -> bool {
-        self.0.addresses.len() > 1
+        self.addresses.len() > 1
     }
 
     /// Connects to the members in turn, and to those that do not answer only if no other takes the connection.
     pub(crate) async fn connect(&self) -> Option<Link> {
-        let mut members = Vec::from_iter(0..self.0.addresses.len());
-        members.rotate_left(self.0.connections.fetch_add(1, Relaxed) % self.0.addresses.len());
-        let probes = self.0.probes.borrow().clone();
+        let mut members = Vec::from_iter(0..self.addresses.len());
+        members.rotate_left(self.connections.fetch_add(1, Relaxed) % self.addresses.len());
+        let probes = self.probes.borrow().clone();
         members.sort_by_key(|&member| probes[member] != Some(Ok(())));
         for member in members {
             match self.connect_to(member).await {
@@ -111,20 +103,20 @@ impl Cluster {
     }
 
     pub(crate) fn log_lost(&self, member: usize, failure: &Failure) {
-        log(format_args!("no connection to etcd at {}: {}", self.0.addresses[member], cause_of(failure)));
+        log(format_args!("no connection to etcd at {}: {}", self.addresses[member], cause_of(failure)));
     }
 
     /// Waits until `member` does not answer while another does. Such a member may well keep its connections open.
     pub(crate) async fn has_better_than(&self, member: usize) {
         let is_worse =
             |probes: &Vec<_>| matches!(probes[member], Some(Err(_))) && probes.contains(&Some(Ok(())));
-        _ = self.0.probes.subscribe().wait_for(is_worse).await;
+        _ = self.probes.subscribe().wait_for(is_worse).await;
     }
 
     /// Fails unless a member has answered its latest probe.
     pub(crate) fn check_health(&self) -> Probe {
-        let probes = self.0.probes.borrow();
-        let faults = probes.iter().zip(&self.0.addresses).map(|(probe, address)| match probe {
+        let probes = self.probes.borrow();
+        let faults = probes.iter().zip(&self.addresses).map(|(probe, address)| match probe {
             Some(Ok(())) => None,
             Some(Err(fault)) => Some(format!("etcd at {address} does not answer: {fault}")),
             None => Some(format!("etcd at {address} has not answered yet")),
@@ -132,14 +124,14 @@ impl Cluster {
         faults.collect::<Option<Vec<_>>>().map_or(Ok(()), |faults| Err(faults.join("\n")))
     }
 
-    pub(crate) fn keep_probing(&self) {
-        for member in 0..self.0.addresses.len() {
+    pub(crate) fn keep_probing(self: &Arc<Self>) {
+        for member in 0..self.addresses.len() {
             tokio::spawn(self.clone().keep_probing_one(member));
         }
     }
 
-    async fn keep_probing_one(self, member: usize) {
-        let (mut link, address) = (None, &self.0.addresses[member]);
+    async fn keep_probing_one(self: Arc<Self>, member: usize) {
+        let (mut link, address) = (None, &self.addresses[member]);
         loop {
             let outcome = timeout(PROBE_TIMEOUT, self.probe(member, link.take())).await;
             let probe = match outcome.unwrap_or_else(|_| Err("it is silent".into())) {
@@ -149,7 +141,7 @@ impl Cluster {
                 }
                 Err(failure) => Err(cause_of(&failure)),
             };
-            self.0.probes.send_if_modified(|probes| {
+            self.probes.send_if_modified(|probes| {
                 let has_changed = probes[member].as_ref().map(Probe::is_ok) != Some(probe.is_ok());
                 match &probe {
                     Ok(()) if has_changed => log(format_args!("etcd at {address} answers")),
@@ -165,14 +157,14 @@ impl Cluster {
         }
     }
 
-    async fn probe(&self, member: usize, link: Option<Link>) -> std::result::Result<Link, Failure> {
+    async fn probe(&self, member: usize, link: Option<Link>) -> Result<Link, Failure> {
         let mut link = match link.filter(|link| !link.calls.is_closed()) {
             Some(link) => link,
             None => self.connect_to(member).await?,
         };
         let request =
             Request::post("http://etcd/etcdserverpb.KV/Range").header("content-type", "application/grpc");
-        let request = request.header("te", "trailers").body(Either::Left(Full::new(self.0.probe.clone())))?;
+        let request = request.header("te", "trailers").body(Either::Left(Full::new(self.probe.clone())))?;
         let (head, body) = link.calls.send_request(request).await?.into_parts();
         let status = Status::from_header_map(body.collect().await?.trailers().unwrap_or(&head.headers));
         match status.ok_or("it is no gRPC server")?.code() {
@@ -182,8 +174,8 @@ impl Cluster {
         }
     }
 
-    async fn connect_to(&self, member: usize) -> std::result::Result<Link, Failure> {
-        let stream = timeout(CONNECT_TIMEOUT, self.0.addresses[member].dial(self.0.tls.as_ref())).await??;
+    async fn connect_to(&self, member: usize) -> Result<Link, Failure> {
+        let stream = timeout(CONNECT_TIMEOUT, self.addresses[member].dial(self.tls.as_ref())).await??;
         let (calls, connection) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)

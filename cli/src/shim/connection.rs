@@ -34,7 +34,7 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// What all connections use.
 pub(crate) struct Shared {
-    pub(crate) cluster: Cluster,
+    pub(crate) cluster: Arc<Cluster>,
     pub(crate) acceptor: Option<Acceptor>,
     pub(crate) by_key: ByKey,
     pub(crate) is_on_a_socket: bool,

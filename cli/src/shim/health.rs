@@ -22,7 +22,7 @@ use super::metrics::Metrics;
 
 #[derive(Clone)]
 pub(crate) struct Health {
-    pub(crate) cluster: Cluster,
+    pub(crate) cluster: Arc<Cluster>,
     pub(crate) reloader: Reloader,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) is_stopping: watch::Sender<bool>,

@@ -39,7 +39,7 @@ pub(crate) struct ClientFlags {
     client_cert_auth: Option<bool>,
 }
 
-fn not_abstract(address: &str) -> std::result::Result<String, &'static str> {
+fn not_abstract(address: &str) -> Result<String, &'static str> {
     if address.starts_with("unix://@") {
         Err("anyone can open an abstract socket")
     } else {

@@ -38,7 +38,7 @@ impl Connector {
         Ok(Self(Arc::new(config).into()))
     }
 
-    pub(crate) async fn connect(&self, host: &str, stream: Stream) -> std::result::Result<Stream, Failure> {
+    pub(crate) async fn connect(&self, host: &str, stream: Stream) -> Result<Stream, Failure> {
         Ok(Box::new(self.0.connect(ServerName::try_from(host.to_owned())?, stream).await?))
     }
 }
@@ -62,7 +62,7 @@ impl Acceptor {
         Ok(Self(Arc::new(config).into()))
     }
 
-    pub(crate) async fn accept(&self, stream: Stream) -> std::result::Result<Stream, Failure> {
+    pub(crate) async fn accept(&self, stream: Stream) -> Result<Stream, Failure> {
         Ok(Box::new(self.0.accept(stream).await?))
     }
 }
@@ -74,11 +74,12 @@ fn provider() -> Arc<CryptoProvider> {
 fn authorities(file: File<'_>) -> Result<(Certificates, RootCertStore)> {
     read(file, |pem| {
         let mut certificates = trust::certificates(pem)?;
-        trust::roots(&certificates)?;
         // rustls would trust a CA whatever its dates are.
-        let first = check_dates(&certificates[0]);
-        certificates.retain(|certificate| check_dates(certificate).is_ok());
-        first.or_else(|fault| if certificates.is_empty() { Err(fault) } else { Ok(()) })?;
+        let mut faults = Vec::new();
+        certificates.retain(|certificate| check_dates(certificate).map_err(|f| faults.push(f)).is_ok());
+        if certificates.is_empty() {
+            return Err(faults[0]);
+        }
         trust::roots(&certificates).map(|roots| (certificates, roots))
     })
 }
@@ -93,7 +94,7 @@ fn certified([certificate, key]: [File<'_>; 2]) -> Result<Arc<SingleCertAndKey>>
 }
 
 /// rustls looks at the dates before it looks for an issuer. It cannot parse X.509 v1, which is left to the peer.
-fn check_dates(certificate: &CertificateDer<'_>) -> std::result::Result<(), &'static str> {
+fn check_dates(certificate: &CertificateDer<'_>) -> Result<(), &'static str> {
     let verdict = ParsedCertificate::try_from(certificate).and_then(|parsed| {
         verify_server_cert_signed_by_trust_anchor(&parsed, &RootCertStore::empty(), &[], UnixTime::now(), &[])
     });
@@ -106,10 +107,7 @@ fn check_dates(certificate: &CertificateDer<'_>) -> std::result::Result<(), &'st
     }
 }
 
-fn read<T>(
-    (flag, path): File<'_>,
-    parse: impl FnOnce(&str) -> std::result::Result<T, &'static str>,
-) -> Result<T> {
+fn read<T>((flag, path): File<'_>, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Result<T> {
     let text = read_text(path).map_err(|error| format!("{flag}: {error}"))?;
     Ok(parse(&text).map_err(|fault| format!("{flag}: {path:?} {fault}"))?)
 }

@@ -62,8 +62,6 @@ pub(super) struct Node<'a> {
     pub(super) header: Header,
     start: u64,
     pub(super) end: u64,
-    /// What follows its last element, once those have been read.
-    pub(super) unused: Range<u64>,
     /// The part of the node that was read last, and its offset in the file.
     window: (Vec<u8>, u64),
 }
@@ -72,13 +70,13 @@ impl<'a> Node<'a> {
     /// The node that takes `len` bytes from `start` on, and begins with `first_bytes`.
     pub(super) fn new(input: &'a Input, start: u64, len: u64, first_bytes: Vec<u8>) -> Self {
         let header = Header::parse(&first_bytes);
-        Self { input, header, start, end: start + len, unused: 0..0, window: (first_bytes, start) }
+        Self { input, header, start, end: start + len, window: (first_bytes, start) }
     }
 
-    /// Its elements, which lie inside it end to end. So reading them all takes linear time.
+    /// Its elements, and what follows the last. They lie inside it end to end, so reading them all takes linear time.
     ///
     /// bbolt writes the first key right after the table. That shows a count that is too low, which would hide keys.
-    pub(super) fn elements(&mut self) -> Result<Vec<Element>> {
+    pub(super) fn elements(&mut self) -> Result<(Vec<Element>, Range<u64>)> {
         let (is_leaf, count) = (self.header.flags == LEAF, usize::from(self.header.count));
         if !is_leaf && self.header.flags != BRANCH {
             return Err(self.damaged("is neither a branch nor a leaf"));
@@ -110,8 +108,7 @@ impl<'a> Node<'a> {
             }
             used_to = end;
         }
-        self.unused = used_to..self.end;
-        Ok(elements)
+        Ok((elements, used_to..self.end))
     }
 
     pub(super) fn is_zero(&mut self, part: Range<u64>) -> Result<bool> {

@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
             return Err(node.damaged("is too deep in its tree"));
         }
         let is_leaf = node.header.flags == LEAF;
-        let elements = node.elements()?;
+        let (elements, rest) = node.elements()?;
         if elements.is_empty() && depth > 0 {
             return Err(node.damaged("is empty"));
         }
@@ -167,7 +167,6 @@ impl<'a> Reader<'a> {
                 self.walk(child, depth + 1, latest, visit)?;
             }
         }
-        let rest = node.unused.clone();
         if let Some(unused) = &mut self.unused
             && (rest.end - rest.start > self.meta.page_size || !node.is_zero(rest.clone())?)
         {

@@ -127,11 +127,9 @@ impl fmt::Display for RepairReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mood = if self.is_dry_run { "would be " } else { "" };
         self.values.iter().try_for_each(|value| writeln!(f, "{mood}{value}"))?;
-        match (self.check(), &self.verification) {
-            (Ok(()), Ok(report)) => write!(f, "Every value opens: {}", report.summary()),
-            (result, _) => {
-                result.err().iter().try_for_each(|error| write!(f, "The repair is not complete: {error}"))
-            }
+        match self.check().and(self.verification.as_ref().map_err(Error::clone)) {
+            Ok(report) => write!(f, "Every value opens: {}", report.summary()),
+            Err(error) => write!(f, "The repair is not complete: {error}"),
         }
     }
 }

@@ -18,9 +18,6 @@ use crate::observe::Direction;
 use crate::op::Op;
 use crate::value::{Context, Opened, Plaintext, Stored, Unsealed};
 
-/// For a caller that needs a seed now: a good answer that left none is no use.
-const NEEDED: MaxAge = MaxAge::HEALTH.only_bad();
-
 pub(super) struct V2 {
     common: Arc<Common>,
     service: Arc<dyn DynV2>,
@@ -89,7 +86,7 @@ impl V2 {
             }
         };
         // Without a key ID to compare with, a read could not say whether it is stale.
-        let status = if can_read { Op::ready(Ok(())) } else { self.poller.check(NEEDED) };
+        let status = if can_read { Op::ready(Ok(())) } else { self.poller.check(MaxAge::NEEDED) };
         body.keep(data);
         let (this, body, cx) = (Arc::clone(self), body.into_owned(), cx.to_buf());
         Op::new(async move {
@@ -135,7 +132,7 @@ impl V2 {
         if let Some(sealed) = self.try_seal(plain, cx, &mut out) {
             return Op::ready(sealed.map(|()| out));
         }
-        let status = self.poller.check(NEEDED);
+        let status = self.poller.check(MaxAge::NEEDED);
         let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
         Op::new(async move {
             status.await?;

@@ -13,7 +13,7 @@ use super::refusal;
 use super::tls::Tls;
 use crate::config::ByKey;
 use crate::error::{ErrorKind, Result};
-use crate::net::transport::{Connection, Limits};
+use crate::net::transport::Connection;
 use crate::support::fork::PerProcess;
 
 /// A new token can be outdated on arrival, if roles are being edited.
@@ -118,8 +118,7 @@ impl Member {
         if let Some(token) = token {
             request.metadata_mut().insert("token", token);
         }
-        let limits = Limits { timeout, reply_len: message.max_reply_len() };
-        let reply = self.connection.exchange(C::METHOD, request, limits).await?;
+        let reply = self.connection.exchange(C::METHOD, request, timeout, message.max_reply_len()).await?;
         if reply.metadata().contains_key(ByKey::SHIM_HEADER) {
             return Err(Status::failed_precondition(
                 "this is a shim that encrypts, and it hides what is stored; connect to the etcd behind it",

@@ -11,10 +11,6 @@ use crate::value::{Plaintext, Stored};
 pub(super) const V1_VERSION_METHOD: &str = "/v1beta1.KeyManagementService/Version";
 pub(super) const V1_VERSION: &str = "v1beta1";
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub(super) struct Empty {}
-
 /// Version's request and reply; with `data`, Encrypt's and Decrypt's request.
 #[derive(Clone, Message)]
 #[prost(skip_debug)]

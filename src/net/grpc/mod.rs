@@ -33,12 +33,11 @@ use tokio::time::{Instant, sleep};
 use tonic::transport::Uri;
 
 use self::messages::{
-    Data, Empty, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret,
-    wiped,
+    Data, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret, wiped,
 };
 #[cfg(all(feature = "kms-server", unix))]
 pub use self::server::Server;
-use super::transport::{self, Connection, Dial, Limits, MAX_TIMEOUT, Stream};
+use super::transport::{self, Connection, Dial, MAX_TIMEOUT, Stream};
 use crate::config::KmsConfig;
 use crate::config::file::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result};
@@ -126,13 +125,14 @@ impl Plugin {
             let left = || deadline.saturating_duration_since(Instant::now());
             loop {
                 match connection
-                    .call(method, request.clone(), Limits { timeout: left(), reply_len: MAX_REPLY_LEN })
+                    .exchange(method, tonic::Request::new(request.clone()), left(), MAX_REPLY_LEN)
                     .await
                 {
+                    Ok(reply) => return Ok(reply.into_inner()),
                     Err(status) if transport::is_disconnected(&status) && left() > 2 * REDIAL_INTERVAL => {
                         sleep(REDIAL_INTERVAL).await;
                     }
-                    result => return result.map_err(|status| transport::to_error(&status)),
+                    Err(status) => return Err(transport::to_error(&status)),
                 }
             }
         });
@@ -166,7 +166,7 @@ impl V1Service for Plugin {
 
 impl V2Service for Plugin {
     async fn status(&self) -> Result<Status> {
-        let StatusReply { version, healthz, key_id } = self.call(method::V2_STATUS, Empty {}).await?;
+        let StatusReply { version, healthz, key_id } = self.call(method::V2_STATUS, ()).await?;
         Ok(Status { version, healthz, key_id })
     }
 

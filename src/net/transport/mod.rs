@@ -63,36 +63,22 @@ impl<D: Dial> Connection<D> {
         Self { origin, dialer: Arc::new(dialer), links: PerProcess::new() }
     }
 
-    /// Makes one attempt.
-    #[cfg(feature = "grpc")]
-    pub(crate) async fn call<In, Out>(
-        &self,
-        method: &'static str,
-        message: In,
-        limits: Limits,
-    ) -> Result<Out, Status>
-    where
-        In: Message + 'static,
-        Out: Message + Default + 'static,
-    {
-        self.exchange(method, Request::new(message), limits).await.map(Response::into_inner)
-    }
-
     /// Makes one attempt, with the metadata of the request and of the reply.
     pub(crate) async fn exchange<In, Out>(
         &self,
         method: &'static str,
         mut request: Request<In>,
-        limits: Limits,
+        timeout: Duration,
+        max_reply_len: usize,
     ) -> Result<Response<Out>, Status>
     where
         In: Message + 'static,
         Out: Message + Default + 'static,
     {
-        let deadline = Instant::now() + limits.timeout;
+        let deadline = Instant::now() + timeout;
         let attempt = locked(self.links.get().lock()).begin(deadline, |spawner| self.connect(spawner));
-        let mut client = Grpc::new(attempt.channel()).max_decoding_message_size(limits.reply_len);
-        request.set_timeout(limits.timeout);
+        let mut client = Grpc::new(attempt.channel()).max_decoding_message_size(max_reply_len);
+        request.set_timeout(timeout);
         let call = async {
             client.ready().await.map_err(|error| Status::from_error(error.into()))?;
             let path = method.try_into().map_err(|_| Status::internal("bad method name"))?;
@@ -121,12 +107,6 @@ impl<D: Dial> Connection<D> {
 /// A server whose handlers are stuck may still report that their time is up.
 fn is_answer(status: &Status) -> bool {
     !is_disconnected(status) && !matches!(status.code(), Code::DeadlineExceeded | Code::Cancelled)
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) timeout: Duration,
-    pub(crate) reply_len: usize,
 }
 
 /// gRPC cannot send a much longer deadline, and no caller means one.

@@ -62,13 +62,7 @@ impl<'a> Merged<'a> {
             Writer::Target => [after, before],
         };
         let mut seen = HashSet::new();
-        let mut parts = [Vec::new(), Vec::new()];
-        for (part, chain) in parts.iter_mut().zip(chains) {
-            for slot in chain {
-                let is_new = seen.insert(slot.id());
-                part.extend(is_new.then_some(*slot));
-            }
-        }
+        let parts = chains.map(|chain| chain.iter().filter(|slot| seen.insert(slot.id())).copied().collect());
         Self { resources: resources.clone(), parts }
     }
 }

@@ -44,11 +44,7 @@ pub(super) struct Label<'a> {
 pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<Vec<Transition<'a>>> {
     let (mut all, mut by_rules, mut seen, mut total) = (Vec::new(), HashMap::new(), HashSet::new(), 0);
     let listed = before.rules().iter().chain(after.rules()).flat_map(|rule| &rule.resources);
-    for text in listed {
-        let is_new = seen.insert(Resource::parse(text));
-        if !is_new {
-            continue;
-        }
+    for text in listed.filter(|&text| seen.insert(Resource::parse(text))) {
         let [old, new] = [before, after].map(|config| config.positions(Resource::parse(text)));
         let at = *by_rules.entry((old, new)).or_insert_with(|| {
             let (before, after) = (slots(before, old), slots(after, new));

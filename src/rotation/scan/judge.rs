@@ -112,7 +112,7 @@ impl<'s, S: Store> Judge<'s, S> {
             Location::Internal if is_plain => Outcome::Internal,
             Location::Internal => {
                 return Err(unreadable(
-                    record,
+                    &record.key,
                     ErrorKind::UnknownKey,
                     "it is encrypted, and the server never decrypts this key",
                 ));
@@ -137,7 +137,7 @@ impl<'s, S: Store> Judge<'s, S> {
         };
         if is_encrypted(content.bytes()) {
             let why = "it is encrypted twice, as by a rewrite through an encrypting proxy, so no API server can use it";
-            return Err(unreadable(record, ErrorKind::Undecryptable, why));
+            return Err(unreadable(&record.key, ErrorKind::Undecryptable, why));
         }
         // A wrong aescbc key passes the padding check once in 256 values. Rewriting what it gives would
         // destroy the value. A frame's checksum shows that the key is right.
@@ -148,7 +148,7 @@ impl<'s, S: Store> Judge<'s, S> {
         let why = format!(
             "what {header} gives is not a Kubernetes object, so the value is damaged or the key is wrong"
         );
-        Err(unreadable(record, ErrorKind::Undecryptable, &why))
+        Err(unreadable(&record.key, ErrorKind::Undecryptable, &why))
     }
 
     /// An aggregated API server stores its objects as if they were custom resources, and has a config
@@ -175,7 +175,7 @@ impl<'s, S: Store> Judge<'s, S> {
         let is_sure = |listed: Resource<'_>| !listed.is_wildcard() || listed == Resource::ALL;
         if !self.names_that_may_cover(&record.key).any(|text| is_sure(Resource::parse(text))) {
             return Err(unreadable(
-                record,
+                &record.key,
                 ErrorKind::UnknownKey,
                 "it is encrypted, and the layout does not know its resource",
             ));
@@ -217,7 +217,7 @@ impl<'s, S: Store> Judge<'s, S> {
              config could not read without identity; map the directory {} to its resource, or leave it out of the scan",
             quoted(directory)
         );
-        Err(unreadable(record, ErrorKind::UnknownKey, &why))
+        Err(unreadable(&record.key, ErrorKind::UnknownKey, &why))
     }
 
     fn names_that_may_cover(&self, key: &[u8]) -> impl Iterator<Item = &str> {
@@ -233,11 +233,11 @@ pub(super) fn check_not_shadowed(record: &Record, opened: &Opened) -> Result<()>
     }
     let why = "an API server would take the garbage that an earlier key of the same name gives; rewrite the \
                store under this config";
-    Err(unreadable(record, ErrorKind::Undecryptable, why))
+    Err(unreadable(&record.key, ErrorKind::Undecryptable, why))
 }
 
-pub(crate) fn unreadable(record: &Record, kind: ErrorKind, why: &str) -> Error {
-    Error::new(kind, why).about_key("cannot read", &record.key, "")
+pub(crate) fn unreadable(key: &[u8], kind: ErrorKind, why: &str) -> Error {
+    Error::new(kind, why).about_key("cannot read", key, "")
 }
 
 /// The `DIRECTORY` of a key that has a built-in object's shape, `ROOT/DIRECTORY/[NAMESPACE/]NAME`.

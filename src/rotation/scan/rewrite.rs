@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::jobs::Scan;
-use super::judge::{Judge, Judgement};
+use super::judge::{Judge, Judgement, unreadable};
 use super::options::RewriteOptions;
 use super::pace::Pace;
 use super::page::Pager;
@@ -293,13 +293,8 @@ struct Replacer<'s, S> {
     dry_run: bool,
 }
 
-/// What is to be done with a record.
-#[derive(Clone)]
-enum Action {
-    /// Swap this value in. It has been sealed, and opened again.
-    Write(Bytes),
-    Leave(Outcome),
-}
+/// The value to swap in, which has been sealed and opened again, or else what became of the record.
+type Action = Result<Bytes, Outcome>;
 
 impl<S: Store> Replacer<'_, S> {
     /// Decides on a whole page at once, by key, so that its values are sealed as a list.
@@ -317,7 +312,7 @@ impl<S: Store> Replacer<'_, S> {
         for record in records {
             match self.plaintext_to_write(record, is_forced(record)).await {
                 Ok((resource, plain)) => to_seal.push((resource, plain, &record.key)),
-                Err(outcome) => _ = actions.insert(record.key.clone(), Action::Leave(outcome)),
+                Err(outcome) => _ = actions.insert(record.key.clone(), Err(outcome)),
             }
         }
         for run in to_seal.chunk_by(|a, b| a.0 == b.0) {
@@ -345,8 +340,8 @@ impl<S: Store> Replacer<'_, S> {
                 None => self.decide(&record, force && record.mod_revision == first_revision).await,
             };
             let value = match action {
-                Action::Write(value) => value,
-                Action::Leave(outcome) => return Ok(outcome),
+                Ok(value) => value,
+                Err(outcome) => return Ok(outcome),
             };
             if let Some(pace) = &self.pace {
                 pace.wait_for_turn(&scan.cancel).await?;
@@ -370,10 +365,7 @@ impl<S: Store> Replacer<'_, S> {
 
     /// Decides on one record: with a KMS, or after a conflict.
     async fn decide(&self, record: &Record, is_forced: bool) -> Action {
-        let (resource, plain) = match self.plaintext_to_write(record, is_forced).await {
-            Ok(found) => found,
-            Err(outcome) => return Action::Leave(outcome),
-        };
+        let (resource, plain) = self.plaintext_to_write(record, is_forced).await?;
         let sealing =
             self.judge.registry.chain(&resource).transform_to_storage(&plain, &Context::new(&record.key));
         self.reopen(&resource, &plain, &record.key, wait(sealing, &self.scan.cancel).await).await
@@ -399,21 +391,14 @@ impl<S: Store> Replacer<'_, S> {
 
     /// A new value is written only if it opens to the same bytes.
     async fn reopen(&self, resource: &str, plain: &[u8], key: &[u8], sealed: Result<Vec<u8>>) -> Action {
-        let value = match sealed {
-            Ok(value) => value,
-            Err(error) => return Action::Leave(Outcome::NotSealed(error)),
-        };
+        let value = sealed.map_err(Outcome::NotSealed)?;
         let opening = self.checker.chain(resource).transform_from_storage(&value, &Context::new(key));
         let error = match wait(opening, &self.scan.cancel).await {
-            Ok(reopened) if *reopened.data == *plain => return Action::Write(value.into()),
-            Ok(_) => Error::new(ErrorKind::Undecryptable, "it would open to other data").about_key(
-                "cannot read",
-                key,
-                "",
-            ),
+            Ok(reopened) if *reopened.data == *plain => return Ok(value.into()),
+            Ok(_) => unreadable(key, ErrorKind::Undecryptable, "it would open to other data"),
             Err(error) => error,
         };
-        Action::Leave(Outcome::NotSealed(error.context("the new value was not written")))
+        Err(Outcome::NotSealed(error.context("the new value was not written")))
     }
 }
 

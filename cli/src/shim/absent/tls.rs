@@ -14,7 +14,7 @@ impl Connector {
         absent(flag)
     }
 
-    pub(crate) async fn connect(&self, _: &str, _: Stream) -> std::result::Result<Stream, Failure> {
+    pub(crate) async fn connect(&self, _: &str, _: Stream) -> Result<Stream, Failure> {
         match *self {}
     }
 }
@@ -26,7 +26,7 @@ impl Acceptor {
         absent(flag)
     }
 
-    pub(crate) async fn accept(&self, _: Stream) -> std::result::Result<Stream, Failure> {
+    pub(crate) async fn accept(&self, _: Stream) -> Result<Stream, Failure> {
         match *self {}
     }
 }

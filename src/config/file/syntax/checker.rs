@@ -80,12 +80,7 @@ impl<'a> Checker<'a> {
 
     fn refusal(&self, token: &TokenType<'_>, range: &Range<usize>) -> Option<&'static str> {
         let source = self.original.get(range.clone())?;
-        let after = self.original[range.end..].trim_ascii_start();
         let is_anchor_char = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        let is_surrogate = |(at, c): (usize, char)| {
-            let code = source.get(at + 2..at + 6).and_then(|digits| u32::from_str_radix(digits, 16).ok());
-            c == 'u' && code.is_some_and(|code| char::from_u32(code).is_none())
-        };
         Some(match token {
             TokenType::VersionDirective { major, minor, .. } if (*major, *minor) != (1, 1) => {
                 "only %YAML 1.1 is accepted"
@@ -106,26 +101,9 @@ impl<'a> Checker<'a> {
             TokenType::Scalar { style, .. } if self.lead_in(style, range).contains(SEPARATORS) => {
                 "a Unicode line separator is inside a value; write it as an escape"
             }
-            TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. }
-                if escapes(source).any(is_surrogate) =>
-            {
-                "surrogates cannot be escaped in YAML; write the character itself"
-            }
-            TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. }
-                if escapes(source).any(|(_, c)| c == '/') =>
-            {
-                "\\/ is no escape in this YAML; write / alone"
-            }
-            // The server takes such a colon for a part of the word.
-            TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. }
-                if self.flow_depth > 0 && [":,", ":]", ":}"].iter().any(|end| after.starts_with(end)) =>
-            {
-                "inside [] or {}, a : needs a space after it, or quotes around its word"
-            }
-            TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. }
-                if self.flow_depth > 0 && (source.contains('?') || source.starts_with(':')) =>
-            {
-                "inside [] or {}, a value with ? or a leading : needs quotes"
+            TokenType::Scalar { style: ScalarStyle::DoubleQuoted { .. }, .. } => escape_refusal(source)?,
+            TokenType::Scalar { style: ScalarStyle::Plain { .. }, .. } if self.flow_depth > 0 => {
+                flow_word_refusal(source, &self.original[range.end..])?
             }
             _ => return None,
         })
@@ -211,6 +189,29 @@ impl<'a> Checker<'a> {
             at += line.len();
         }
         Ok(())
+    }
+}
+
+fn escape_refusal(quoted: &str) -> Option<&'static str> {
+    let is_surrogate = |digits| matches!(u32::from_str_radix(digits, 16), Ok(0xd800..=0xdfff));
+    escapes(quoted).find_map(|(at, c)| match c {
+        'u' if quoted.get(at + 2..at + 6).is_some_and(is_surrogate) => {
+            Some("surrogates cannot be escaped in YAML; write the character itself")
+        }
+        '/' => Some("\\/ is no escape in this YAML; write / alone"),
+        _ => None,
+    })
+}
+
+/// For a word without quotes inside `[]` or `{}`, and the text after it.
+fn flow_word_refusal(word: &str, after: &str) -> Option<&'static str> {
+    // The server takes such a colon for a part of the word.
+    if [":,", ":]", ":}"].iter().any(|end| after.trim_ascii_start().starts_with(end)) {
+        Some("inside [] or {}, a : needs a space after it, or quotes around its word")
+    } else if word.contains('?') || word.starts_with(':') {
+        Some("inside [] or {}, a value with ? or a leading : needs quotes")
+    } else {
+        None
     }
 }
 

@@ -17,8 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kms::service::{DynV1, DynV2, Erased, method};
 use crate::kms::{self, Service, Wrapped};
 use crate::net::grpc::messages::{
-    Data, Empty, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret,
-    wiped,
+    Data, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret, wiped,
 };
 use crate::support::escape::quoted;
 
@@ -53,7 +52,7 @@ impl Services {
             (V1_VERSION_METHOD, Some(_), _) => unary(request, v1_version).await,
             (method::V1_ENCRYPT, Some(v1), _) => unary(request, |message| v1_encrypt(v1, message)).await,
             (method::V1_DECRYPT, Some(v1), _) => unary(request, |message| v1_decrypt(v1, message)).await,
-            (method::V2_STATUS, _, Some(v2)) => unary(request, |Empty {}| v2_status(v2)).await,
+            (method::V2_STATUS, _, Some(v2)) => unary(request, |()| v2_status(v2)).await,
             (method::V2_ENCRYPT, _, Some(v2)) => unary(request, |message| v2_encrypt(v2, message)).await,
             (method::V2_DECRYPT, _, Some(v2)) => unary(request, |message| v2_decrypt(v2, message)).await,
             (path, ..) => {
