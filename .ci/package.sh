@@ -6,7 +6,7 @@ repo=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # With the checkout's target directory and debug setting, dependencies that are already built are reused.
-export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=line-tables-only
+export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=false
 
 rm -f "$CARGO_TARGET_DIR"/package/*.crate
 cargo package --package k8s-enc --quiet --locked --allow-dirty --no-verify 2>"$work/log" || { cat "$work/log" >&2 && exit 1; }

@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
 PATH=$repo/target/tools/bin:$PATH
 # With the checkout's target directory and debug setting, dependencies that are already built are reused.
-export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=line-tables-only
+export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=false
 
 lint_and_run() {
   cargo fmt --check
@@ -49,7 +49,7 @@ host_lowest() {
   cp -R -p "$repo"/{src,docs,README.md} . && cp -p "$repo/examples/quickstart.rs" examples
   "$repo/.ci/hosts/lowest.py" "$repo/Cargo.toml" >Cargo.toml
   PATH=$repo/target/tools/msrv/bin:$PATH
-  export CARGO_TARGET_DIR=$repo/target/msrv CARGO_PROFILE_DEV_DEBUG=false
+  export CARGO_TARGET_DIR=$repo/target/msrv
   RUSTC_BOOTSTRAP=1 cargo generate-lockfile --quiet -Z direct-minimal-versions
   cargo run --quiet --locked --all-features --example quickstart | grep 'rewritten: aesgcm v1 "key2", .* stale: false'
 }

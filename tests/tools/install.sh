@@ -17,6 +17,7 @@
 #   arm        Rust 1.89 with the source of its standard library, from conda-forge, in target/tools/arm
 #   deny       cargo-deny, from conda-forge
 #   fuzz       cargo-fuzz
+#   ccache     ccache, from conda-forge, under the names cc and c++ in target/tools/ccache/compilers
 #
 # Each program ends up in target/tools/bin, unless another place is given above. A part that comes
 # from conda-forge needs micromamba, mamba or conda.
@@ -125,6 +126,11 @@ for part in "$@"; do
     deny)
       conda_env deny cargo-deny=0.19
       link_programs deny cargo-deny
+      ;;
+    ccache)
+      conda_env ccache ccache
+      mkdir -p "$tools/ccache/compilers"
+      for name in cc c++; do ln -sf ../bin/ccache "$tools/ccache/compilers/$name"; done
       ;;
     fuzz) [ -x "$tools/bin/cargo-fuzz" ] || cargo install --quiet --debug --locked --root "$tools" cargo-fuzz@0.13.2 ;;
     *) echo "unknown part $part; see the top of $0" >&2 && exit 2 ;;
