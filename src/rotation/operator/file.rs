@@ -90,7 +90,7 @@ impl FileOperator {
             timeout: Duration::from_secs(600),
             on_status: Box::new(|_| {}),
             last_status: String::new(),
-            seen: Sighting::default(),
+            seen: Sighting::new(Vec::new()),
             last_scan: None,
         })
     }

@@ -291,7 +291,11 @@ impl Reconciler {
             }
             Stage::Add => Stage::Promote,
             Stage::Promote => Stage::Rewrite,
-            Stage::Rewrite => return self.unsettled.take().map_or(Ok(Step::Rewrite), Err),
+            Stage::Rewrite => {
+                // What a forced rewrite misses does not look stale, so no later scan would catch it.
+                let step = self.drain(now).filter(|_| self.is_forced).unwrap_or(Step::Rewrite);
+                return self.unsettled.take().map_or(Ok(step), Err);
+            }
             Stage::Snapshot => return Ok(Step::Snapshot),
             _ => return self.prove(plan, scan, now),
         };
@@ -299,16 +303,18 @@ impl Reconciler {
         Ok(Step::Save(None))
     }
 
+    /// The wait for writes under the old key, unless it is over.
+    fn drain(&self, now: Instant) -> Option<Step> {
+        let drained = now.saturating_duration_since(self.promoted_at.unwrap_or(now));
+        (drained < self.drain).then(|| Step::Drain(self.drain - drained))
+    }
+
     /// Moves on with a proof for the target, from a scan that began after the drain.
     fn prove(&mut self, plan: &mut Plan, scan: Option<Result<Proof>>, now: Instant) -> Result<Step> {
         let Some(proof) = scan.filter(|_| self.is_scan_final) else {
-            let drained = now.saturating_duration_since(self.promoted_at.unwrap_or(now));
-            self.is_scan_final = drained >= self.drain;
-            return Ok(if self.is_scan_final {
-                Step::Scan(plan.target().clone())
-            } else {
-                Step::Drain(self.drain - drained)
-            });
+            let drain = self.drain(now);
+            self.is_scan_final = drain.is_none();
+            return Ok(drain.unwrap_or_else(|| Step::Scan(plan.target().clone())));
         };
         let proof = match proof.and_then(|proof| proof.check_nothing_stale().map(|()| proof)) {
             Ok(proof) => proof,

@@ -11,7 +11,7 @@ use super::sighting::Sighting;
 use super::stage::Stage;
 use super::time::{RealTime, Time};
 use crate::config::{Config, Loader, Registry};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Verdict};
 use crate::rotation::report::{Proof, RewriteReport, Summary};
 use crate::rotation::scan::rewrite::{self, Rewrite};
 use crate::rotation::scan::{Cancel, RewriteOptions, Scan};
@@ -165,13 +165,19 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         if let Some(foreign) = find_foreign(self.plan, &seen) {
             return Err(self.advise(foreign).await);
         }
-        if let Some(laggards) = seen.laggards(|_| true) {
-            return Err(seen.not_loaded(laggards));
+        if !seen.are_all_up() {
+            return Err(seen.not_loaded(seen.laggards(|_| true).unwrap_or("no server was named".into())));
         }
         let config = if self.plan.stage() == Stage::Add { self.plan.config() } else { self.plan.archive() };
         let proof = self.verify_and_check(&config.clone(), &seen).await?;
         proof.map_err(|error| does_not_open(self.plan, error))?;
-        Ok(self.count_stale().await?.summary().clone())
+        let report = self.count_stale().await?;
+        match report.check() {
+            Err(error) if error.verdict() != Some(Verdict::Stale) || report.summary().failed > 0 => {
+                Err(error)
+            }
+            _ => Ok(report.summary().clone()),
+        }
     }
 
     async fn prepare(&mut self) -> Result<StoreId> {
@@ -278,7 +284,8 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     }
 
     async fn count_stale(&mut self) -> Result<RewriteReport> {
-        self.scan.rewrite(&self.registry(self.plan.archive())?, RewriteOptions::new().dry_run(true)).await
+        let options = RewriteOptions::new().dry_run(true).force(self.options.force);
+        self.scan.rewrite(&self.registry(self.plan.archive())?, options).await
     }
 
     /// Rewrites page after page, until the servers should be asked again: if someone has moved them on,

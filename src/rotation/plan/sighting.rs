@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::error::{Error, Result, Verdict};
 
 /// The result of [`Operator::look`](super::Operator::look).
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Sighting {
     pub(in crate::rotation) servers: Vec<ServerState>,
@@ -39,7 +39,7 @@ pub(super) enum Holder {
 impl Sighting {
     /// One state for **each** server, always in the same order.
     pub fn new(servers: Vec<ServerState>) -> Self {
-        Self { servers, ..Self::default() }
+        Self { servers, live_hash: None, resend_after: None }
     }
 
     /// The config that the servers will load when they next look or start.
@@ -76,7 +76,8 @@ impl Sighting {
     pub(in crate::rotation) fn laggards(&self, fits: impl Fn(&str) -> bool) -> Option<String> {
         let lags = |server: &ServerState| !server.is_up() || !server.hash.as_deref().is_some_and(&fits);
         let laggards = (1..).zip(&self.servers).filter(|(_, server)| lags(server));
-        let laggards: Vec<_> = laggards.map(|(number, server)| format!("server {number} {server}")).collect();
+        let laggards: Vec<_> =
+            laggards.map(|(number, server)| format!("server {number} {}", server.describe())).collect();
         (!laggards.is_empty()).then(|| laggards.join("; "))
     }
 
@@ -129,16 +130,14 @@ impl ServerState {
     pub(super) fn is_up(&self) -> bool {
         self.hash.is_some() && self.trouble.is_none()
     }
-}
 
-/// The rest of a sentence about the server.
-impl fmt::Display for ServerState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The rest of a sentence about the server.
+    fn describe(&self) -> String {
         match (&self.hash, &self.trouble) {
-            (Some(hash), None) => write!(f, "has {hash}"),
-            (Some(_), Some(why)) => write!(f, "is not ready ({why})"),
-            (None, Some(why)) => write!(f, "gives no hash ({why})"),
-            (None, None) => f.write_str("gives no hash"),
+            (Some(hash), None) => format!("has {hash}"),
+            (Some(_), Some(why)) => format!("is not ready ({why})"),
+            (None, Some(why)) => format!("gives no hash ({why})"),
+            (None, None) => "gives no hash".into(),
         }
     }
 }

@@ -47,7 +47,8 @@ impl RewriteOptions {
     }
 
     /// How long a plan lets writes land that were sealed with the old key, before it trusts a scan. The
-    /// time runs from when the last server reports the new write key, and the rewrite runs within it.
+    /// time runs from when the last server reports the new write key, and the rewrite runs within it. A
+    /// [forced](Self::force) rewrite starts after it.
     ///
     /// The default is 45 s on etcd and kine, since kube-apiserver gives a write 34 s. **On any other store
     /// it is zero**, so set it for a store of your own that a live server writes to.

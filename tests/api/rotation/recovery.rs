@@ -1,7 +1,7 @@
 //! A run that finds the cluster otherwise than it left it.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_enc::rotation::{Cancel, error_to_json};
 
@@ -190,4 +190,64 @@ fn a_kms_that_wraps_and_does_not_unwrap_is_never_given_to_a_server() {
             (faulty_from, Err(ErrorKind::Rejected))
         );
     }
+}
+
+#[test]
+fn a_rehearsal_that_is_cancelled_at_any_page_or_has_no_server_does_not_pass() {
+    let (store, plan) = (filled(&old(), 5), Plan::new(old().config(), new().config()).unwrap());
+    for pages in 0.. {
+        let (cancel, fuse) = (Cancel::new(), Fuse::new(pages));
+        let store = hooked(&store, |_| {
+            _ = fuse.call().map_err(|_| cancel.cancel());
+            Ok(())
+        });
+        let (scan, mut server) =
+            (Scan::new(&store).page_size(2).cancel_on(cancel.clone()), Server::new(old().config()));
+        match block_on(plan.rehearse(&scan, &Loader::new(), RewriteOptions::new(), &mut server)) {
+            Ok(summary) => assert_eq!(summary.stale, 5),
+            Err(error) => assert!(fuse.has_blown() && error.kind() == ErrorKind::Incomplete, "{error}"),
+        }
+        if !fuse.has_blown() {
+            break;
+        }
+    }
+
+    struct Nobody;
+
+    impl Operator for Nobody {
+        async fn save(&mut self, _: &Plan) -> Result<()> {
+            unreachable!()
+        }
+
+        async fn roll_out(&mut self, _: &Config) -> Result<()> {
+            unreachable!()
+        }
+
+        async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+            Ok(Vec::new())
+        }
+
+        async fn snapshot(&mut self) -> Result<()> {
+            unreachable!()
+        }
+    }
+
+    let (scan, loader) = (Scan::new(&store), Loader::new());
+    let rehearsal = block_on(plan.rehearse(&scan, &loader, RewriteOptions::new(), &mut Nobody));
+    assert_eq!(kind(rehearsal), ErrorKind::Incomplete);
+}
+
+#[test]
+fn a_forced_plan_counts_every_value_and_writes_none_before_the_drain_is_over() {
+    let (store, drain, start) = (filled(&old(), 5), Duration::from_millis(500), Instant::now());
+    let store = hooked(&store, |call| {
+        assert!(matches!(call, Call::Range(_)) || start.elapsed() >= drain);
+        Ok(())
+    });
+    let (scan, options) = (Scan::new(&store), RewriteOptions::new().force(true).drain(drain));
+    let (mut plan, mut server) =
+        (Plan::new(old().config(), old().config()).unwrap(), Server::new(old().config()));
+    let rehearsal = block_on(plan.rehearse(&scan, &Loader::new(), options.clone(), &mut server));
+    block_on(plan.run(&scan, &Loader::new(), options, &mut server)).unwrap();
+    assert_eq!(rehearsal.unwrap().stale, 5);
 }
