@@ -67,7 +67,7 @@ impl Audit {
     }
 
     /// A list of rows for each place, as in [`Census::to_json`], with `unerased_bytes`, `unread` and a verdict.
-    /// The verdict says that the audit is complete, whatever it found.
+    /// The verdict is that of [`check`](Self::check), whatever was found or left unread.
     pub fn to_json(&self) -> String {
         let fields = json!({
             "live": self.live.rows_to_json(),

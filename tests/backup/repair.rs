@@ -10,14 +10,14 @@ use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
 use k8s_enc::bytes::Bytes;
 use k8s_enc::config::Registry;
 use k8s_enc::kms::Version;
-use k8s_enc::rotation::{MemoryStore, Page, Record, Scan, Store, Swap};
+use k8s_enc::rotation::{MemoryStore, Page, Record, Scan, Scope, Store, Swap};
 use k8s_enc::testing::{FakeKms, Fault};
 use k8s_enc::{Context, Error, ErrorKind, Result};
 use pollster::block_on;
 
 use crate::files::Folder;
 use crate::kine::Kine;
-use crate::support::configs::{config, gcm, kms, loader, new, old, registry};
+use crate::support::configs::{both, config, gcm, kms, loader, new, old, registry};
 use crate::support::frames::{forged, frame};
 use crate::support::{assert_error, assert_wording};
 
@@ -262,4 +262,47 @@ fn nothing_is_deleted_for_a_wrong_config_of_the_backup_and_nothing_is_decrypted_
     let (before, options) = (store.records(), in_full(&folder, &backup, &old).trust_config(true));
     let report = repair(&store, &registry("pods", [gcm("new", 2)]), options).unwrap();
     assert!(report.check().is_err() && store.records() == before, "{report}");
+}
+
+#[test]
+fn nothing_is_deleted_while_the_backup_has_it_under_a_key_that_was_not_given() {
+    let (kine, store, folder, old) = (Kine::new(), broken(), Folder::new(), old());
+    kine.append(&key("good"), false, &seal(&old, "good", &object("good")));
+    kine.append(&key("damaged"), false, &seal(&new(), "damaged", &object("damaged")));
+    let backup = Backup::open(kine.checkpointed()).unwrap();
+    let report = repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap();
+    assert_eq!(remedies(&report)[0], ("damaged", Left));
+}
+
+#[test]
+fn a_value_that_the_store_refuses_is_left_and_the_others_are_repaired() {
+    let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
+    let picky = Hooked(&store, |written: Option<&[u8]>| match written {
+        Some(written) if written == key("damaged").as_bytes() => {
+            Err(Error::new(ErrorKind::InvalidInput, "too large"))
+        }
+        _ => Ok(()),
+    });
+    let report = repair(&picky, &new(), in_full(&folder, &backup, &old)).unwrap();
+    assert_eq!(remedies(&report)[..2], [("damaged", Left), ("lost", Replaced { revision: 3 })]);
+    assert!(report.check().is_err());
+}
+
+#[test]
+fn a_missing_prefix_in_another_namespace_than_the_scans_is_refused() {
+    let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
+    store.put("/registry/secrets/other/a", seal(&new(), "/registry/secrets/other/a", &object("a")));
+    let scan = Scan::new(&store).scope(Scope::whole().namespaces(["other"]));
+    let error = block_on(scan.repair(&new(), in_full(&folder, &backup, &old))).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn the_json_says_that_a_value_is_still_stale() {
+    let store = MemoryStore::new();
+    store.put(key("a"), seal(&old(), "a", &object("a")));
+    let report = repair(&store, &both(), RepairOptions::dry_run()).unwrap();
+    report.check().unwrap();
+    let json: serde_json::Value = serde_json::from_str(&report.to_json()).unwrap();
+    assert_eq!((&json["verdict"], &json["scan"]["stale"]), (&"stale".into(), &1.into()));
 }

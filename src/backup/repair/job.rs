@@ -131,9 +131,13 @@ impl<S: Store> Job<'_, S> {
         let Some(Source { backup, doctor, unopened }) = &mut self.source else { return Ok(None) };
         let Some(record) = backup.get(key)? else { return Ok(None) };
         let diagnosis = match doctor.diagnose(&record).await? {
-            Diagnosis::Lost { resource, cause } if unopened.contains_key(&resource) => Diagnosis::InDoubt(
-                cause.followed_by("give the config that opens the backup, or go on without the backup"),
-            ),
+            Diagnosis::Lost { resource, cause }
+                if cause.kind() == ErrorKind::UnknownKey || unopened.contains_key(&resource) =>
+            {
+                Diagnosis::InDoubt(
+                    cause.followed_by("give the config that opens the backup, or go on without the backup"),
+                )
+            }
             diagnosis => diagnosis,
         };
         Ok(Some((record, diagnosis)))
@@ -160,18 +164,21 @@ impl<S: Store> Job<'_, S> {
             old.iter().try_for_each(|old| quarantine.save(old))?;
             let store = self.scan.store;
             let swap = match (old, new.clone()) {
-                (Some(old), Some(new)) => store.swap(old, new).await?,
-                (Some(old), None) => store.delete_if_unchanged(old).await?,
-                (None, new) => store.create_if_absent(&repaired.key, new.unwrap_or_default()).await?,
+                (Some(old), Some(new)) => store.swap(old, new).await,
+                (Some(old), None) => store.delete_if_unchanged(old).await,
+                (None, new) => store.create_if_absent(&repaired.key, new.unwrap_or_default()).await,
             };
-            // A request that the store's client had to repeat finds its own work.
-            let is_done = match swap {
-                Swap::Done => true,
-                Swap::Conflict(current) => Some(current.value) == new,
-                Swap::Deleted => new.is_none(),
-            };
-            if !is_done {
-                repaired.remedy = Remedy::ChangedMeanwhile;
+            match swap {
+                Ok(Swap::Done) => {}
+                // A request that the store's client had to repeat finds its own work.
+                Ok(Swap::Conflict(current)) if Some(&current.value) == new.as_ref() => {}
+                Ok(Swap::Deleted) if new.is_none() => {}
+                Ok(Swap::Conflict(_) | Swap::Deleted) => repaired.remedy = Remedy::ChangedMeanwhile,
+                // The store refuses this one value, such as for its size.
+                Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                    (repaired.remedy, repaired.cause) = (Remedy::Left, Some(error));
+                }
+                Err(error) => return Err(error),
             }
         }
         self.values.push(repaired);

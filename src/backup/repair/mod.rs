@@ -1,11 +1,10 @@
 //! Repairing a live store in which some values do not open.
 
 mod diagnosis;
+mod job;
 mod options;
 mod quarantine;
 mod report;
-
-mod job;
 
 use std::collections::BTreeMap;
 
@@ -22,7 +21,8 @@ use crate::rotation::{Scan, Store};
 use crate::support::escape::quoted;
 
 impl<S: Store> Scan<'_, S> {
-    /// Mends the values that do not open under `registry`, and then verifies the store.
+    /// Mends the values that do not open under `registry`, and then verifies the store. Every API server must have
+    /// loaded that config.
     ///
     /// A value that opens is never touched, and each write is a compare-and-swap. Only a *lost* value is replaced or
     /// deleted: an object whose key the config lacks, or that is damaged. A KMS that is down, an unknown compression,
@@ -37,8 +37,9 @@ impl<S: Store> Scan<'_, S> {
     /// Or the error of the store. Once it has begun to write, errors are in the report.
     pub async fn repair(&self, registry: &Registry, options: RepairOptions<'_>) -> Result<RepairReport> {
         let prefixes = self.prefixes()?;
+        let is_in_scope = |key: &[u8]| self.scope.contains(&self.layout.locate(key));
         let has_keys = |prefix: &String| {
-            options.backup.is_some_and(|(backup, _)| backup.keys(prefix.as_bytes()).next().is_some())
+            options.backup.is_some_and(|(backup, _)| backup.keys(prefix.as_bytes()).any(is_in_scope))
         };
         if let Some(prefix) =
             options.missing.iter().find(|prefix| !is_under(&prefixes, prefix.as_bytes()) || !has_keys(prefix))

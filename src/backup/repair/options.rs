@@ -28,7 +28,8 @@ impl<'a> RepairOptions<'a> {
         Self { quarantine: None, backup: None, missing: Vec::new(), delete: false, trust_config: false }
     }
 
-    /// Replaces a lost value with the one in `backup`, which `registry` opens. That value may be older.
+    /// Replaces a lost value with the one in `backup`, which `registry` opens. That value may be older. A value
+    /// that the backup has under a key that `registry` lacks is neither replaced nor deleted.
     pub fn backup(self, backup: &'a Backup, registry: &'a Registry) -> Self {
         Self { backup: Some((backup, registry)), ..self }
     }

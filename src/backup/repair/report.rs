@@ -80,14 +80,20 @@ impl RepairReport {
         })
     }
 
-    /// Each key with its `remedy`, and a [verdict](crate::rotation::error_to_json).
+    /// Each key with its `remedy`, the verification's summary as `scan`, and a [verdict](crate::rotation::error_to_json).
+    /// The verdict is `stale` if the repair is complete and some value still needs an old key.
     pub fn to_json(&self) -> String {
         let values = self.values.iter().map(|Repaired { key, remedy, cause }| {
             let (remedy, revision) = remedy.parts();
             let cause = cause.as_ref().map(Error::without_key);
             json!({"key": String::from_utf8_lossy(key), "remedy": remedy, "backup_revision": revision, "cause": cause})
         });
-        with_verdict(json!({"values": values.collect::<Value>(), "dry_run": self.is_dry_run}), &self.check())
+        let scan = self.verification.as_ref().ok().map(|report| report.summary().json_fields());
+        let fields = json!({"values": values.collect::<Value>(), "dry_run": self.is_dry_run, "scan": scan});
+        let verdict = self
+            .check()
+            .and_then(|()| self.verification.as_ref().map_err(Error::clone)?.proof_with_nothing_stale());
+        with_verdict(fields, &verdict.map(drop))
     }
 }
 
@@ -100,7 +106,7 @@ impl Remedy {
             Self::Deleted => ("deleted", None),
             Self::Left => ("left", None),
             Self::Skipped => ("skipped", None),
-            Self::ChangedMeanwhile => ("changed meanwhile", None),
+            Self::ChangedMeanwhile => ("changed_meanwhile", None),
         }
     }
 }
@@ -108,7 +114,7 @@ impl Remedy {
 impl fmt::Display for Repaired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (remedy, revision) = self.remedy.parts();
-        write!(f, "{remedy} {}", quoted(&self.key))?;
+        write!(f, "{} {}", remedy.replace('_', " "), quoted(&self.key))?;
         revision
             .iter()
             .try_for_each(|revision| write!(f, " with the backup's value from revision {revision}"))?;

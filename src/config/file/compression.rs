@@ -108,6 +108,8 @@ impl CompressionConfig {
     ///
     /// The server's own bookkeeping is not compressed. A key that the layout does not know may be another
     /// program's, so its value is neither framed nor taken out of a frame.
+    ///
+    /// A `ByKey` sees only the frame, so it cannot refuse a value that was already encrypted and is then framed.
     pub fn wrap_by_key<T: Transformer>(&self, inner: T, layout: impl Layout + 'static) -> Compressed<T> {
         Compressed::by_key(inner, Arc::clone(&self.rules), Locator::new(layout))
     }

@@ -122,7 +122,7 @@ impl Summary {
         }
     }
 
-    pub(in crate::rotation) fn json_fields(&self) -> Value {
+    pub(crate) fn json_fields(&self) -> Value {
         let keys = |keys: &[Bytes]| {
             keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect::<Vec<Value>>()
         };
