@@ -7,8 +7,8 @@ cd "$(dirname "$0")/.."
 released=$(.ci/released/commits.sh)
 tests/tools/install.sh msrv
 
-PATH=$PWD/target/tools/msrv/bin:$PATH RUSTC_BOOTSTRAP=k8s_enc cargo rustdoc --quiet --locked --lib --all-features \
-  --target-dir target/msrv -- -Z unstable-options --output-format json
+PATH=$PWD/target/tools/msrv/bin:$PATH RUSTDOC=$PWD/.ci/rustdoc.sh RUSTDOCFLAGS='-Z unstable-options --output-format json' \
+  cargo doc --quiet --locked --no-deps --workspace --lib --all-features --target-dir target/msrv
 listing=target/public-api.txt
 cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir target -- target/msrv/doc/k8s_enc.json |
   grep -v -E 'core::marker::(Freeze|StructuralPartialEq)|^pub mod k8s_enc::manual' >"$listing"

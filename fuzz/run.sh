@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs fuzz targets, as many at once as there are cores, on the stable toolchain.
 #
-#   run.sh SECONDS [TARGET...]     the default is every target
+#   run.sh SECONDS [TARGET...]     the default is every target; 0 seconds only builds them
 #
 # The crate has no unsafe code, so no sanitizer is used. Overflow checks are on.
 set -euo pipefail
@@ -16,6 +16,7 @@ targets=("$@")
 
 flags=(--sanitizer none --debug-assertions)
 cargo fuzz build "${flags[@]}" 2>&1 | tail -n 30
+((seconds)) || exit 0
 
 fuzz() {
   local target=$1 seeds log

@@ -11,10 +11,10 @@ PATH=$repo/target/tools/bin:$PATH
 # With the checkout's target directory and debug setting, dependencies that are already built are reused.
 export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=false
 
+# clippy compiles the program itself, so that its dependencies are not checked first and then built.
 lint_and_run() {
   cargo fmt --check
-  cargo clippy --quiet -- -D warnings
-  cargo run --quiet
+  RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo run --quiet
 }
 
 host_ring() {

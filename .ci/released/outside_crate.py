@@ -53,11 +53,13 @@ def create(commit: str) -> Path:
 def dependencies(released: Table, current: Table) -> Table:
     """All that the released code could name.
 
-    The checkout's dev-dependencies and their features are added, because Cargo reuses the build of a
+    The workspace's dependencies and their features are added, because Cargo reuses the build of a
     crate only if the same features are on.
     """
     merged: Table = {}
-    for table in (current["dev-dependencies"], released["dependencies"], released["dev-dependencies"]):
+    program = tomllib.loads((CHECKOUT / "cli/Cargo.toml").read_text())
+    manifests = (program, current, released)
+    for table in (manifest[kind] for manifest in manifests for kind in ("dependencies", "dev-dependencies")):
         for name, given in table.items():
             wanted = {"version": given} if isinstance(given, str) else given
             entry = merged.setdefault(name, {"default-features": False, "features": []})

@@ -49,10 +49,10 @@ link_programs() { # ENVIRONMENT PROGRAM...
   done
 }
 
-# A build takes minutes when Go's cache is empty, so a checksum of its sources is kept to skip it.
+# A build takes minutes when Go's cache is empty, so a checksum of its sources and flags is kept to skip it.
 go_program() { # NAME MODULE_FOLDER PACKAGE
   local program=$tools/bin/$1 record=$tools/$1.built sources
-  sources=$({ find "$2" -type f | sort | xargs cat && go version; } | cksum)
+  sources=$({ find "$2" -type f | sort | xargs cat && go version && go env CGO_CFLAGS GOFLAGS; } | cksum)
   if [ -x "$program" ] && [ "$(cat "$record" 2>/dev/null)" = "$sources" ]; then return 0; fi
   go build -C "$2" -buildvcs=false -ldflags='-s -w' -o "$program" "$3"
   echo "$sources" >"$record"
