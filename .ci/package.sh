@@ -31,7 +31,7 @@ use from-git --git "file://$repo"
 
 cd "$work"
 PATH=$work/bin:$repo/target/tools/bin:$PATH
-cargo install --quiet --debug --locked --root . --git "file://$repo" k8s-enc --example rotate
+cargo install --quiet --debug --locked --root . --git "file://$repo" k8s-enc --example rotate --no-default-features --features rotation
 cargo install --quiet --debug --locked --root . --git "file://$repo" k8s-enc-cli
 rotate | grep 'aescbc v1 *key2'
 

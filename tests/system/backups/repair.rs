@@ -112,7 +112,8 @@ fn lists_again(backend: Backend) {
         }
     }
     let report: Value = serde_json::from_str(&run(&mut repair(&etcd, folder, &flags), b"")).unwrap();
-    assert!(report["verdict"] == "ok" && report["backup"]["modified"].is_string(), "{report}");
+    assert!(report["verdict"] == "stale" && report["scan"]["stale"] == 10, "{report}");
+    assert!(report["backup"]["modified"].is_string(), "{report}");
     assert!(secrets(&etcd)[..10] == broken[..10] && quarantined(folder).len() == 110);
     assert_eq!(contents(&ApiServer::start(&etcd, &now).get_json(SECRETS)), expected);
 
