@@ -52,11 +52,15 @@ fn sorted(store: &EtcdStore, prefix: &str, limit: usize) -> Vec<String> {
 }
 
 fn no_key_is_missed_and_all_are_rotated(backend: Backend) {
+    // On a busy MySQL, kine can acknowledge one of many concurrent creates and not store it.
+    let at_once = if matches!(backend, Backend::KineMysql) { 1 } else { usize::MAX };
     let etcd = Etcd::started_as(backend, &[]);
     let (store, keys) = (etcd.store(), Vec::from_iter(keys()));
     // aescbc ignores the etcd key, so one value serves for all.
     let value = write(&old().chain("secrets"), b"k8s\0object");
-    create_all(&store, keys.iter().map(|key| (key.clone(), value.clone())));
+    for batch in keys.chunks(at_once) {
+        create_all(&store, batch.iter().map(|key| (key.clone(), value.clone())));
+    }
 
     for limit in [1, 2, 3] {
         assert_eq!(sorted(&store, ROLES, limit), keys[..AWKWARD.len()], "pages of {limit}");
