@@ -42,7 +42,6 @@
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
 //! | `dryoc` | yes | Faster secretbox |
 //! | `libdeflate` | yes | Faster compression, and `compression`. Needs a C compiler |
-//! | `vdso` | yes | Nothing. The C library decides whether nonces come through the vDSO |
 //! | `config` | yes | The modules `config` and `resource` |
 //! | `compression` | yes | The module `compression` with its config file, and `config` |
 //! | `rotation` | yes | The module `rotation`, and `compression` |

@@ -1,4 +1,4 @@
-//! The program `k8s-enc`. Each of its tools is an example of the library too.
+//! The program `k8s-enc`.
 
 #![forbid(unsafe_code)]
 #![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]

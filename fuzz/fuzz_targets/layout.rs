@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location};
 
 libfuzzer_sys::fuzz_target!(|path: &[u8]| {
     let layouts: [(&str, &dyn Layout); 4] = [

@@ -5,7 +5,8 @@ use std::io::Write;
 
 use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Format};
-use k8s_enc::rotation::{Cancel, KubernetesLayout, RewriteOptions, Scan, Scope, Store, StoreId};
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::rotation::{Cancel, RewriteOptions, Scan, Scope, Store, StoreId};
 use pollster::block_on;
 
 use crate::files::*;

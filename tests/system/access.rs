@@ -7,7 +7,8 @@ use std::{fs, thread};
 use k8s_enc::ErrorKind;
 use k8s_enc::config::Registry;
 use k8s_enc::etcd::{EtcdStore, Options};
-use k8s_enc::rotation::{KubernetesLayout, Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::rotation::{Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
 use pollster::block_on;
 
 use crate::servers::grpc::{Action, Proxy};

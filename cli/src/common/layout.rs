@@ -1,7 +1,7 @@
 //! The flags that say which etcd key holds which resource.
 
 use clap::Args;
-use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout};
 
 use super::Result;
 

@@ -1,13 +1,9 @@
 //! What the tools have in common.
 
-#[cfg(feature = "rotation")]
 pub(crate) mod gates;
-#[cfg(feature = "rotation")]
 pub(crate) mod layout;
 pub(crate) mod output;
-#[cfg(feature = "rotation")]
 pub(crate) mod progress;
-#[cfg(feature = "rotation")]
 pub(crate) mod report;
 pub(crate) mod table;
 
@@ -19,9 +15,6 @@ use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::kms;
 
 pub(crate) type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
-
-/// The name of the program or the example, with which each line on standard error starts.
-pub(crate) const NAME: &str = env!("CARGO_BIN_NAME");
 
 /// No certificate, password or checkpoint is nearly as long.
 const MAX_FILE_LEN: u64 = 4 << 20;
@@ -53,10 +46,7 @@ pub(crate) fn decrypting_registry(config: Config) -> Result<Registry> {
     Ok(loader().kms_options(kms::Options::new().decrypt_only(true)).build(config)?)
 }
 
-/// A loader that reaches KMS plugins, if this build can.
+/// A loader that reaches KMS plugins.
 pub(crate) fn loader() -> Loader {
-    let loader = Loader::new();
-    #[cfg(feature = "grpc")]
-    let loader = loader.connector(k8s_enc::grpc::connect);
-    loader
+    Loader::new().connector(k8s_enc::grpc::connect)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use k8s_enc::{Error, ErrorKind};
 
-use super::{NAME, Result};
+use super::Result;
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader of a pipe has gone.
 pub(crate) fn say(line: impl Display) -> Result {
@@ -15,14 +15,13 @@ pub(crate) fn say(line: impl Display) -> Result {
 
 /// Prints a line on standard error. The job goes on if that is full or closed.
 pub(crate) fn note(line: impl Display) {
-    #[cfg(feature = "rotation")]
     super::progress::clear_bar();
     log(shorten_hashes(line));
 }
 
 /// As [`note`], but with every hash whole.
 pub(crate) fn log(line: impl Display) {
-    _ = writeln!(io::stderr(), "{NAME}: {line}");
+    _ = writeln!(io::stderr(), "k8s-enc: {line}");
 }
 
 /// Cuts each word that is a config's hash to 12 digits. Stored names are in quotes, and stay as they are.

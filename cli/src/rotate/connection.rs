@@ -12,7 +12,7 @@ use crate::common::Result;
 pub(crate) struct Connection {
     /// The endpoints of one cluster, separated by commas. Without this flag, the endpoints, the certificates
     /// and the user come from etcdctl's ETCDCTL_* variables
-    #[arg(long = "etcd", visible_alias = "endpoints", value_name = "URL", value_delimiter = ',')]
+    #[arg(long, visible_alias = "etcd", value_name = "URL", value_delimiter = ',')]
     endpoints: Vec<String>,
     /// The CA that signed etcd's certificate
     #[arg(long, value_name = "FILE")]
@@ -65,10 +65,7 @@ impl Connection {
         }
         self
     }
-}
 
-#[cfg(feature = "etcd")]
-impl Connection {
     pub(crate) fn connect(&self) -> Result<k8s_enc::etcd::EtcdStore> {
         self.clone().with_variables().store()
     }
@@ -111,14 +108,6 @@ impl Connection {
             (.., Some(password)) => password.into_encoded_bytes(),
             _ => return Err("the user needs a password; set ETCDCTL_PASSWORD or give --password-file".into()),
         })
-    }
-}
-
-#[cfg(not(feature = "etcd"))]
-impl Connection {
-    pub(crate) fn connect(&self) -> Result<k8s_enc::rotation::MemoryStore> {
-        _ = self.clone().with_variables();
-        Err("this build has no etcd client; build it with --features etcd,grpc".into())
     }
 }
 

@@ -1,9 +1,7 @@
 //! Key rotation from the command line. `docs/rotation.md` is its guide.
 
 mod connection;
-mod demo;
 mod plans;
-#[cfg(feature = "backup")]
 mod repair;
 mod run;
 mod scans;
@@ -17,11 +15,12 @@ use crate::common::report::Output;
 
 /// Rotates the keys that encrypt the values in etcd, whole or step by step
 ///
-/// With no command, it rotates 10,000 Secrets in memory. The exit status is 0 only if the job is complete.
+/// The exit status is 0 only if the job is complete.
 #[derive(Parser)]
+#[command(arg_required_else_help = true)]
 pub(crate) struct Rotate {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
     /// Print the result as one JSON object
     #[arg(long, global = true)]
     json: bool,
@@ -53,7 +52,6 @@ enum Command {
     /// Check that every value opens under a config
     Verify(scans::Verify),
     /// Mend the values that do not open, from a backup or by deleting them
-    #[cfg(feature = "backup")]
     Repair(repair::Repair),
 }
 
@@ -66,17 +64,14 @@ impl Rotate {
 async fn run(Rotate { command, json }: Rotate) -> ExitCode {
     let mut output = Output::new(json);
     let result = match command {
-        None if json => Err("--json needs a command".into()),
-        None => demo::demo().await,
-        Some(Command::Run(args)) => run::run(&args, &mut output).await,
-        Some(Command::Status { state }) => run::status(&state, &mut output),
-        Some(Command::Plan(args)) => plans::write_files(&args, &mut output),
-        Some(Command::Compare { old, new }) => plans::compare(&old, &new, &mut output),
-        Some(Command::Census(args)) => scans::census(&args, &mut output).await,
-        Some(Command::Rewrite(args)) => scans::rewrite(&args, &mut output).await,
-        Some(Command::Verify(args)) => scans::verify(&args, &mut output).await,
-        #[cfg(feature = "backup")]
-        Some(Command::Repair(args)) => args.run(&mut output).await,
+        Command::Run(args) => run::run(&args, &mut output).await,
+        Command::Status { state } => run::status(&state, &mut output),
+        Command::Plan(args) => plans::write_files(&args, &mut output),
+        Command::Compare { old, new } => plans::compare(&old, &new, &mut output),
+        Command::Census(args) => scans::census(&args, &mut output).await,
+        Command::Rewrite(args) => scans::rewrite(&args, &mut output).await,
+        Command::Verify(args) => scans::verify(&args, &mut output).await,
+        Command::Repair(args) => args.run(&mut output).await,
     };
     output.finish(result)
 }

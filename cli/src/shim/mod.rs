@@ -8,12 +8,10 @@ mod protobuf;
 mod schema;
 mod stream;
 
-#[cfg_attr(not(feature = "etcd"), path = "absent/tls.rs")]
 mod tls;
 mod values;
 
 mod address;
-#[cfg_attr(not(feature = "metrics"), path = "absent/metrics.rs")]
 mod metrics;
 mod replies;
 

@@ -260,7 +260,7 @@ fn a_value_that_differs_with_no_new_revision_gives_a_copy_away() {
 fn a_plan_goes_on_under_a_layout_that_its_checkpoint_does_not_fit() {
     let (store, mut plan, mut server) = (filled(&old(), 20), at_rewrite(), Server::new(both().config()));
     plan.set_checkpoint(halfway(&store, &both(), false)).unwrap();
-    let layout = k8s_enc::rotation::KubernetesLayout::new().directory("gadgets", "gadgets").unwrap();
+    let layout = k8s_enc::resource::KubernetesLayout::new().directory("gadgets", "gadgets").unwrap();
     block_on(plan.run(&Scan::new(&store).layout(layout), &Loader::new(), RewriteOptions::new(), &mut server))
         .unwrap();
     assert_eq!(intact(&store, &new()), 20);

@@ -1,5 +1,5 @@
 use k8s_enc::ErrorKind;
-use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location};
 
 use crate::support::{assert_error, path};
 

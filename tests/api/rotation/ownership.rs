@@ -2,7 +2,8 @@
 
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
-use k8s_enc::rotation::{KcpLayout, KubernetesLayout, Layout, Location, Scope};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location};
+use k8s_enc::rotation::Scope;
 
 use super::*;
 use crate::support::assert_error;

@@ -2,7 +2,8 @@
 
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
-use k8s_enc::rotation::{KubernetesLayout, Scope, VerifyReport, compare, error_to_json, hazards_to_json};
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::rotation::{Scope, VerifyReport, compare, error_to_json, hazards_to_json};
 use k8s_enc::testing::FakeKms;
 use serde_json::{Value, json};
 

@@ -3,7 +3,8 @@ use std::sync::Mutex;
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput, Unavailable, UnknownKey};
 use k8s_enc::Secret;
 use k8s_enc::kms::{Service, Status, V2Service, Version, Wrapped};
-use k8s_enc::rotation::{Cancel, Checkpoint, KcpLayout, KubernetesLayout, Scope};
+use k8s_enc::resource::{KcpLayout, KubernetesLayout};
+use k8s_enc::rotation::{Cancel, Checkpoint, Scope};
 use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;

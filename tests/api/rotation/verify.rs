@@ -1,7 +1,8 @@
 use k8s_enc::ErrorKind::{Incomplete, Rejected, Unavailable};
 use k8s_enc::config::{ProviderConfig, Rule};
 use k8s_enc::kms::{Options, Version};
-use k8s_enc::rotation::{Cancel, KubernetesLayout, Scope};
+use k8s_enc::resource::KubernetesLayout;
+use k8s_enc::rotation::{Cancel, Scope};
 use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;
