@@ -37,11 +37,12 @@ fn main() {
 
     single(&mut go, &layer, &objects);
     list(&mut go, &layer, &objects);
-    let stored = write(layer.inner(), &object(256));
-    unframed("for a resource", &layer, &stored);
+    let stored = write(&registry.chain("secrets"), &object(256));
+    unframed("for a resource", &layer, &registry.chain("secrets"), &stored);
     unframed(
         "by key",
         &rules.wrap_by_key(registry.by_key(KubernetesLayout::new()), KubernetesLayout::new()),
+        &registry.by_key(KubernetesLayout::new()),
         &stored,
     );
 }
@@ -135,15 +136,13 @@ fn list(go: &mut Peer, layer: &Compressed<Chain>, objects: &[(String, Vec<u8>)])
     );
 }
 
-fn unframed<T: Transformer>(how: &str, layer: &Compressed<T>, stored: &[u8]) {
+fn unframed<T: Transformer>(how: &str, layer: &Compressed<T>, inner: &T, stored: &[u8]) {
     let (cx, plain) = (Context::new(ETCD_KEY), object(256));
     let read =
         |reader: &dyn Transformer| time(|| reader.transform_from_storage(stored.into(), &cx).now().unwrap());
     let write =
         |writer: &dyn Transformer| time(|| writer.append_to_storage(&plain, &cx, Vec::new()).now().unwrap());
-    let times = fastest(40, || {
-        vec![round(|| [read(layer), read(layer.inner()), write(layer), write(layer.inner())])]
-    })[0];
+    let times = fastest(40, || vec![round(|| [read(layer), read(inner), write(layer), write(inner)])])[0];
     println!(
         "256 bytes with no frame, {how}: a read takes {:.0} ns more than {:.0}, and a write {:.0} more than {:.0}",
         times[0] - times[1],

@@ -123,7 +123,7 @@ pub use crate::op::{ListOp, Op};
 pub use crate::secret::{Key, Secret};
 pub use crate::support::clock::Clock;
 pub use crate::transformer::Transformer;
-pub use crate::value::{Context, ContextBuf, MAX_VALUE_LEN, Opened, Plaintext, Stored};
+pub use crate::value::{Context, MAX_VALUE_LEN, Opened, Plaintext, Stored};
 
 /// The README's code is compiled with the doctests.
 #[cfg(all(doctest, feature = "config"))]

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use subtle::ConstantTimeEq;
-use zeroize::Zeroize;
+use zeroize::{Zeroize, Zeroizing};
 
 use crate::error::Result;
 use crate::support::random::Random;
 
 /// Key bytes: wiped on drop, hidden from `Debug`, and compared in constant time.
 #[derive(Clone)]
-pub struct Secret(Vec<u8>);
+pub struct Secret(Zeroizing<Vec<u8>>);
 
 impl Secret {
     /// 32 bytes from the operating system, a length that every provider accepts.
@@ -23,7 +23,7 @@ impl Secret {
     }
 
     pub(crate) fn generate_from(random: &Random) -> Result<Self> {
-        let mut secret = Self(vec![0; 32]);
+        let mut secret = Self::from(vec![0; 32]);
         random.fill(&mut secret.0)?;
         Ok(secret)
     }
@@ -36,19 +36,19 @@ impl Secret {
 
 impl From<Vec<u8>> for Secret {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(bytes)
+        Self(bytes.into())
     }
 }
 
 impl From<&[u8]> for Secret {
     fn from(bytes: &[u8]) -> Self {
-        Self(bytes.to_vec())
+        Self::from(bytes.to_vec())
     }
 }
 
 impl<const N: usize> From<[u8; N]> for Secret {
     fn from(mut bytes: [u8; N]) -> Self {
-        let secret = Self(bytes.to_vec());
+        let secret = Self::from(bytes.to_vec());
         bytes.as_mut_slice().zeroize();
         secret
     }
@@ -65,12 +65,6 @@ impl Eq for Secret {}
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secret({} bytes)", self.0.len())
-    }
-}
-
-impl Drop for Secret {
-    fn drop(&mut self) {
-        self.0.zeroize();
     }
 }
 

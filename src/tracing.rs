@@ -16,7 +16,7 @@
 //! use std::sync::Arc;
 //! use k8s_enc::{config::Loader, tracing::Tracing};
 //!
-//! let loader = Loader::new().observer(Arc::new(Tracing::new()));
+//! let loader = Loader::new().observer(Arc::new(Tracing));
 //! # }
 //! ```
 //!
@@ -29,17 +29,9 @@ use crate::support::escape::Escaped;
 
 const TARGET: &str = "k8s_enc";
 
-/// An [`Observer`] that logs each event through version 0.1 of `tracing`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+/// An [`Observer`] that logs each event through version 0.1 of `tracing`. Your subscriber chooses the levels.
+#[derive(Clone, Debug)]
 pub struct Tracing;
-
-impl Tracing {
-    /// The observer. Levels are chosen by your subscriber.
-    pub fn new() -> Self {
-        Self
-    }
-}
 
 impl Observer for Tracing {
     fn observe(&self, event: &Event<'_>) {

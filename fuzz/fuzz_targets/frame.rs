@@ -3,7 +3,7 @@
 
 #![no_main]
 
-use k8s_enc::compression::{Compressed, Content, MAX_INFLATED_LEN, Rule};
+use k8s_enc::compression::{Compressed, Content, MAX_INFLATED_LEN, Policy};
 use k8s_enc::config::CompressionConfig;
 use k8s_enc::testing::Generator;
 use k8s_enc::{Chain, Context};
@@ -11,7 +11,7 @@ use k8s_enc_fuzz::assert_printable;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (layer, cx) =
-        (Compressed::new(Chain::identity(), "pods", Rule::deflate(64).unwrap()), Context::new("/key"));
+        (Compressed::new(Chain::identity(), "pods", Policy::deflate(64).unwrap()), Context::new("/key"));
     let read = |stored: &[u8]| layer.transform_from_storage(stored, &cx).now();
     if let Ok(stored) = layer.transform_to_storage(input, &cx).now() {
         let opened = read(&stored).unwrap();

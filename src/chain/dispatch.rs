@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::best_match::BestMatch;
+use super::list;
 use super::selector::Matches;
-use super::view::Dispatch;
-use super::{explain, list};
+use super::table::Dispatch;
 use crate::error::{Error, Result};
 use crate::format::header::is_encrypted;
 use crate::observe::Direction;
@@ -40,10 +40,8 @@ impl Dispatch<'_> {
         match cipher.open(entry.prefix.len(), stored, cx) {
             Some(data) => Op::ready(Ok(Opened::of(data, position != 0, cipher.authenticates()))),
             None => {
-                let failed = explain::failure(Op::ready(Err(Error::undecryptable())), entry);
-                self.conclude(self.attempt(Direction::FromStorage, position), failed, cx, |_: &mut Opened| {
-                    Ok(())
-                })
+                let attempt = self.attempt(Direction::FromStorage, position);
+                Op::ready(Err(self.fail(attempt, Error::undecryptable(), cx)))
             }
         }
     }
@@ -51,15 +49,9 @@ impl Dispatch<'_> {
     #[inline(never)]
     fn read_with(&self, position: usize, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let attempt = self.attempt(Direction::FromStorage, position);
-        let entry = &self.table.entries[position];
-        let mut op = entry.open(stored, cx);
-        if op.success_mut().is_none() {
-            op = explain::failure(op, entry);
-        }
+        let op = self.table.entries[position].open(stored, cx);
         self.conclude(attempt, op, cx, move |opened: &mut Opened| {
-            if position != 0 {
-                opened.stale = true;
-            }
+            opened.stale |= position != 0;
             Ok(())
         })
     }
@@ -84,14 +76,15 @@ impl Dispatch<'_> {
                 State::Pending(future) => break future,
             }
         };
-        let (this, stored, cx) = (self.keep(), stored.into_owned(), cx.to_buf());
+        let (this, stored, etcd_key) = (self.to_chain(), stored.into_owned(), cx.key().to_vec());
         Op::new(async move {
             let mut result = waiting.await;
             loop {
                 match (best.add(result), positions.next()) {
                     (Some(opened), _) => return Ok(opened),
                     (None, Some(next)) => {
-                        result = this.dispatch().read_with(next, (&stored).into(), &cx.as_context()).await
+                        result =
+                            this.dispatch().read_with(next, (&stored).into(), &Context::new(&etcd_key)).await
                     }
                     (None, None) => return best.finish(),
                 }
@@ -126,20 +119,16 @@ impl Dispatch<'_> {
         let attempt = attempt.shared_by(values.len());
         let needs = Needs { provider: Some(list::hash(&self.table.entries[0].prefix)), shared_call: None };
         let step = |op, (plain, _): &Unsealed<'_>| Step { op, len: plain.len(), needs };
-        let conclude = |result, value: &Unsealed<'_>| {
+        let conclude = |stored, value: &Unsealed<'_>| {
             let check = |stored: &mut Vec<u8>| check_len(stored.len());
-            step(self.conclude(attempt, Op::ready(result), &value.1, check), value)
+            step(self.conclude(attempt, Op::ready(Ok(stored)), &value.1, check), value)
         };
         match sealed {
-            Some(Ok(sealed)) => {
-                steps.extend(
-                    sealed.into_iter().zip(values).map(|(stored, value)| conclude(Ok(stored), value)),
-                );
+            Some(sealed) => {
+                steps.extend(sealed.into_iter().zip(values).map(|(stored, value)| conclude(stored, value)))
             }
-            Some(Err(error)) => steps.extend(values.iter().map(|value| conclude(Err(error.clone()), value))),
-            None => steps.extend(
-                values.iter().map(|value @ (plain, cx)| step(self.write(plain, cx, Vec::new()), value)),
-            ),
+            None => steps
+                .extend(values.iter().map(|value| step(self.write(value.0, &value.1, Vec::new()), value))),
         }
     }
 

@@ -1,15 +1,9 @@
 //! Wording a failed read so that it leads to the fix.
 
-use super::provider::Entry;
-use super::view::Dispatch;
+use super::table::Dispatch;
 use crate::error::{Error, ErrorKind};
 use crate::format::header::{ENCRYPTED, Header};
-use crate::op::Op;
 use crate::support::escape::quoted;
-use crate::value::Opened;
-
-const SAME_ETCD_KEY: &str = "this provider also checks the etcd key, which must be exactly the one that the \
-                             value was written under, with its prefix such as /registry";
 
 impl Dispatch<'_> {
     /// Why no entry takes `stored`.
@@ -21,19 +15,16 @@ impl Dispatch<'_> {
             Ok(_) => return error(without_prefix(stored)),
             Err(malformed) => return error(malformed.to_string()),
         };
-        // Only a resource that no rule covers has an audience that hears of no success.
-        match self.audience.filter(|audience| !audience.hears_success).map(|audience| audience.resource()) {
-            Some(resource) if resource.is_empty() => {
-                error(format!("it was written with {header}, but no rule of the config covers this etcd key"))
+        let why = match &*self.resource() {
+            _ if self.is_covered => {
+                return error(format!("it was written with {header}, which is not configured")).with_hint(
+                    "the provider and the name must both match, in the rule that covers this value's resource",
+                );
             }
-            Some(resource) => error(format!(
-                "it was written with {header}, but no rule of the config covers the resource {}",
-                quoted(&*resource)
-            )),
-            None => error(format!("it was written with {header}, which is not configured")).with_hint(
-                "the provider and the name must both match, in the rule that covers this value's resource",
-            ),
-        }
+            "" => "this etcd key".into(),
+            resource => format!("the resource {}", quoted(resource)),
+        };
+        error(format!("it was written with {header}, but no rule of the config covers {why}"))
     }
 }
 
@@ -42,17 +33,4 @@ fn without_prefix(stored: &[u8]) -> String {
         Some(form) => format!("it does not start {ENCRYPTED:?}, but {form}"),
         None => "it is not encrypted, and the identity provider is not configured".into(),
     }
-}
-
-/// Adds a hint if `entry` checks the etcd key and fails to decrypt.
-#[cold]
-#[inline(never)]
-pub(super) fn failure(op: Op<Opened>, entry: &Entry) -> Op<Opened> {
-    if !entry.checks_etcd_key() {
-        return op;
-    }
-    let explain = |error: Error| {
-        if error.kind() == ErrorKind::Undecryptable { error.with_hint(SAME_ETCD_KEY) } else { error }
-    };
-    op.then(move |result| result.map_err(explain))
 }

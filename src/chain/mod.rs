@@ -8,19 +8,15 @@ mod provider;
 mod report;
 mod selector;
 mod table;
-mod view;
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use self::provider::Entry;
 pub use self::provider::Provider;
+pub(crate) use self::table::Dispatch;
 use self::table::Table;
-use self::view::OwnedDispatch;
-pub(crate) use self::view::{Audience, Dispatch};
 use crate::error::{Error, Result};
 use crate::observe::{Hook, Observer};
 use crate::op::{self, ListOp, Op};
@@ -50,7 +46,13 @@ use crate::value::{Context, Opened, Stored};
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Chain(OwnedDispatch);
+pub struct Chain {
+    table: Arc<Table>,
+    hook: Hook,
+    /// It is kept only if something may name it.
+    resource: Option<Arc<str>>,
+    is_covered: bool,
+}
 
 impl Chain {
     /// Joins providers into a chain.
@@ -67,7 +69,7 @@ impl Chain {
     /// There must be at least one provider.
     pub(crate) fn of(providers: impl IntoIterator<Item = Provider>) -> Self {
         let entries = providers.into_iter().flat_map(|provider| provider.entries).collect();
-        Self(OwnedDispatch { table: Arc::new(Table::new(entries)), audience: None })
+        Self { table: Arc::new(Table::new(entries)), hook: Hook::default(), resource: None, is_covered: true }
     }
 
     /// The chain of a resource that is not encrypted: [`Provider::identity`] alone.
@@ -80,7 +82,7 @@ impl Chain {
     /// A chain that writes plaintext and still has a key to read with is not that. A host that skips the chain
     /// also skips its refusal of values that start `k8s:enc:`.
     pub fn is_identity(&self) -> bool {
-        self.0.dispatch().is_identity()
+        self.dispatch().is_identity()
     }
 
     /// Reports each read and write to `observer`, as being of `resource`.
@@ -88,13 +90,7 @@ impl Chain {
     /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).
     #[must_use]
     pub fn observed(self, resource: &str, observer: Arc<dyn Observer>) -> Self {
-        let audience = Audience {
-            hook: &Hook::new(observer),
-            name: resource.as_bytes(),
-            group: b"",
-            hears_success: true,
-        };
-        self.dispatch_for(Some(audience)).to_chain()
+        Self { hook: Hook::new(observer), resource: Some(resource.into()), is_covered: true, ..self }
     }
 
     /// Opens a stored value: a `&[u8]`, or a `Vec<u8>`, `Bytes` or `BytesMut` to open in place.
@@ -103,7 +99,7 @@ impl Chain {
     /// [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN) is [`InvalidInput`](crate::ErrorKind::InvalidInput).
     #[inline]
     pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        self.0.dispatch().read(stored.into(), cx)
+        self.dispatch().read(stored.into(), cx)
     }
 
     /// Encrypts `plain` with the first key, giving the bytes to store.
@@ -114,13 +110,13 @@ impl Chain {
     /// [`Rejected`](crate::ErrorKind::Rejected) the call.
     #[inline]
     pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.0.dispatch().write(plain, cx, Vec::new())
+        self.dispatch().write(plain, cx, Vec::new())
     }
 
     /// Like [`transform_to_storage`](Self::transform_to_storage), but identity gives `plain` itself
     /// back, with no copy. Otherwise `plain` is wiped, unless others share it.
     pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.0.dispatch().write_bytes(plain, cx)
+        self.dispatch().write_bytes(plain, cx)
     }
 
     /// Opens each of `values`, and gives one result for each, in order. See [`ListOp`].
@@ -128,7 +124,7 @@ impl Chain {
         &self,
         values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
     ) -> ListOp<'a, Opened> {
-        let this = self.0.clone();
+        let this = self.clone();
         list::read(values, move |stored, cx| this.dispatch().read(stored, cx))
     }
 
@@ -140,52 +136,63 @@ impl Chain {
         &self,
         values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
     ) -> ListOp<'a, Vec<u8>> {
-        let this = self.0.clone();
+        let this = self.clone();
         list::write(values, move |values, steps| this.dispatch().write_together(values, steps))
     }
 
-    /// This chain's entries, with `audience` in place of its own observer.
+    /// This chain's entries, as a registry lends them for the resource `name` in `group`.
+    #[cfg(feature = "config")]
     #[inline]
-    pub(crate) fn dispatch_for<'a>(&'a self, audience: Option<Audience<'a>>) -> Dispatch<'a> {
-        Dispatch { table: &self.0.table, audience }
+    pub(crate) fn lend<'a>(
+        &'a self,
+        hook: &'a Hook,
+        name: &'a [u8],
+        group: &'a [u8],
+        is_covered: bool,
+    ) -> Dispatch<'a> {
+        Dispatch { table: &self.table, hook, name, group, is_covered }
     }
 
-    fn for_each_entry(&self, op: impl Fn(&Entry) -> Option<Op<()>>) -> Op<()> {
-        op::all(self.0.table.entries.iter().filter_map(|entry| op(entry)))
+    #[inline]
+    fn dispatch(&self) -> Dispatch<'_> {
+        let name = self.resource.as_deref().unwrap_or_default().as_bytes();
+        Dispatch { table: &self.table, hook: &self.hook, name, group: b"", is_covered: self.is_covered }
     }
 }
 
 impl Dispatch<'_> {
     pub(crate) fn to_chain(self) -> Chain {
-        Chain(self.keep())
+        let resource = (self.hook.is_set() || !self.is_covered).then(|| self.resource().into());
+        Chain {
+            table: Arc::clone(self.table),
+            hook: self.hook.clone(),
+            resource,
+            is_covered: self.is_covered,
+        }
     }
 }
 
 impl Transformer for Chain {
     fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.0.dispatch().read(stored, cx)
+        self.dispatch().read(stored, cx)
     }
 
     fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.0.dispatch().write(plain, cx, out)
+        self.dispatch().write(plain, cx, out)
     }
 
     fn refresh(&self) -> Op<()> {
-        self.for_each_entry(Entry::refresh)
+        op::all(self.table.entries.iter().map(|entry| entry.refresh()))
     }
 
     fn check_health(&self) -> Op<()> {
-        self.for_each_entry(Entry::check_health)
+        op::all(self.table.entries.iter().map(|entry| entry.check_health()))
     }
 }
 
-/// A panic in a service, an observer or a custom provider leaves the chain's own state whole.
-impl UnwindSafe for Chain {}
-impl RefUnwindSafe for Chain {}
-
 impl fmt::Debug for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Chain").field(&self.0.table.entries).finish()
+        f.debug_tuple("Chain").field(&self.table.entries).finish()
     }
 }
 

@@ -175,11 +175,11 @@ impl Entry {
         }
     }
 
-    /// Seals `values` together. `None` if they have to be sealed one by one, as for a KMS call each.
-    pub(crate) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
+    /// Seals `values` together. `None` if they have to be sealed one by one: for a KMS call each, or to tell which fails.
+    pub(crate) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Vec<Vec<u8>>> {
         match &self.backend {
-            Backend::Local { cipher, random, .. } => Some(cipher.seal_together(&self.prefix, values, random)),
-            Backend::Kms(kms) => kms.seal_together(values),
+            Backend::Local { cipher, random, .. } => cipher.seal_together(&self.prefix, values, random).ok(),
+            Backend::Kms(kms) => kms.seal_together(values)?.ok(),
             Backend::Identity | Backend::Custom(_) => None,
         }
     }
@@ -190,19 +190,19 @@ impl Entry {
         out.extend_from_slice(self.prefix.as_bytes());
     }
 
-    pub(crate) fn refresh(&self) -> Option<Op<()>> {
+    pub(crate) fn refresh(&self) -> Op<()> {
         match &self.backend {
-            Backend::Identity | Backend::Local { .. } => None,
-            Backend::Kms(kms) => Some(kms.refresh()),
-            Backend::Custom(custom) => Some(custom.refresh()),
+            Backend::Identity | Backend::Local { .. } => Op::ready(Ok(())),
+            Backend::Kms(kms) => kms.refresh(),
+            Backend::Custom(custom) => custom.refresh(),
         }
     }
 
-    pub(crate) fn check_health(&self) -> Option<Op<()>> {
+    pub(crate) fn check_health(&self) -> Op<()> {
         match &self.backend {
-            Backend::Identity | Backend::Local { .. } => None,
-            Backend::Kms(kms) => Some(kms.check_health()),
-            Backend::Custom(custom) => Some(custom.check_health()),
+            Backend::Identity | Backend::Local { .. } => Op::ready(Ok(())),
+            Backend::Kms(kms) => kms.check_health(),
+            Backend::Custom(custom) => custom.check_health(),
         }
     }
 

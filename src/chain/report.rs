@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use super::provider::Entry;
-use super::view::{Audience, Dispatch};
-use crate::error::{Error, Result};
+use super::table::Dispatch;
+use crate::error::{Error, ErrorKind, Result};
 use crate::observe::{Direction, Event, Stopwatch};
 use crate::op::{Op, State};
 use crate::value::Context;
+
+const SAME_ETCD_KEY: &str = "this provider also checks the etcd key, which must be exactly the one that the \
+                             value was written under, with its prefix such as /registry";
 
 /// One entry's try at one value, or a refusal before any entry is tried.
 #[derive(Clone, Copy)]
@@ -31,10 +34,8 @@ impl<T, F: Fn(&mut T) -> Result<()> + Send + Sync + 'static> Check<T> for F {}
 impl Dispatch<'_> {
     #[inline]
     pub(super) fn attempt(&self, direction: Direction, position: usize) -> Attempt {
-        let timing = match self.audience {
-            Some(Audience { hook, hears_success: true, .. }) => Timing::Running(hook.start()),
-            _ => Timing::Took(Duration::ZERO),
-        };
+        let timing =
+            if self.is_covered { Timing::Running(self.hook.start()) } else { Timing::Took(Duration::ZERO) };
         Attempt { direction, position: Some(position), timing }
     }
 
@@ -70,10 +71,10 @@ impl Dispatch<'_> {
         match op.into_state() {
             State::Ready(result) => Op::ready(finish(self, result, cx)),
             State::Pending(future) => {
-                let (this, cx) = (self.keep(), cx.to_buf());
+                let (this, etcd_key) = (self.to_chain(), cx.key().to_vec());
                 Op::new(async move {
                     let result = future.await;
-                    finish(&this.dispatch(), result, &cx.as_context())
+                    finish(&this.dispatch(), result, &Context::new(&etcd_key))
                 })
             }
         }
@@ -87,11 +88,15 @@ impl Dispatch<'_> {
     }
 
     #[cold]
-    fn fail(&self, attempt: Attempt, error: Error, cx: &Context<'_>) -> Error {
+    pub(super) fn fail(&self, attempt: Attempt, mut error: Error, cx: &Context<'_>) -> Error {
         let verb = match attempt.direction {
             Direction::FromStorage => "cannot read",
             Direction::ToStorage => "cannot write",
         };
+        if error.kind() == ErrorKind::Undecryptable && self.entry(attempt).is_some_and(Entry::checks_etcd_key)
+        {
+            error = error.with_hint(SAME_ETCD_KEY);
+        }
         let with = self.entry(attempt).map(|entry| format!(" with {entry}")).unwrap_or_default();
         let error = error.about_key(verb, cx.key(), &with);
         self.report(attempt, Some(&error), cx);
@@ -99,14 +104,13 @@ impl Dispatch<'_> {
     }
 
     fn report(&self, attempt: Attempt, error: Option<&Error>, cx: &Context<'_>) {
-        let Some(audience) = self.audience.filter(|audience| audience.hears_success || error.is_some())
-        else {
+        if !self.hook.is_set() || (error.is_none() && !self.is_covered) {
             return;
-        };
+        }
         let entry = self.entry(attempt);
-        audience.hook.emit(Event::Transformed {
+        self.hook.emit(Event::Transformed {
             elapsed: attempt.elapsed(),
-            resource: &audience.resource(),
+            resource: &self.resource(),
             etcd_key: cx.key(),
             direction: attempt.direction,
             prefix: entry.map(|entry| &entry.prefix[..]),
@@ -117,7 +121,7 @@ impl Dispatch<'_> {
 
     #[inline]
     pub(super) fn reports_success(&self) -> bool {
-        self.audience.is_some_and(|audience| audience.hears_success)
+        self.hook.is_set() && self.is_covered
     }
 
     fn entry(&self, attempt: Attempt) -> Option<&Entry> {

@@ -24,13 +24,9 @@ impl AesCbc {
         body.len() > BLOCK_LEN && body.len().is_multiple_of(BLOCK_LEN)
     }
 
-    pub(crate) fn open(&self, body: Stored<'_>) -> Option<Plaintext> {
-        self.open_from(0, body)
-    }
-
     /// Opens the body that is in `stored` from `start` on.
     #[inline(always)]
-    pub(super) fn open_from(&self, start: usize, stored: Stored<'_>) -> Option<Plaintext> {
+    pub(crate) fn open(&self, start: usize, stored: Stored<'_>) -> Option<Plaintext> {
         let body = stored.get(start..).filter(|body| Self::fits(body))?;
         let (iv, blocks) = (*body.first_chunk()?, start + BLOCK_LEN..stored.len());
         let mut data = stored.into_buffer(blocks);

@@ -22,14 +22,9 @@ impl AesGcm {
         Backend::new(key).map(Self)
     }
 
-    #[inline]
-    pub(crate) fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
-        self.open_from(0, body, cx)
-    }
-
     /// Opens the body that is in `stored` from `start` on.
     #[inline(always)]
-    pub(super) fn open_from(&self, start: usize, stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+    pub(crate) fn open(&self, start: usize, stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
         let (&nonce, rest) = stored.get(start..)?.split_first_chunk()?;
         let tag = *rest.last_chunk()?;
         let sealed = start + size_of::<Nonce>()..stored.len() - size_of::<Tag>();

@@ -76,8 +76,8 @@ impl Cipher {
     #[inline(always)]
     pub(crate) fn open(&self, start: usize, mut stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
         match self {
-            Self::AesCbc(cipher) => cipher.0.open_from(start, stored),
-            Self::AesGcm(cipher) => cipher.open_from(start, stored, cx),
+            Self::AesCbc(cipher) => cipher.0.open(start, stored),
+            Self::AesGcm(cipher) => cipher.open(start, stored, cx),
             Self::Secretbox(cipher) => {
                 stored.skip(start);
                 cipher.open(stored)

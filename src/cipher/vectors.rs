@@ -29,7 +29,7 @@ fn nist_cbc() {
         let (cipher, mut body) = (AesCbc::new(&bytes(key)).unwrap(), Vec::new());
         cipher.seal(iv, &plain, &mut body).unwrap();
         assert_eq!((&body[..16], &body[16..48], body.len()), (&iv[..], &bytes(expected)[..], 64));
-        assert_eq!(*cipher.open(body.into()).unwrap(), plain);
+        assert_eq!(*cipher.open(0, body.into()).unwrap(), plain);
     }
 }
 
@@ -62,7 +62,7 @@ fn nist_gcm() {
         let (cipher, cx, mut body) = (AesGcm::new(&key[..key_len]).unwrap(), Context::new(&aad), Vec::new());
         cipher.seal(nonce[..].try_into().unwrap(), &plain, &cx, &mut body).unwrap();
         assert_eq!(body, [nonce.clone(), bytes(expected)].concat());
-        assert_eq!(*cipher.open(body.into(), &cx).unwrap(), plain);
+        assert_eq!(*cipher.open(0, body.into(), &cx).unwrap(), plain);
     }
 }
 

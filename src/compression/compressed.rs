@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::framer::{Allowance, Framer, Selection};
-use super::rule::{Rule, Rules};
+use super::policy::{Policies, Policy};
 use crate::chain::list;
 use crate::observe::{Hook, Observer};
 use crate::op::{ListOp, Needs, Op, Step};
@@ -16,11 +16,11 @@ const DEFAULT_LIST_LIMIT: usize = 512 << 20;
 
 /// Any transformer, with the compression that a Kubernetes 1.38 server puts before it.
 ///
-/// A write frames the values that the [`Rule`] selects, and any value that starts with a 0 byte. A read opens every
-/// frame, whatever the rule. Its result is stale if the inner transformer's is, or if a write would now add or
+/// A write frames the values that the [`Policy`] selects, and any value that starts with a 0 byte. A read opens every
+/// frame, whatever the policy. Its result is stale if the inner transformer's is, or if a write would now add or
 /// drop the frame. A value with no frame is not copied.
 ///
-/// Wrap a [`LiveChain`](crate::config::LiveChain) to follow a reloader. To find the rule by etcd key, use
+/// Wrap a [`LiveChain`](crate::config::LiveChain) to follow a reloader. To find the policy by etcd key, use
 /// [`CompressionConfig::wrap_by_key`](crate::config::CompressionConfig::wrap_by_key).
 #[derive(Clone)]
 pub struct Compressed<T> {
@@ -33,13 +33,13 @@ impl<T: Transformer> Compressed<T> {
     /// Wraps `inner`, which serves `resource`. The name is only told to an [observer](Self::observer).
     ///
     /// **A compressed value's length tells something of its content, even when it is encrypted.** So think twice
-    /// before you give Secrets another rule than [`Rule::NONE`].
-    pub fn new(inner: T, resource: &str, rule: Rule) -> Self {
-        Self::of(inner, Selection::One { resource: resource.into(), rule })
+    /// before you give Secrets another policy than [`Policy::NONE`].
+    pub fn new(inner: T, resource: &str, policy: Policy) -> Self {
+        Self::of(inner, Selection::One { resource: resource.into(), policy })
     }
 
-    pub(crate) fn by_key(inner: T, rules: Arc<Rules>, locator: Locator) -> Self {
-        Self::of(inner, Selection::ByKey { rules, locator: Arc::new(locator) })
+    pub(crate) fn by_key(inner: T, policies: Arc<Policies>, locator: Locator) -> Self {
+        Self::of(inner, Selection::ByKey { policies, locator: Arc::new(locator) })
     }
 
     fn of(inner: T, selection: Selection) -> Self {
@@ -60,11 +60,6 @@ impl<T: Transformer> Compressed<T> {
     pub fn list_limit(mut self, bytes: usize) -> Self {
         self.list_limit = bytes;
         self
-    }
-
-    /// The transformer that this wraps.
-    pub fn inner(&self) -> &T {
-        &self.inner
     }
 
     /// Opens a stored value with the inner transformer, and then its frame.
@@ -132,9 +127,9 @@ impl<T: Transformer> Compressed<T> {
         cx: &Context<'_>,
         allowance: Option<&Arc<Allowance>>,
     ) -> Op<Opened> {
-        let (framer, cx, allowance) = (self.framer.clone(), cx.to_buf(), allowance.cloned());
+        let (framer, etcd_key, allowance) = (self.framer.clone(), cx.key().to_vec(), allowance.cloned());
         op.and_then(move |mut opened| {
-            framer.unframe(&mut opened, &cx.as_context(), allowance.as_deref()).map(|()| opened)
+            framer.unframe(&mut opened, &Context::new(&etcd_key), allowance.as_deref()).map(|()| opened)
         })
     }
 }
@@ -160,10 +155,6 @@ impl<T: Transformer> Transformer for Compressed<T> {
 
 impl<T: fmt::Debug> fmt::Debug for Compressed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Compressed");
-        if let Selection::One { resource, rule } = &self.framer.selection {
-            fields.field("resource", resource).field("rule", rule);
-        }
-        fields.field("inner", &self.inner).finish_non_exhaustive()
+        f.debug_tuple("Compressed").field(&self.inner).finish()
     }
 }

@@ -1,11 +1,11 @@
-//! Putting one plaintext into a frame or taking it out, under the rule for its key.
+//! Putting one plaintext into a frame or taking it out, under the policy for its key.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::rule::{Rule, Rules};
+use super::policy::{Policies, Policy};
 use crate::error::{Error, Result};
 use crate::format::frame::{self, Frame, MAX_INFLATED_LEN, is_frame};
 use crate::observe::{Direction, Event, Framing, Hook};
@@ -21,8 +21,8 @@ pub(super) struct Framer {
 
 #[derive(Clone)]
 pub(super) enum Selection {
-    One { resource: Arc<str>, rule: Rule },
-    ByKey { rules: Arc<Rules>, locator: Arc<Locator> },
+    One { resource: Arc<str>, policy: Policy },
+    ByKey { policies: Arc<Policies>, locator: Arc<Locator> },
 }
 
 /// How many more bytes the frames of one list may inflate to.
@@ -35,19 +35,19 @@ impl Framer {
     /// The frame to encrypt in place of `plain`, if it needs one.
     #[inline]
     pub(super) fn frame(&self, plain: &[u8], cx: &Context<'_>) -> Option<Plaintext> {
-        let rule = self.rule(cx)?;
+        let policy = self.policy(cx)?;
         let (framed, framing, elapsed) = if is_frame(plain) {
             (Some(frame::stored(plain)), Framing::Stored, None)
-        } else if rule.frames(plain) {
+        } else if policy.frames(plain) {
             let stopwatch = self.hook.start();
             match frame::deflated(plain) {
                 Some(framed) => (Some(framed), Framing::Deflated, Some(stopwatch.elapsed())),
                 None => (Some(frame::stored(plain)), Framing::Stored, Some(stopwatch.elapsed())),
             }
         } else {
-            (None, why_unframed(rule, plain), None)
+            (None, why_unframed(policy, plain), None)
         };
-        if self.hook.is_set() && (framed.is_some() || rule != Rule::NONE) {
+        if self.hook.is_set() && (framed.is_some() || policy != Policy::NONE) {
             self.report(Direction::ToStorage, framing, false, elapsed, cx);
         }
         framed
@@ -61,14 +61,14 @@ impl Framer {
         cx: &Context<'_>,
         allowance: Option<&Allowance>,
     ) -> Result<()> {
-        let Some(rule) = self.rule(cx) else { return Ok(()) };
+        let Some(policy) = self.policy(cx) else { return Ok(()) };
         if is_frame(&opened.data) {
-            return self.open_frame(opened, rule, cx, allowance).map_err(|error| self.refuse(error, cx));
+            return self.open_frame(opened, policy, cx, allowance).map_err(|error| self.refuse(error, cx));
         }
-        let stale = rule.frames(&opened.data);
+        let stale = policy.frames(&opened.data);
         opened.stale |= stale;
-        if self.hook.is_set() && rule != Rule::NONE {
-            self.report(Direction::FromStorage, why_unframed(rule, &opened.data), stale, None, cx);
+        if self.hook.is_set() && policy != Policy::NONE {
+            self.report(Direction::FromStorage, why_unframed(policy, &opened.data), stale, None, cx);
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Framer {
     fn open_frame(
         &self,
         opened: &mut Opened,
-        rule: Rule,
+        policy: Policy,
         cx: &Context<'_>,
         allowance: Option<&Allowance>,
     ) -> Result<()> {
@@ -93,7 +93,7 @@ impl Framer {
                 (Framing::Deflated, Some(stopwatch.elapsed()))
             }
         };
-        let stale = !rule.frames(&opened.data);
+        let stale = !policy.frames(&opened.data);
         opened.stale |= stale;
         if self.hook.is_set() {
             self.report(Direction::FromStorage, framing, stale, elapsed, cx);
@@ -103,10 +103,10 @@ impl Framer {
 
     /// `None` for a key that may be another program's, whose bytes are its own.
     #[inline]
-    fn rule(&self, cx: &Context<'_>) -> Option<Rule> {
+    fn policy(&self, cx: &Context<'_>) -> Option<Policy> {
         match &self.selection {
-            Selection::One { rule, .. } => Some(*rule),
-            Selection::ByKey { rules, locator } => rule_by_key(rules, locator, cx.key()),
+            Selection::One { policy, .. } => Some(*policy),
+            Selection::ByKey { policies, locator } => policy_by_key(policies, locator, cx.key()),
         }
     }
 
@@ -140,25 +140,25 @@ impl Framer {
     }
 }
 
-fn rule_by_key(rules: &Rules, locator: &Locator, key: &[u8]) -> Option<Rule> {
+fn policy_by_key(policies: &Policies, locator: &Locator, key: &[u8]) -> Option<Policy> {
     if let Some(resource) = locator.resource(key) {
-        return Some(rules.of(resource));
+        return Some(policies.of(resource));
     }
     match locator.locate(key) {
         Location::Object(object) => {
             // Under a root that is too short, a Secret looks like a custom resource that a wildcard selects.
-            let of = |resource: Resource<'_>| rules.of(RawResource::from(resource));
-            let may_be_spared = object.lookalikes().any(|other| of(other) == Rule::NONE);
-            Some(if may_be_spared { Rule::NONE } else { of(Resource::parse(&object.resource)) })
+            let of = |resource: Resource<'_>| policies.of(RawResource::from(resource));
+            let may_be_spared = object.lookalikes().any(|other| of(other) == Policy::NONE);
+            Some(if may_be_spared { Policy::NONE } else { of(Resource::parse(&object.resource)) })
         }
-        Location::Internal => Some(Rule::NONE),
+        Location::Internal => Some(Policy::NONE),
         Location::Unmapped => None,
     }
 }
 
-fn why_unframed(rule: Rule, plain: &[u8]) -> Framing {
+fn why_unframed(policy: Policy, plain: &[u8]) -> Framing {
     match plain.len() {
-        _ if rule.frames(plain) => Framing::NotYet,
+        _ if policy.frames(plain) => Framing::NotYet,
         ..=MAX_INFLATED_LEN => Framing::TooShort,
         _ => Framing::TooLong,
     }

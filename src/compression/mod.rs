@@ -5,11 +5,11 @@
 //! server does. [The guide](crate::manual::compression) has the rules and the risks.
 //!
 //! ```
-//! use k8s_enc::compression::{Compressed, Rule};
+//! use k8s_enc::compression::{Compressed, Policy};
 //! use k8s_enc::{Chain, Context, Key, Provider, Secret};
 //!
 //! let chain = Chain::new([Provider::aesgcm([Key::new("key1", Secret::generate()?)])?])?;
-//! let config_maps = Compressed::new(chain, "configmaps", Rule::deflate(1024)?);
+//! let config_maps = Compressed::new(chain, "configmaps", Policy::deflate(1024)?);
 //! let (plain, cx) = (b"verbose ".repeat(1000), Context::new("/registry/configmaps/default/notes"));
 //!
 //! let stored = config_maps.transform_to_storage(&plain, &cx).now()?;
@@ -18,15 +18,15 @@
 //! # Ok::<(), k8s_enc::Error>(())
 //! ```
 //!
-//! To take the rules from a server's own file, use [`CompressionConfig`](crate::config::CompressionConfig).
+//! To take the policies from a server's own file, use [`CompressionConfig`](crate::config::CompressionConfig).
 
 mod compressed;
 mod framer;
-mod rule;
+mod policy;
 
 pub use self::compressed::Compressed;
-pub use self::rule::Rule;
-pub(crate) use self::rule::{Rules, SECRETS};
+pub use self::policy::Policy;
+pub(crate) use self::policy::{Policies, SECRETS};
 pub use crate::format::content::Content;
 pub use crate::format::frame::MAX_INFLATED_LEN;
 pub use crate::format::object::Encoding;

@@ -20,12 +20,9 @@ use crate::value::Plaintext;
 /// assert_eq!(Content::of(b"\0any other bytes")?.encoding(), None);
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
-pub struct Content<'a>(Form<'a>);
-
-enum Form<'a> {
-    Bare(&'a [u8]),
-    Stored(&'a [u8]),
-    Inflated(Plaintext),
+pub struct Content<'a> {
+    plain: &'a [u8],
+    inflated: Option<Plaintext>,
 }
 
 impl<'a> Content<'a> {
@@ -36,21 +33,17 @@ impl<'a> Content<'a> {
     /// [`DamagedFrame`](crate::ErrorKind::DamagedFrame), [`MalformedFrame`](crate::ErrorKind::MalformedFrame) or
     /// [`UnknownCompression`](crate::ErrorKind::UnknownCompression).
     pub fn of(plain: &'a [u8]) -> Result<Self> {
-        if !plain.starts_with(FRAME_MAGIC) {
-            return Ok(Self(Form::Bare(plain)));
-        }
-        Ok(Self(match Frame::parse(plain)? {
-            Frame::Stored => Form::Stored(&plain[frame::HEADER_LEN..]),
-            Frame::Deflated(stream) => Form::Inflated(stream.inflate()?),
-        }))
+        let inflated = match plain.starts_with(FRAME_MAGIC).then(|| Frame::parse(plain)).transpose()? {
+            Some(Frame::Deflated(stream)) => Some(stream.inflate()?),
+            Some(Frame::Stored) | None => None,
+        };
+        Ok(Self { plain, inflated })
     }
 
     /// The value without a frame.
     pub fn bytes(&self) -> &[u8] {
-        match &self.0 {
-            Form::Bare(bytes) | Form::Stored(bytes) => bytes,
-            Form::Inflated(plain) => plain,
-        }
+        let start = if self.is_framed() { frame::HEADER_LEN } else { 0 };
+        self.inflated.as_deref().unwrap_or(&self.plain[start..])
     }
 
     /// The encoding that [`bytes`](Self::bytes) are shaped like. They are not parsed to their end.
@@ -60,7 +53,7 @@ impl<'a> Content<'a> {
 
     /// Whether the value had a frame, whose checksum was then right.
     pub fn is_framed(&self) -> bool {
-        !matches!(self.0, Form::Bare(_))
+        self.plain.starts_with(FRAME_MAGIC)
     }
 }
 

@@ -7,8 +7,8 @@ use super::protobuf::{self, Reader, Value};
 use crate::support::escape::quoted;
 
 pub(super) const DATA: u64 = 1;
-pub(super) const KEY_ID: u64 = 2;
-pub(super) const WRAPPED: u64 = 3;
+const KEY_ID: u64 = 2;
+const WRAPPED: u64 = 3;
 const ANNOTATION: u64 = 4;
 pub(super) const SOURCE_TYPE: u64 = 5;
 
@@ -104,21 +104,20 @@ fn parse_annotation(entry: &[u8]) -> Option<(&str, &[u8])> {
     Some((name, value))
 }
 
-pub(super) fn put_annotation(out: &mut Vec<u8>, name: &str, value: &[u8]) {
-    let mut entry = Vec::new();
-    protobuf::put_bytes(&mut entry, 1, name.as_bytes());
-    protobuf::put_bytes(&mut entry, 2, value);
-    protobuf::put_bytes(out, ANNOTATION, &entry);
-}
-
 impl Source<'_> {
     /// The fields in their one canonical form: in order, with annotations sorted.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        protobuf::put_bytes(&mut out, KEY_ID, self.key_id.as_bytes());
-        protobuf::put_bytes(&mut out, WRAPPED, self.wrapped);
+        for (number, bytes) in [(KEY_ID, self.key_id.as_bytes()), (WRAPPED, self.wrapped)] {
+            if !bytes.is_empty() {
+                protobuf::put_bytes(&mut out, number, bytes);
+            }
+        }
         for (name, value) in &self.annotations {
-            put_annotation(&mut out, name, value);
+            let mut entry = Vec::new();
+            protobuf::put_bytes(&mut entry, 1, name.as_bytes());
+            protobuf::put_bytes(&mut entry, 2, value);
+            protobuf::put_bytes(&mut out, ANNOTATION, &entry);
         }
         if self.source_type == SourceType::Seed {
             protobuf::put_varint(&mut out, SOURCE_TYPE, 1);

@@ -1,9 +1,8 @@
 //! A whole KMS v2 value, taken apart for tools and fuzzers.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use super::envelope::{self, DATA, KEY_ID, SOURCE_TYPE, Source, WRAPPED};
+use super::envelope::{self, DATA, SOURCE_TYPE, Source};
 use super::protobuf;
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::escape::quoted;
@@ -28,7 +27,7 @@ const PREFIX: &str = "k8s:enc:kms:v2:";
 /// assert!(Envelope::parse(&stored)?.validate().is_err());
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Envelope {
     /// The KMS provider's name, from the value's prefix.
@@ -94,9 +93,7 @@ impl Envelope {
         } else if ![Self::KEY, Self::SEED].contains(&self.source_type) {
             Err(format!("the source type is {}, not 0 or 1", self.source_type))
         } else {
-            let annotations = self.annotations.iter().map(|(name, value)| (&name[..], &value[..])).collect();
-            Source { key_id: &self.key_id, wrapped: &self.wrapped_source, annotations, ..Source::default() }
-                .validate()
+            self.source().validate()
         };
         verdict.map_err(|why| Error::new(ErrorKind::Undecryptable, why))
     }
@@ -104,34 +101,21 @@ impl Envelope {
     /// The bytes to store, with their prefix, whether or not they are valid.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = format!("{PREFIX}{}:", self.provider).into_bytes();
-        for (number, bytes) in
-            [(DATA, &self.data[..]), (KEY_ID, self.key_id.as_bytes()), (WRAPPED, &self.wrapped_source)]
-        {
-            if !bytes.is_empty() {
-                protobuf::put_bytes(&mut out, number, bytes);
-            }
+        if !self.data.is_empty() {
+            protobuf::put_bytes(&mut out, DATA, &self.data);
         }
-        for (name, value) in &self.annotations {
-            envelope::put_annotation(&mut out, name, value);
-        }
+        out.extend(self.source().encode());
         if self.source_type != 0 {
             // Protobuf widens a negative number to 64 bits.
             protobuf::put_varint(&mut out, SOURCE_TYPE, i64::from(self.source_type) as u64);
         }
         out
     }
-}
 
-impl fmt::Debug for Envelope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Envelope")
-            .field("provider", &quoted(&self.provider))
-            .field("data", &format_args!("{} bytes", self.data.len()))
-            .field("key_id", &quoted(&self.key_id))
-            .field("wrapped_source", &format_args!("{} bytes", self.wrapped_source.len()))
-            .field("annotations", &Vec::from_iter(self.annotations.keys().map(quoted)))
-            .field("source_type", &self.source_type)
-            .finish()
+    /// Without the source type, which may be any number here.
+    fn source(&self) -> Source<'_> {
+        let annotations = self.annotations.iter().map(|(name, value)| (&name[..], &value[..])).collect();
+        Source { key_id: &self.key_id, wrapped: &self.wrapped_source, annotations, ..Source::default() }
     }
 }
 

@@ -39,7 +39,7 @@ struct Slot<V> {
 impl<V: Send + Sync + 'static> Cache<V> {
     pub(super) fn new(common: Arc<Common>, lifetime: Option<Duration>) -> Arc<Self> {
         let table = ShardedLock::new(Table { slots: HashMap::new(), queue: VecDeque::new() });
-        Arc::new(Self { common, lifetime, table, flights: Flights::new() })
+        Arc::new(Self { common, lifetime, table, flights: Flights::default() })
     }
 
     /// Runs `hit` on the value under `key`, or hands `input` back. `hit` must not use the cache.

@@ -28,11 +28,13 @@ type Table<T> = Mutex<HashMap<Key, Weak<Call<T>>>>;
 /// With the process ID, so that a forked child never waits for a call of its parent's.
 type Key = (u32, Vec<u8>);
 
-impl<T> Flights<T> {
-    pub(crate) fn new() -> Self {
+impl<T> Default for Flights<T> {
+    fn default() -> Self {
         Self(Arc::default())
     }
+}
 
+impl<T> Flights<T> {
     /// Joins the call under way for `key`. If there is none, `work` becomes it, not yet started.
     ///
     /// Await the flight before anything else. It keeps a call alive that another waiter has started and

@@ -93,7 +93,7 @@ impl Kms {
     pub fn key_id(&self) -> Option<String> {
         match &self.api {
             Api::V1(_) => None,
-            Api::V2(v2) => v2.poller.seed().map(|seed| seed.key_id.clone()),
+            Api::V2(v2) => v2.seed().map(|seed| seed.key_id.clone()),
         }
     }
 
@@ -123,14 +123,14 @@ impl Kms {
     fn check(&self, max_age: MaxAge) -> Op<()> {
         match &self.api {
             Api::V1(v1) => v1.check(max_age),
-            Api::V2(v2) => v2.poller.check(max_age),
+            Api::V2(v2) => v2.check(max_age),
         }
     }
 
     pub(crate) fn refresh(&self) -> Op<()> {
         match &self.api {
             Api::V1(_) => Op::ready(Ok(())),
-            Api::V2(v2) => v2.poller.refresh(),
+            Api::V2(v2) => v2.refresh(),
         }
     }
 
@@ -170,10 +170,7 @@ impl Kms {
 
 impl fmt::Debug for Kms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kms")
-            .field("name", &self.name())
-            .field("version", &self.version())
-            .finish_non_exhaustive()
+        f.debug_tuple("Kms").field(&self.name()).field(&self.version()).finish()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::observe::{Hook, Observer};
 use crate::support::clock::{Clock, SystemClock};
@@ -13,7 +12,6 @@ use crate::support::random::Random;
 #[must_use]
 pub struct Options {
     pub(crate) cache_size: usize,
-    pub(crate) seed_lifetime: Duration,
     pub(crate) decrypt_only: bool,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hook: Hook,
@@ -25,7 +23,6 @@ impl Options {
     pub fn new() -> Self {
         Self {
             cache_size: 1000,
-            seed_lifetime: Duration::from_secs(24 * 60 * 60),
             decrypt_only: false,
             clock: Arc::new(SystemClock),
             hook: Hook::default(),
@@ -36,14 +33,6 @@ impl Options {
     /// How many unwrapped data keys (v1) or seeds (v2) to keep: 1,000 by default, and 0 for none.
     pub fn cache_size(mut self, entries: usize) -> Self {
         self.cache_size = entries;
-        self
-    }
-
-    /// How long an unwrapped v2 seed is used before the KMS is asked again: 24 hours by default.
-    ///
-    /// The seed that writes is kept for as long as it is current.
-    pub fn seed_lifetime(mut self, lifetime: Duration) -> Self {
-        self.seed_lifetime = lifetime;
         self
     }
 
@@ -78,7 +67,6 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options")
             .field("cache_size", &self.cache_size)
-            .field("seed_lifetime", &self.seed_lifetime)
             .field("decrypt_only", &self.decrypt_only)
             .finish_non_exhaustive()
     }

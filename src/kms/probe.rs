@@ -39,7 +39,7 @@ pub(super) struct Probe {
 
 impl Probe {
     pub(super) fn new(common: Arc<Common>) -> Arc<Self> {
-        Arc::new(Self { common, latest: Mutex::new(None), flights: Flights::new() })
+        Arc::new(Self { common, latest: Mutex::new(None), flights: Flights::default() })
     }
 
     /// The latest answer if it is young enough, or else that of `check`.

@@ -67,36 +67,6 @@ pub trait V2Service: Send + Sync + 'static {
     fn decrypt(&self, wrapped: &Wrapped, uid: &str) -> impl Future<Output = Result<Secret>> + Send;
 }
 
-macro_rules! forward {
-    ($($pointer:ty),*) => {$(
-        impl<S: V1Service> V1Service for $pointer {
-            fn encrypt(&self, key: &Secret) -> impl Future<Output = Result<Vec<u8>>> + Send {
-                V1Service::encrypt(&**self, key)
-            }
-
-            fn decrypt(&self, ciphertext: &[u8]) -> impl Future<Output = Result<Secret>> + Send {
-                V1Service::decrypt(&**self, ciphertext)
-            }
-        }
-
-        impl<S: V2Service> V2Service for $pointer {
-            fn status(&self) -> impl Future<Output = Result<Status>> + Send {
-                V2Service::status(&**self)
-            }
-
-            fn encrypt(&self, seed: &Secret, uid: &str) -> impl Future<Output = Result<Wrapped>> + Send {
-                V2Service::encrypt(&**self, seed, uid)
-            }
-
-            fn decrypt(&self, wrapped: &Wrapped, uid: &str) -> impl Future<Output = Result<Secret>> + Send {
-                V2Service::decrypt(&**self, wrapped, uid)
-            }
-        }
-    )*};
-}
-
-forward!(Box<S>, Arc<S>);
-
 /// A KMS v2 service's answer to Status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -48,15 +48,15 @@ impl V1 {
             Err(body) => {
                 let wrapped = &body[..wrapped_len];
                 let key = self.keys.fetch(wrapped, Arc::clone(self).unwrap(wrapped.to_vec()));
-                let (body, cx) = (body.into_owned(), cx.to_buf());
-                Op::new(async move { open(&key.await?, body, &cx.as_context()) })
+                let (body, etcd_key) = (body.into_owned(), cx.key().to_vec());
+                Op::new(async move { open(&key.await?, body, &Context::new(&etcd_key)) })
             }
         }
     }
 
     pub(super) fn seal(self: &Arc<Self>, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
         self.common.used(Direction::ToStorage, None);
-        let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
+        let (this, plain, etcd_key) = (Arc::clone(self), Plaintext::from(plain), cx.key().to_vec());
         Op::new(async move {
             let key = this.generate()?;
             let (wrapped_len, wrapped) = this.encrypt(&key.secret).await?;
@@ -64,7 +64,7 @@ impl V1 {
             for part in [this.common.prefix.as_bytes(), &wrapped_len.to_be_bytes(), &wrapped] {
                 out.extend_from_slice(part);
             }
-            key.gcm.seal(this.common.options.random.array()?, &plain, &cx.as_context(), &mut out)?;
+            key.gcm.seal(this.common.options.random.array()?, &plain, &Context::new(&etcd_key), &mut out)?;
             this.keys.insert(&wrapped, Arc::new(key));
             Ok(out)
         })
@@ -129,13 +129,13 @@ impl DataKey {
 
     fn open(&self, body: Stored<'_>, cx: &Context<'_>) -> Option<Opened> {
         if !AesCbc::fits(&body) {
-            return Some(Opened::authenticated(self.gcm.open(body, cx)?, false));
+            return Some(Opened::of(self.gcm.open(0, body, cx)?, false, true));
         }
-        if let Some(data) = self.gcm.open((&body).into(), cx) {
-            return Some(Opened::authenticated(data, false));
+        if let Some(data) = self.gcm.open(0, (&body).into(), cx) {
+            return Some(Opened::of(data, false, true));
         }
         // Kubernetes 1.24 and earlier wrote CBC. A damaged GCM body can pass its padding check too.
-        let data = AesCbc::new(self.secret.expose())?.open(body)?;
+        let data = AesCbc::new(self.secret.expose())?.open(0, body)?;
         looks_like_object(&data).then_some(Opened::of(data, true, false))
     }
 }

@@ -19,7 +19,7 @@ const INFLATION_WAIT: &str = "apiserver_storage_compression_inflation_wait_secon
 pub(super) const HISTOGRAMS: [(&str, f64, u32, u32); 2] =
     [(DURATION, 5e-6, 2, 15), (INFLATION_WAIT, 1e-5, 4, 10)];
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Compression {
     operations: Handles<Counter>,
     /// The duration of an operation, and its wait.
@@ -27,10 +27,6 @@ pub(super) struct Compression {
 }
 
 impl Compression {
-    pub(super) fn new() -> Self {
-        Self { operations: Handles::new(), times: Handles::new() }
-    }
-
     pub(super) fn record(
         &self,
         resource: &str,
@@ -39,10 +35,7 @@ impl Compression {
         stale: bool,
         elapsed: Option<Duration>,
     ) {
-        let operation = match direction {
-            Direction::FromStorage => "from_storage",
-            Direction::ToStorage => "to_storage",
-        };
+        let operation = super::direction_name(direction);
         let outcome = match framing {
             Framing::Deflated => "deflate",
             Framing::Stored => "stored",

@@ -10,11 +10,13 @@ use crate::support::sync::locked;
 #[derive(Debug)]
 pub(super) struct Handles<H>(ShardedLock<HashMap<String, H>>);
 
-impl<H> Handles<H> {
-    pub(super) fn new() -> Self {
+impl<H> Default for Handles<H> {
+    fn default() -> Self {
         Self(ShardedLock::default())
     }
+}
 
+impl<H> Handles<H> {
     /// Calls `record` with the handles for `labels`, which `register` makes the first time.
     pub(super) fn with(&self, labels: &[&str], register: impl FnOnce() -> H, record: impl FnOnce(&H)) {
         let key = labels.join("\0");

@@ -64,7 +64,7 @@ pub fn buckets() -> impl Iterator<Item = (&'static str, Vec<f64>)> {
 ///
 /// The facade cannot delete a series. So the first 100 KMS key IDs get labels of their own and
 /// later ones share `other`, and a replaced config's `last_config_info` is set to 0.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Metrics {
     server: SharedString,
     transformations: Handles<Vec<(Counter, Histogram)>>,
@@ -78,15 +78,7 @@ pub struct Metrics {
 impl Metrics {
     /// Metrics whose `apiserver_id_hash` label is the hash of `apiserver_id`.
     pub fn new(apiserver_id: &str) -> Self {
-        Self {
-            server: hash_label(apiserver_id),
-            transformations: Handles::new(),
-            compression: Compression::new(),
-            key_uses: Handles::new(),
-            key_id_hashes: ShardedLock::default(),
-            last_arrivals: Mutex::default(),
-            config_hash: Mutex::default(),
-        }
+        Self { server: hash_label(apiserver_id), ..Self::default() }
     }
 
     fn key_id_hash(&self, key_id: &str) -> SharedString {
@@ -217,12 +209,15 @@ fn prefix_labels<'a>(
     }
 }
 
-fn type_label(direction: Direction) -> (&'static str, SharedString) {
-    let name = match direction {
+fn direction_name(direction: Direction) -> &'static str {
+    match direction {
         Direction::FromStorage => "from_storage",
         Direction::ToStorage => "to_storage",
-    };
-    ("transformation_type", name.into())
+    }
+}
+
+fn type_label(direction: Direction) -> (&'static str, SharedString) {
+    ("transformation_type", direction_name(direction).into())
 }
 
 /// A gRPC code's name here is Go's.

@@ -8,7 +8,8 @@ use super::single::{Op, State, already_taken};
 use super::waiting::{Needs, Place, Waiting};
 use crate::error::Result;
 
-const DEFAULT_CONCURRENCY: usize = 32;
+/// The most KMS calls that one list has under way at once.
+const MAX_CALLS: usize = 32;
 
 /// How many bytes are worked on before other tasks get a turn: about a tenth of a millisecond.
 const BYTES_PER_TURN: usize = 256 << 10;
@@ -19,7 +20,7 @@ const BYTES_PER_VALUE: usize = 1 << 10;
 /// The reading or writing of many values. It starts when you `.await` it or call [`wait`](Self::wait).
 ///
 /// It gives one result for each value, in order, so a bad value does not hide the rest. Values that
-/// need a KMS wait for it side by side. A long list gives other tasks a turn every so often, on any
+/// need a KMS wait for it side by side, in up to 32 calls. A long list gives other tasks a turn every so often, on any
 /// executor. Dropping a list cancels it without harm to other callers.
 ///
 /// Once 16 calls in a row have found a KMS down, the values that would need another call to it fail as
@@ -48,7 +49,6 @@ pub struct ListOp<'a, T> {
     results: Vec<Result<T>>,
     /// It is made for the first value that has to wait.
     waiting: Option<Waiting<T>>,
-    concurrency: usize,
 }
 
 /// The work on one value of a list.
@@ -60,18 +60,7 @@ pub(crate) struct Step<T> {
 
 impl<'a, T> ListOp<'a, T> {
     pub(crate) fn new(len: usize, start_next: impl FnMut(bool) -> Option<Step<T>> + Send + 'a) -> Self {
-        Self {
-            start_next: Box::new(start_next),
-            results: Vec::with_capacity(len),
-            waiting: None,
-            concurrency: DEFAULT_CONCURRENCY,
-        }
-    }
-
-    /// The most KMS calls that this list has under way at once. The default is 32, and 0 counts as 1.
-    pub fn concurrency(mut self, calls: usize) -> Self {
-        self.concurrency = calls.max(1);
-        self
+        Self { start_next: Box::new(start_next), results: Vec::with_capacity(len), waiting: None }
     }
 
     /// Blocks this thread until every result is there, as [`Op::wait`] does for one.
@@ -90,7 +79,7 @@ impl<'a, T> ListOp<'a, T> {
             }
             (calls, is_idle) = (waiting.calls(), false);
         }
-        if calls >= self.concurrency {
+        if calls >= MAX_CALLS {
             return Poll::Pending;
         }
         let Some(Step { op, len, needs }) = (self.start_next)(!is_idle) else {

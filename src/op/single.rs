@@ -162,13 +162,6 @@ fn would_block() -> Error {
     )
 }
 
-impl<T> From<Result<T>> for Op<T> {
-    #[inline]
-    fn from(result: Result<T>) -> Self {
-        Self::ready(result)
-    }
-}
-
 impl<T> Unpin for Op<T> {}
 
 impl<T> Future for Op<T> {

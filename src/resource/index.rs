@@ -10,7 +10,7 @@ use super::name::{RawResource, Resource};
 type Map<V> = HashMap<Vec<u8>, V, FixedState>;
 
 /// For each group and name in a config, the positions of the rules that list it.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Index {
     /// Each distinct list of positions. A slot is an index into this.
     lists: Vec<Vec<usize>>,
@@ -20,7 +20,7 @@ pub(crate) struct Index {
     everything: Option<usize>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Group {
     slots: Map<usize>,
     /// The slot of `*.group`.

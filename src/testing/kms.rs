@@ -116,7 +116,7 @@ impl FakeKms {
     async fn unwrap(&self, key_id: &str, ciphertext: &[u8]) -> Result<Secret> {
         let (_, fault) = self.admit(|calls| &mut calls.decrypt).await?;
         let plain = kek(key_id)?
-            .open(ciphertext.into(), &Context::new(""))
+            .open(0, ciphertext.into(), &Context::new(""))
             .filter(|_| fault != Some(Fault::DecryptDenied));
         plain
             .map(|plain| plain[..].into())

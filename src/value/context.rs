@@ -24,34 +24,10 @@ impl<'a> Context<'a> {
     pub fn key(&self) -> &'a [u8] {
         self.key
     }
-
-    /// A copy that a future can hold.
-    pub fn to_buf(&self) -> ContextBuf {
-        ContextBuf { key: self.key.into() }
-    }
-}
-
-/// An owned [`Context`], for a transformer that needs it after an `await`.
-#[derive(Clone)]
-pub struct ContextBuf {
-    key: Box<[u8]>,
-}
-
-impl ContextBuf {
-    /// Borrows this as the [`Context`] that it was made from.
-    pub fn as_context(&self) -> Context<'_> {
-        Context { key: &self.key }
-    }
 }
 
 impl fmt::Debug for Context<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Context").field(&quoted(self.key)).finish()
-    }
-}
-
-impl fmt::Debug for ContextBuf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_context().fmt(f)
     }
 }

@@ -5,9 +5,7 @@ mod plaintext;
 mod stored;
 mod window;
 
-use std::fmt;
-
-pub use self::context::{Context, ContextBuf};
+pub use self::context::Context;
 pub use self::plaintext::Plaintext;
 pub use self::stored::Stored;
 
@@ -18,7 +16,7 @@ pub const MAX_VALUE_LEN: usize = 64 << 20;
 pub(crate) type Unsealed<'a> = (&'a [u8], Context<'a>);
 
 /// The result of a read.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Opened {
     /// The plaintext.
@@ -32,17 +30,6 @@ pub struct Opened {
     pub(crate) is_shadowed: bool,
 }
 
-impl fmt::Debug for Opened {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { data, stale, authenticated, .. } = self;
-        f.debug_struct("Opened")
-            .field("data", data)
-            .field("stale", stale)
-            .field("authenticated", authenticated)
-            .finish()
-    }
-}
-
 impl Opened {
     /// A result that is neither stale nor authenticated. Set those fields if it is.
     pub fn new(data: impl Into<Plaintext>) -> Self {
@@ -52,10 +39,5 @@ impl Opened {
     #[inline]
     pub(crate) fn of(data: Plaintext, stale: bool, authenticated: bool) -> Self {
         Self { data, stale, authenticated, is_shadowed: false }
-    }
-
-    #[inline]
-    pub(crate) fn authenticated(data: Plaintext, stale: bool) -> Self {
-        Self::of(data, stale, true)
     }
 }

@@ -82,12 +82,6 @@ impl From<&[u8]> for Plaintext {
     }
 }
 
-impl From<Plaintext> for Bytes {
-    fn from(plain: Plaintext) -> Self {
-        plain.into_bytes()
-    }
-}
-
 /// In constant time, for equal lengths.
 impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Plaintext {
     fn eq(&self, other: &T) -> bool {

@@ -90,7 +90,7 @@ fn debug_shows_no_key_and_no_plaintext() {
     );
     assert_eq!(
         format!("{:?}", op.now().unwrap()),
-        "Opened { data: Plaintext(38 bytes), stale: false, authenticated: true }"
+        "Opened { data: Plaintext(38 bytes), stale: false, authenticated: true, is_shadowed: false }"
     );
 }
 

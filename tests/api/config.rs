@@ -1,9 +1,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use k8s_enc::config::{
-    Config, ConfigError, Finding, KmsConfig, MAX_FILE_LEN, ProviderConfig, Registry, Rule,
-};
+use k8s_enc::config::{Config, Finding, KmsConfig, MAX_FILE_LEN, ProviderConfig, Registry, Rule};
 use k8s_enc::kms::Version;
 use k8s_enc::{ErrorKind, Header};
 
@@ -161,14 +159,11 @@ fn load_names_the_file_and_keeps_the_cause() {
     assert_error(&missing, ErrorKind::InvalidConfig);
     assert!(missing.kind() == ErrorKind::InvalidConfig && missing.source().unwrap().is::<std::io::Error>());
     let refused = Config::load(path("tests/corpus/verdicts/keys-empty.yaml")).unwrap_err();
-    assert_eq!(refused.source().unwrap().downcast_ref::<ConfigError>().unwrap().faults().len(), 1);
+    assert_error(&refused, ErrorKind::InvalidConfig);
 
     // A report that prints an error and its source says nothing twice.
-    assert_error(&missing, ErrorKind::InvalidConfig);
-    assert_error(&refused, ErrorKind::InvalidConfig);
-    for error in [missing, refused] {
-        assert!(!error.to_string().contains(&error.source().unwrap().to_string()), "{error}");
-    }
+    assert!(!missing.to_string().contains(&missing.source().unwrap().to_string()), "{missing}");
+    assert!(refused.source().is_none());
 }
 
 #[test]

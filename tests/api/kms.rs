@@ -283,19 +283,3 @@ fn answers_that_break_the_protocol_are_named() {
         .unwrap_err();
     assert_error(error, ErrorKind::Rejected);
 }
-
-#[test]
-fn another_servers_seed_is_unwrapped_again_once_its_lifetime_is_over() {
-    let (fake, clock) = (FakeKms::new(), Arc::new(ManualClock::new()));
-    let options = Options::new().clock(clock.clone()).seed_lifetime(Duration::from_secs(100));
-    let [writer, reader] = [0, 1].map(|_| {
-        chain([Kms::with_options("k", Service::v2(fake.clone()), options.clone()).map(Provider::kms)])
-    });
-    let stored = write(&writer, OBJECT);
-    let decrypts_after = |seconds| {
-        clock.advance(Duration::from_secs(seconds));
-        assert_eq!(is_stale(&reader, &stored), Ok(false));
-        fake.calls().decrypt
-    };
-    assert_eq!([0, 99, 1, 99].map(decrypts_after), [1, 1, 2, 2]);
-}

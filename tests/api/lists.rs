@@ -79,19 +79,12 @@ fn a_bad_value_does_not_hide_the_rest() {
 }
 
 /// How many Decrypts a cold list of `stored` has under way while the KMS hangs, and how many in all.
-fn decrypts(
-    service: fn(FakeKms) -> Service,
-    stored: &[Vec<u8>],
-    concurrency: Option<usize>,
-) -> (usize, usize) {
+fn decrypts(service: fn(FakeKms) -> Service, stored: &[Vec<u8>]) -> (usize, usize) {
     let fake = FakeKms::new();
     let chain = kms_chain(service, &fake);
     write(&chain, OBJECT);
     fake.set_fault(Some(Fault::Hang));
     let mut list = chain.transform_list_from_storage(stored.iter().map(|stored| (stored, cx())));
-    if let Some(concurrency) = concurrency {
-        list = list.concurrency(concurrency);
-    }
     assert!((0..100).all(|_| (&mut list).now_or_never().is_none()));
     let at_once = fake.calls().decrypt;
     fake.set_fault(None);
@@ -105,8 +98,7 @@ fn kms_misses_run_side_by_side_up_to_the_bound() {
     for service in [Service::v1, Service::v2] {
         let write = |i: usize| write(&kms_chain(service, &FakeKms::new()), i.to_string().as_bytes());
         let stored: Vec<_> = (0..50).map(write).collect();
-        let seen = [None, Some(5), Some(0), Some(usize::MAX)].map(|bound| decrypts(service, &stored, bound));
-        assert_eq!(seen, [(32, 50), (5, 50), (1, 50), (50, 50)]);
+        assert_eq!(decrypts(service, &stored), (32, 50));
     }
 }
 
@@ -114,31 +106,26 @@ fn kms_misses_run_side_by_side_up_to_the_bound() {
 fn a_long_run_of_one_seed_does_not_hold_up_the_other_seeds() {
     let writers = [(); 5].map(|()| kms_chain(Service::v2, &FakeKms::new()));
     let stored: Vec<_> = (0..500).map(|i| write(&writers[i / 100], i.to_string().as_bytes())).collect();
-    assert_eq!(decrypts(Service::v2, &stored, None), (5, 5));
+    assert_eq!(decrypts(Service::v2, &stored), (5, 5));
 }
 
 #[test]
 fn a_list_gives_up_on_a_kms_that_is_down_and_on_no_other() {
-    for concurrency in [1, 32] {
-        let (down, up) = (FakeKms::new(), FakeKms::new());
-        let v1 = |name, fake: &FakeKms| Kms::new(name, Service::v1(fake.clone())).map(Provider::kms);
-        let writers = [chain([v1("down", &down)]), chain([v1("up", &up)]), Chain::identity()];
-        let stored: Vec<_> = (0..900).map(|i| write(&writers[i % 3], OBJECT)).collect();
-        let both = chain([v1("down", &down), v1("up", &up), Ok(Provider::identity())]);
-        down.set_fault(Some(Fault::Down));
+    let (down, up) = (FakeKms::new(), FakeKms::new());
+    let v1 = |name, fake: &FakeKms| Kms::new(name, Service::v1(fake.clone())).map(Provider::kms);
+    let writers = [chain([v1("down", &down)]), chain([v1("up", &up)]), Chain::identity()];
+    let stored: Vec<_> = (0..900).map(|i| write(&writers[i % 3], OBJECT)).collect();
+    let both = chain([v1("down", &down), v1("up", &up), Ok(Provider::identity())]);
+    down.set_fault(Some(Fault::Down));
 
-        let reads = both.transform_list_from_storage(stored.iter().map(|stored| (stored, cx())));
-        for (i, result) in reads.concurrency(concurrency).wait().into_iter().enumerate() {
-            assert_eq!(
-                result.err().map(|error| error.kind()),
-                (i % 3 == 0).then_some(ErrorKind::Unavailable)
-            );
-        }
-        let writes = both.transform_list_to_storage([(OBJECT, cx()); 300]).concurrency(concurrency).wait();
-        assert!(writes.into_iter().all(|result| kind(result) == ErrorKind::Unavailable));
-        let calls = down.calls();
-        assert!(calls.decrypt < 50 && calls.encrypt < 300 + 50, "{calls:?}");
+    let reads = both.transform_list_from_storage(stored.iter().map(|stored| (stored, cx())));
+    for (i, result) in reads.wait().into_iter().enumerate() {
+        assert_eq!(result.err().map(|error| error.kind()), (i % 3 == 0).then_some(ErrorKind::Unavailable));
     }
+    let writes = both.transform_list_to_storage([(OBJECT, cx()); 300]).wait();
+    assert!(writes.into_iter().all(|result| kind(result) == ErrorKind::Unavailable));
+    let calls = down.calls();
+    assert!(calls.decrypt < 50 && calls.encrypt < 300 + 50, "{calls:?}");
 }
 
 #[test]

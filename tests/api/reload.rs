@@ -125,9 +125,15 @@ async fn one_task_polls_and_reloads() {
     tokio::task::yield_now().await;
     fs::write(&rig.path, new.file()).unwrap();
     rig.fake.set_key_id("kek-2");
-    for _ in 0..63 {
+    rig.clock.advance(Duration::from_secs(60));
+    // The file is read on a thread that the paused clock does not wait for.
+    for _ in 0..50 {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        thread::sleep(Duration::from_millis(100));
+        if rig.has(&new) {
+            break;
+        }
         rig.clock.advance(Duration::from_secs(1));
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     assert!(rig.has(&new));
     assert_eq!(

@@ -50,7 +50,7 @@ fn events_are_logged_at_their_levels_escaped_and_without_plaintext() {
         (Arc::new(Lines::default()), FakeKms::new(), tempfile::NamedTempFile::new().unwrap());
     tracing::subscriber::with_default(lines.clone(), || {
         std::fs::write(&file, config("secrets", [kms(Version::V2, "vault")]).file()).unwrap();
-        let reloader = loader(&fake).observer(Arc::new(Tracing::new())).watch(file.path()).unwrap();
+        let reloader = loader(&fake).observer(Arc::new(Tracing)).watch(file.path()).unwrap();
         let chain = reloader.current().chain("secrets");
         let stored = write(&chain, OBJECT);
         chain.transform_from_storage(stored, &Context::new(b"/a\n\xff")).wait().unwrap_err();

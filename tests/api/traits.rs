@@ -16,7 +16,7 @@ const _: fn() = || {
     spawnable::<Op<Opened>>();
     spawnable::<ListOp<'static, Opened>>();
     assert_shareable!(Chain, Provider, Key, Secret, Plaintext, Opened, Stored<'static>, Error, ErrorKind);
-    assert_shareable!(Context<'static>, ContextBuf, Header<'static>, Event<'static>, Direction);
+    assert_shareable!(Context<'static>, Header<'static>, Event<'static>, Direction);
     assert_shareable!(kms::Kms, kms::Options, kms::Service, kms::Status, kms::Wrapped, kms::Version);
     let _ = |_: &dyn Transformer, _: &dyn Observer, _: &dyn Clock| ();
 
@@ -54,6 +54,7 @@ const _: fn() = || {
 #[cfg(feature = "rotation")]
 const _: fn() = || {
     use k8s_enc::config::{Loader, Registry};
+    use k8s_enc::resource::{KcpLayout, KubernetesLayout, Location};
     use k8s_enc::rotation::*;
 
     assert_shareable!(

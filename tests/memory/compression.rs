@@ -1,18 +1,22 @@
 //! What the compression layer allocates, and what it leaves behind.
 
-use k8s_enc::compression::{Compressed, Rule};
+use k8s_enc::compression::{Compressed, Policy};
 
 use super::*;
 use crate::support::frames::{forged, frame};
 
+fn inner() -> Chain {
+    chain([Provider::aesgcm([key("key1", 1)])])
+}
+
 fn layer() -> Compressed<Chain> {
-    Compressed::new(chain([Provider::aesgcm([key("key1", 1)])]), "pods", Rule::deflate(64).unwrap())
+    Compressed::new(inner(), "pods", Policy::deflate(64).unwrap())
 }
 
 #[test]
 fn a_value_with_no_frame_costs_no_allocation_more() {
     let layer = layer();
-    let stored = write(layer.inner(), OBJECT);
+    let stored = write(&inner(), OBJECT);
     assert_eq!(allocations(|| layer.transform_to_storage(OBJECT, &cx()).now().unwrap()), 1);
     assert_eq!(allocations(|| layer.transform_from_storage(stored, &cx()).now().unwrap()), 0);
 }
@@ -28,6 +32,6 @@ fn frames_and_what_they_inflate_to_are_wiped_even_if_they_fail() {
         };
         assert_eq!(leaks(round_trip), 0);
     }
-    let one_byte_short = write(layer.inner(), &forged(frame(&long), 9, long.len() as u8 - 1));
+    let one_byte_short = write(&inner(), &forged(frame(&long), 9, long.len() as u8 - 1));
     assert_eq!(leaks(|| layer.transform_from_storage(one_byte_short, &cx()).now().unwrap_err()), 0);
 }

@@ -71,7 +71,7 @@ fn bounded(test: fn()) {
 
 /// Two waiters of one call, and a thread that answers it. `first` has the first waiter.
 fn race(first: fn(Flight<u8>) -> Option<Flight<u8>>) {
-    let (flights, service) = (Flights::new(), Arc::new(Service::default()));
+    let (flights, service) = (Flights::default(), Arc::new(Service::default()));
     let (one, other) = (flights.join(b"k", service.call()), flights.join(b"k", pending()));
     let one = spawn(move || first(one));
     let answer = spawn(move || service.answer());
@@ -114,7 +114,7 @@ fn a_waiter_that_is_never_polled_again_holds_up_no_other() {
 #[test]
 fn an_abandoned_call_does_not_remove_its_successor() {
     loom::model(|| {
-        let flights = Flights::new();
+        let flights = Flights::default();
         let abandoned = flights.join(b"k", ready(Ok(1)));
         let leaver = spawn(move || drop(abandoned));
         let second = flights.join(b"k", ready(Ok(2)));
@@ -128,7 +128,7 @@ fn an_abandoned_call_does_not_remove_its_successor() {
 #[test]
 fn a_call_is_dropped_with_its_last_waiter() {
     loom::model(|| {
-        let (flights, service) = (Flights::new(), Arc::new(Service::default()));
+        let (flights, service) = (Flights::default(), Arc::new(Service::default()));
         let [mut one, mut other] = [(); 2].map(|()| flights.join(b"k", service.call()));
         let leaver = spawn(move || poll_once(&mut one));
         poll_once(&mut other);
@@ -141,7 +141,7 @@ fn a_call_is_dropped_with_its_last_waiter() {
 #[test]
 fn a_panic_reaches_the_waiter_that_polled_and_fails_the_others() {
     loom::model(|| {
-        let flights = Flights::new();
+        let flights = Flights::default();
         let mut one = flights.join(b"k", poll_fn(|_| std::panic::resume_unwind(Box::new(()))));
         let other = flights.join(b"k", pending());
         assert!(catch_unwind(AssertUnwindSafe(|| poll_once(&mut one))).is_err());

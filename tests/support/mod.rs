@@ -120,7 +120,7 @@ pub(crate) mod configs {
 #[cfg(feature = "compression")]
 pub(crate) mod frames {
     use k8s_enc::Chain;
-    use k8s_enc::compression::{Compressed, Rule};
+    use k8s_enc::compression::{Compressed, Policy};
 
     pub(crate) const HEAD: &str =
         "apiVersion: apiserver.config.k8s.io/v1alpha1\nkind: StorageCompressionConfiguration\n";
@@ -132,7 +132,7 @@ pub(crate) mod frames {
 
     /// What a server that compresses from 64 bytes on would encrypt.
     pub(crate) fn frame(plain: &[u8]) -> Vec<u8> {
-        let layer = Compressed::new(Chain::identity(), "", Rule::deflate(64).unwrap());
+        let layer = Compressed::new(Chain::identity(), "", Policy::deflate(64).unwrap());
         let frame = layer.transform_to_storage(plain, &super::cx()).now().unwrap();
         assert!(frame.starts_with(b"\0k8s"));
         frame

@@ -26,7 +26,7 @@ fn it_warns_of_printed_text_that_identity_passes_through_and_shows_hints() {
     assert_eq!(replies[1]["data"], BASE64.encode(&printed));
     assert_says(&replies[2]["error"], "ends in a newline");
     assert_eq!(warnings.lines().count(), 1);
-    assert_says(warnings, "was read as plaintext, but it looks like an encrypted value after a line");
+    assert_says(warnings, "was read as plaintext, but it looks like an encrypted value inside other text");
 }
 
 #[test]

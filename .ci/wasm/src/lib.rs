@@ -37,7 +37,7 @@ extern "C" fn run() -> usize {
 fn use_every_provider() -> Result<usize> {
     let counter = Arc::new(EventCounter::default());
     let options = Options::new().observer(counter.clone());
-    let service = Arc::new(LocalKms(Chain::new([Provider::aesgcm([new_key()?])?])?));
+    let service = LocalKms(Chain::new([Provider::aesgcm([new_key()?])?])?);
     let v1 = Kms::with_options("old", Service::v1(service.clone()), options.clone())?;
     let v2 = Kms::with_options("new", Service::v2(service), options)?;
     let providers = [
@@ -88,6 +88,7 @@ impl Observer for EventCounter {
 }
 
 /// Wraps keys under a local one.
+#[derive(Clone)]
 struct LocalKms(Chain);
 
 impl V1Service for LocalKms {

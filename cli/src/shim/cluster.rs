@@ -32,7 +32,13 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Args)]
 pub(crate) struct EtcdFlags {
     /// The members of one etcd, or a kine, separated by commas: http://HOST:PORT, https://HOST:PORT or unix://PATH
-    #[arg(long = "endpoints", visible_alias = "etcd", value_name = "URL", required = true, value_delimiter = ',')]
+    #[arg(
+        long = "endpoints",
+        visible_alias = "etcd",
+        value_name = "URL",
+        required = true,
+        value_delimiter = ','
+    )]
     etcd: Vec<String>,
     /// The CA that signed etcd's certificate
     #[arg(long, value_name = "FILE")]

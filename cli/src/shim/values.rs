@@ -55,7 +55,7 @@ pub(crate) async fn open(
     let list = by_key.transform_list_from_storage(stored.into_iter().zip(keys.iter().map(Context::new)));
     for ((kind, field), opened) in fields.into_iter().zip(list.await) {
         match opened {
-            Ok(opened) => field.message()?.set_bytes(KEY_VALUE_VALUE, opened.data.into()),
+            Ok(opened) => field.message()?.set_bytes(KEY_VALUE_VALUE, opened.data.into_bytes()),
             // Deleting or replacing a bad value is the cure, so its event has to get through. Clients
             // allow for a missing `prev_kv`, since etcd leaves out one that it has compacted.
             Err(error) if kind == Kind::EventPrevKv => {

@@ -12,8 +12,6 @@ pub const MAX_FILE_LEN: usize = 4 << 20;
 
 /// One kind of file, whose rules are of type `R`.
 pub(super) struct Schema<R> {
-    /// Every field that it has, at any level.
-    pub(super) fields: &'static [&'static str],
     pub(super) decode: fn(&mut Reader, &Field<'_>) -> Vec<R>,
     pub(super) faults: fn(&[R]) -> Vec<Finding>,
     pub(super) warnings: fn(&[R]) -> Vec<Finding>,
@@ -23,10 +21,10 @@ impl<R> Schema<R> {
     pub(super) fn check(&self, file: &[u8]) -> Result<(Vec<R>, Vec<Finding>), ConfigError> {
         if file.len() > MAX_FILE_LEN {
             let message = format_args!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
-            return Err(Finding::at_path("", message).into());
+            return Err(ConfigError { faults: vec![Finding::at_path("", message)] });
         }
         let (checked, ignored) = syntax::parse(file, |root| self.check_tree(root))
-            .map_err(|fault| with_hint_from_line(fault, file))?;
+            .map_err(|fault| ConfigError { faults: vec![with_hint_from_line(fault, file)] })?;
         match checked {
             Ok((rules, warnings)) => Ok((rules, warnings.into_iter().chain(ignored).collect())),
             Err(mut faults) => {
@@ -34,14 +32,14 @@ impl<R> Schema<R> {
                 if let Some(ignored) = ignored {
                     faults[0].message += &format!("; at {ignored}");
                 }
-                Err(ConfigError::new(faults))
+                Err(ConfigError { faults })
             }
         }
     }
 
     /// The error has at least one fault.
     fn check_tree(&self, root: &Node<'_>) -> Result<(Vec<R>, Vec<Finding>), Vec<Finding>> {
-        let (mut reader, top) = (Reader::new(root, self.fields), Field::root(root));
+        let (mut reader, top) = (Reader::new(root), Field::root(root));
         if !top.is_present() {
             reader.fault(&top, "the file, or its first document, is empty");
             return Err(reader.faults);
@@ -56,10 +54,6 @@ impl<R> Schema<R> {
         }
         if !faults.is_empty() {
             faults.sort_by_key(Finding::line);
-            if let Some(line) = hints::line_of_inner_config(root) {
-                faults[0].message +=
-                    &format!("; the file is another object, and the config is inside it at line {line}");
-            }
             return Err(faults);
         }
 

@@ -1,7 +1,6 @@
 //! The file that says which resources are compressed.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,26 +11,20 @@ use super::fields::{Field, Reader};
 use super::finding::{ConfigError, Finding};
 use super::quantity::{self, NANOS_IN_ONE};
 use super::validate::{EMPTY_LIST, Faults, MISSING, verdicts_on_names};
-use crate::compression::{Compressed, Rule, Rules, SECRETS};
+use crate::compression::{Compressed, Policies, Policy, SECRETS};
 use crate::error::Result;
 use crate::resource::Resource;
 use crate::resource::layout::{Layout, Locator};
-use crate::support::hash::sha256;
 use crate::transformer::Transformer;
 
 const API_VERSION: &str = "apiserver.config.k8s.io/v1alpha1";
 const KIND: &str = "StorageCompressionConfiguration";
 const DEFAULT_MIN_SIZE: usize = 1024;
 
-/// One item of the file's list: some resources, and their rule.
-type Entry = (Vec<String>, Rule);
+/// One item of the file's list: some resources, and their policy.
+type Entry = (Vec<String>, Policy);
 
-const SCHEMA: Schema<Entry> = Schema {
-    fields: &["apiVersion", "kind", "compressionResources", "resources", "algorithm", "minSize"],
-    decode: entries,
-    faults,
-    warnings,
-};
+const SCHEMA: Schema<Entry> = Schema { decode: entries, faults, warnings };
 
 /// A `StorageCompressionConfiguration` that kube-apiserver 1.38 would accept. Cheap to clone.
 ///
@@ -47,15 +40,14 @@ const SCHEMA: Schema<Entry> = Schema {
 ///      kind: StorageCompressionConfiguration\n\
 ///      compressionResources: [{resources: ['*.*'], algorithm: Deflate, minSize: 2Ki}]",
 /// )?;
-/// assert_eq!(config.rule("deployments.apps").min_size(), Some(2048));
-/// assert_eq!(config.rule("secrets").min_size(), None);
+/// assert_eq!(config.policy("deployments.apps").min_size(), Some(2048));
+/// assert_eq!(config.policy("secrets").min_size(), None);
 /// let pods = config.wrap(Chain::identity(), "pods");
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct CompressionConfig {
-    rules: Arc<Rules>,
-    hash: Arc<str>,
+    policies: Arc<Policies>,
     warnings: Arc<[Finding]>,
 }
 
@@ -67,11 +59,7 @@ impl CompressionConfig {
     /// Every fault that kube-apiserver would find, or the limit that the file is over.
     pub fn parse(file: impl AsRef<[u8]>) -> Result<Self, ConfigError> {
         let (entries, warnings) = SCHEMA.check(file.as_ref())?;
-        Ok(Self {
-            rules: Arc::new(Rules::new(entries)),
-            hash: sha256(file.as_ref()).into(),
-            warnings: warnings.into(),
-        })
+        Ok(Self { policies: Arc::new(Policies::new(entries)), warnings: warnings.into() })
     }
 
     /// Reads, parses and validates a file.
@@ -84,9 +72,9 @@ impl CompressionConfig {
         Self::parse(read(path)?).map_err(|error| at_path(path, error))
     }
 
-    /// The rule for `resource`, such as `pods` or `deployments.apps`. No wildcard selects `secrets`.
-    pub fn rule(&self, resource: &str) -> Rule {
-        self.rules.of(Resource::parse(resource).into())
+    /// The policy for `resource`, such as `pods` or `deployments.apps`. No wildcard selects `secrets`.
+    pub fn policy(&self, resource: &str) -> Policy {
+        self.policies.of(Resource::parse(resource).into())
     }
 
     /// What is valid but risky, such as compressing Secrets. Show these to the user.
@@ -94,36 +82,25 @@ impl CompressionConfig {
         &self.warnings
     }
 
-    /// The hash of the file as kube-apiserver reports it: `sha256:` and hex. It is empty for the default.
-    pub fn hash(&self) -> &str {
-        &self.hash
-    }
-
-    /// Puts the [`rule`](Self::rule) for `resource` before `inner`, which is that resource's chain.
+    /// Puts the [`policy`](Self::policy) for `resource` before `inner`, which is that resource's chain.
     pub fn wrap<T: Transformer>(&self, inner: T, resource: &str) -> Compressed<T> {
-        Compressed::new(inner, resource, self.rule(resource))
+        Compressed::new(inner, resource, self.policy(resource))
     }
 
-    /// Puts every rule before `inner`, which is usually a [`ByKey`](crate::config::ByKey) with the same `layout`.
+    /// Puts every policy before `inner`, which is usually a [`ByKey`](crate::config::ByKey) with the same `layout`.
     ///
     /// The server's own bookkeeping is not compressed. A key that the layout does not know may be another
     /// program's, so its value is neither framed nor taken out of a frame.
     ///
     /// A `ByKey` sees only the frame, so it cannot refuse a value that was already encrypted and is then framed.
     pub fn wrap_by_key<T: Transformer>(&self, inner: T, layout: impl Layout + 'static) -> Compressed<T> {
-        Compressed::by_key(inner, Arc::clone(&self.rules), Locator::new(layout))
+        Compressed::by_key(inner, Arc::clone(&self.policies), Locator::new(layout))
     }
 }
 
 impl Default for CompressionConfig {
     fn default() -> Self {
-        Self { rules: Arc::new(Rules::new(Vec::new())), hash: Arc::default(), warnings: Arc::default() }
-    }
-}
-
-impl fmt::Debug for CompressionConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CompressionConfig").field("hash", &self.hash).finish_non_exhaustive()
+        Self { policies: Arc::new(Policies::new(Vec::new())), warnings: Arc::default() }
     }
 }
 
@@ -142,11 +119,11 @@ fn entry(reader: &mut Reader, field: &Field<'_>) -> Entry {
     let resources = reader.list(&resources, text);
     // The size is checked under every algorithm.
     let size = reader.spelling(&min_size).map_or(Some(DEFAULT_MIN_SIZE), |text| size(&text));
-    let deflate = size.and_then(|size| Rule::deflate(size).ok()).unwrap_or_else(|| {
-        let (least, most) = Rule::MIN_SIZES.into_inner();
+    let deflate = size.and_then(|size| Policy::deflate(size).ok()).unwrap_or_else(|| {
+        let (least, most) = Policy::MIN_SIZES.into_inner();
         reader
             .fault(&min_size, format_args!("must be a quantity from {least} to {most}, such as 512 or 2Ki"));
-        Rule::NONE
+        Policy::NONE
     });
     match reader.text(&algorithm) {
         Some("Deflate") => return (resources, deflate),
@@ -154,14 +131,14 @@ fn entry(reader: &mut Reader, field: &Field<'_>) -> Entry {
         _ if !algorithm.is_present() => reader.fault(&algorithm, MISSING),
         _ => reader.fault(&algorithm, "must be Deflate or None"),
     }
-    (resources, Rule::NONE)
+    (resources, Policy::NONE)
 }
 
 /// The server checks the range before it rounds up.
 fn size(text: &str) -> Option<usize> {
     let nanos = quantity::nanos(text.trim())?;
     let rounded_down = usize::try_from(nanos / NANOS_IN_ONE).ok()?;
-    Rule::MIN_SIZES.contains(&rounded_down).then_some(nanos.div_ceil(NANOS_IN_ONE) as usize)
+    Policy::MIN_SIZES.contains(&rounded_down).then_some(nanos.div_ceil(NANOS_IN_ONE) as usize)
 }
 
 fn faults(entries: &[Entry]) -> Vec<Finding> {
@@ -179,7 +156,7 @@ fn faults(entries: &[Entry]) -> Vec<Finding> {
 
 fn warnings(entries: &[Entry]) -> Vec<Finding> {
     let why = "compresses Secrets; a compressed value's length tells something of its content, even when it is encrypted";
-    let compressing = entries.iter().enumerate().filter(|(_, (_, rule))| *rule != Rule::NONE);
+    let compressing = entries.iter().enumerate().filter(|(_, (_, policy))| *policy != Policy::NONE);
     let naming_secrets = compressing.filter_map(|(i, (names, _))| {
         Some(path(i, names.iter().position(|text| Resource::parse(text) == Resource::parse(SECRETS))?))
     });

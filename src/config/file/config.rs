@@ -16,12 +16,8 @@ use crate::support::escape::quoted;
 use crate::support::hash::sha256;
 use crate::value::Plaintext;
 
-const SCHEMA: Schema<Rule> = Schema {
-    fields: decode::FIELDS,
-    decode: decode::rules,
-    faults: validate::faults,
-    warnings: lint::warnings,
-};
+const SCHEMA: Schema<Rule> =
+    Schema { decode: decode::rules, faults: validate::faults, warnings: lint::warnings };
 
 /// An `EncryptionConfiguration` that kube-apiserver would accept. Cheap to clone.
 ///
@@ -83,7 +79,7 @@ impl Config {
     /// # Errors
     ///
     /// [`InvalidConfig`](ErrorKind::InvalidConfig), with the path and the faults in its message.
-    /// Its source is the [`io::Error`] or the [`ConfigError`].
+    /// If the file cannot be read, its source is the [`io::Error`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::parse(read(path)?).map_err(|error| at_path(path, error))
@@ -133,7 +129,7 @@ impl Config {
     /// Applies the stricter rule that holds when the server reloads its file.
     pub(crate) fn check_reloadable(&self) -> Result<(), ConfigError> {
         let faults = validate::repeated_kms_names(self.rules(), true);
-        if faults.is_empty() { Ok(()) } else { Err(ConfigError::new(faults)) }
+        if faults.is_empty() { Ok(()) } else { Err(ConfigError { faults }) }
     }
 }
 
@@ -162,19 +158,15 @@ pub(in crate::config) fn read(path: &Path) -> Result<Plaintext> {
 
 /// The message names the cause and the source holds it, in other words, so that a report that prints both
 /// says nothing twice.
-pub(in crate::config) fn at_path(path: &Path, error: ConfigError) -> Error {
-    invalid(path, &error).with_source(error.listed_above())
-}
-
 fn unreadable(path: &Path, error: io::Error) -> Error {
     let why = match error.kind() {
         io::ErrorKind::NotFound => "there is no such file".into(),
         kind => format!("it cannot be read ({kind})"),
     };
-    invalid(path, &why).with_source(error)
+    at_path(path, why).with_source(error)
 }
 
-fn invalid(path: &Path, why: &dyn fmt::Display) -> Error {
+pub(in crate::config) fn at_path(path: &Path, why: impl fmt::Display) -> Error {
     let path = quoted(path.as_os_str().as_encoded_bytes());
     Error::new(ErrorKind::InvalidConfig, format_args!("config {path}: {why}"))
 }

@@ -9,25 +9,6 @@ use crate::kms::Version;
 use crate::secret::Key;
 use crate::support::base64;
 
-/// Every field that a config has, at any level.
-pub(super) const FIELDS: &[&str] = &[
-    "apiVersion",
-    "kind",
-    "resources",
-    "providers",
-    "aescbc",
-    "aesgcm",
-    "secretbox",
-    "kms",
-    "identity",
-    "keys",
-    "name",
-    "secret",
-    "endpoint",
-    "timeout",
-    "cachesize",
-];
-
 pub(super) fn rules(reader: &mut Reader, root: &Field<'_>) -> Vec<Rule> {
     let [api_version, kind, resources] = reader.map(root, ["apiVersion", "kind", "resources"]);
     let version = reader.text(&api_version);
@@ -82,11 +63,11 @@ fn key(reader: &mut Reader, field: &Field<'_>, algorithm: Algorithm) -> Key {
     let [name, secret] = reader.map(field, ["name", "secret"]);
     let name = text(reader, &name);
     let encoded = reader.text(&secret);
-    reader.note(&secret, encoded.and_then(|text| hints::of_secret(text, algorithm)));
     let Some(bytes) = base64::decode(encoded.unwrap_or_default()) else {
         reader.fault(&secret, "is not standard base64 with padding");
         return Key::new(name, Vec::new());
     };
+    reader.note(&secret, hints::of_secret(&bytes, algorithm));
     Key::new(name, &bytes[..])
 }
 

@@ -38,8 +38,6 @@ impl<'a> Field<'a> {
 #[derive(Default)]
 pub(super) struct Reader {
     pub(super) faults: Vec<Finding>,
-    /// Every field that the file may have, at any level.
-    fields: &'static [&'static str],
     lines: HashMap<String, usize>,
     /// The paths whose values are stand-ins.
     unread: HashSet<String>,
@@ -48,8 +46,8 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(root: &Node<'_>, fields: &'static [&'static str]) -> Self {
-        Self { fields, lines: HashMap::from([(String::new(), root.line)]), ..Self::default() }
+    pub(super) fn new(root: &Node<'_>) -> Self {
+        Self { lines: HashMap::from([(String::new(), root.line)]), ..Self::default() }
     }
 
     pub(super) fn fault(&mut self, field: &Field<'_>, message: impl fmt::Display) {
@@ -108,7 +106,7 @@ impl Reader {
                     self.lines.insert(child.path.clone(), key.line);
                     continue;
                 }
-                None => unknown(field, name, &names, self.fields),
+                None => unknown(field, name, &names),
             };
             if self.has_room() {
                 self.faults.push(Finding { line: Some(key.line), ..fault });
@@ -188,13 +186,12 @@ impl Reader {
     }
 }
 
-fn unknown(parent: &Field<'_>, name: &str, known: &[&str], all: &[&str]) -> Finding {
+fn unknown(parent: &Field<'_>, name: &str, known: &[&str]) -> Finding {
     let is_safe = (1..=MAX_SHOWN_LEN).contains(&name.len())
         && name.bytes().all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b));
     let path = if is_safe { parent.child(name) } else { parent.path.clone() };
     let expected = if known.is_empty() { "{}".into() } else { format!("one of {}", known.join(", ")) };
-    let hint = hints::of_unknown_field(name, all).map(|hint| format!("; it {hint}")).unwrap_or_default();
-    Finding::at_path(path, format_args!("unknown field; expected {expected}{hint}"))
+    Finding::at_path(path, format_args!("unknown field; expected {expected}"))
 }
 
 /// `path`, then each shorter one, down to the empty path of the whole file.

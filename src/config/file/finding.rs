@@ -57,25 +57,14 @@ impl fmt::Display for Finding {
 /// Why a config is refused: all of its faults.
 ///
 /// It converts into an [`Error`] of kind [`InvalidConfig`](ErrorKind::InvalidConfig).
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     pub(super) faults: Vec<Finding>,
-    /// Whether this is the source of an error whose own message lists the faults.
-    is_listed_above: bool,
 }
 
 impl ConfigError {
     /// `Display` shows this many faults and counts the rest.
     const MAX_SHOWN: usize = 100;
-
-    pub(super) fn new(faults: Vec<Finding>) -> Self {
-        Self { faults, is_listed_above: false }
-    }
-
-    /// The same faults, with a `Display` that does not list them.
-    pub(super) fn listed_above(self) -> Self {
-        Self { is_listed_above: true, ..self }
-    }
 
     /// The faults, in the order of the file. A syntax error hides the rest.
     /// The search may stop after 10,000.
@@ -84,23 +73,8 @@ impl ConfigError {
     }
 }
 
-impl PartialEq for ConfigError {
-    fn eq(&self, other: &Self) -> bool {
-        self.faults == other.faults
-    }
-}
-
-impl From<Finding> for ConfigError {
-    fn from(fault: Finding) -> Self {
-        Self::new(vec![fault])
-    }
-}
-
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_listed_above {
-            return f.write_str("the file is not a valid config");
-        }
         if let [only] = &self.faults[..] {
             return only.fmt(f);
         }

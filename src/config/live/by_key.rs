@@ -156,7 +156,7 @@ impl ByKey {
         let registry = match &self.source {
             Source::Fixed(registry) => registry,
             Source::Live(reloader) => {
-                lent = reloader.lend_current();
+                lent = reloader.0.current.load();
                 &**lent
             }
         };
@@ -187,9 +187,6 @@ impl Transformer for ByKey {
 
 impl fmt::Debug for ByKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ByKey")
-            .field("source", &self.source)
-            .field("layout", &self.locator.layout().id())
-            .finish()
+        f.debug_tuple("ByKey").field(&self.source).field(&self.locator.layout().id()).finish()
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use futures_util::lock::Mutex as AsyncMutex;
 
-use super::blocking::Blocking;
+use super::blocking;
 use super::registry::Registry;
 use super::settings::Settings;
 use crate::config::file::{self, Config};
@@ -21,6 +21,8 @@ use crate::support::fork::PerProcess;
 use crate::support::hash::sha256;
 use crate::support::sync::locked;
 use crate::value::Plaintext;
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How long a changed file must stay as it is. A file cut short can still be valid, and lack a key.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
@@ -41,18 +43,13 @@ struct Schedule {
     latest: Result<()>,
 }
 
+#[derive(Default)]
 struct Turns {
     /// One reload at a time, so that an older file never overtakes a newer one. This is no lock: a caller that
     /// blocks its thread must be able to finish a reload that a task on that thread has begun.
     reloads: Flights<bool>,
     /// Held by the thread that does blocking work, so that a file that hangs costs only one thread.
     thread: Arc<AsyncMutex<()>>,
-}
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self { reloads: Flights::new(), thread: Arc::default() }
-    }
 }
 
 /// The file as one read found it.
@@ -75,13 +72,13 @@ impl Follower {
     }
 
     /// Looks at the file if that is due and nobody else is at it. Gives the latest reload's result.
-    pub(super) fn reload_if_due(self: &Arc<Self>, blocking: Blocking) -> Op<()> {
+    pub(super) fn reload_if_due(self: &Arc<Self>) -> Op<()> {
         if self.path.is_none() || !self.is_due() {
             return Op::ready(self.latest());
         }
         let this = Arc::clone(self);
         Op::new(async move {
-            let flight = this.turns.get().reloads.join(&[], Arc::clone(&this).look(blocking));
+            let flight = this.turns.get().reloads.join(&[], Arc::clone(&this).look());
             if flight.is_first() {
                 flight.await?;
             }
@@ -92,8 +89,8 @@ impl Follower {
     pub(super) async fn reload(self: Arc<Self>) -> Result<bool> {
         self.path()?;
         self.in_turn(|this| async move {
-            let contents = this.read(&Blocking::NewThread).await;
-            this.load(contents, &Blocking::NewThread).await
+            let contents = this.read().await;
+            this.load(contents).await
         })
         .await
     }
@@ -111,7 +108,7 @@ impl Follower {
                     return this.report(Ok(false));
                 }
                 let checked = move || Ok(config.check_reloadable().map(|()| config)?);
-                let next = this.prepare(checked, &Blocking::NewThread).await;
+                let next = this.prepare(checked).await;
                 this.report(next.map(|next| this.put_into_force(next)).map(|()| true))
             }
         })
@@ -139,7 +136,8 @@ impl Follower {
     fn is_due(&self) -> bool {
         let now = self.settings.options.clock.now();
         let schedule = locked(self.schedule.lock());
-        let wait = if schedule.settling.is_some() { SETTLE_TIME } else { self.settings.reloading.interval };
+        let interval = self.settings.reload_interval.unwrap_or(DEFAULT_INTERVAL);
+        let wait = if schedule.settling.is_some() { SETTLE_TIME } else { interval };
         now.saturating_duration_since(schedule.looked) >= wait
     }
 
@@ -148,16 +146,16 @@ impl Follower {
     }
 
     /// Its outcome is kept as the latest.
-    async fn look(self: Arc<Self>, blocking: Blocking) -> Result<bool> {
+    async fn look(self: Arc<Self>) -> Result<bool> {
         if !self.is_due() {
             return Ok(false);
         }
-        let contents = self.read(&blocking).await;
+        let contents = self.read().await;
         let settling = match &contents {
             Ok(contents) if self.has_to_settle(contents) => Some(contents.hash.clone()),
             _ => None,
         };
-        let has_changed = settling.is_none() && self.load(contents, &blocking).await.unwrap_or(false);
+        let has_changed = settling.is_none() && self.load(contents).await.unwrap_or(false);
         let looked = self.settings.options.clock.now();
         let mut schedule = locked(self.schedule.lock());
         schedule.looked = looked;
@@ -174,18 +172,18 @@ impl Follower {
     }
 
     /// Puts a changed file into force, and says whether it had changed.
-    async fn load(&self, contents: Result<Contents>, blocking: &Blocking) -> Result<bool> {
+    async fn load(&self, contents: Result<Contents>) -> Result<bool> {
         self.report(match contents {
             Ok(contents) if self.is_in_force(&contents.hash) => Ok(false),
-            Ok(contents) => self.swap(contents, blocking).await,
+            Ok(contents) => self.swap(contents).await,
             Err(error) => Err(error),
         })
     }
 
-    async fn swap(&self, Contents { bytes, hash }: Contents, blocking: &Blocking) -> Result<bool> {
+    async fn swap(&self, Contents { bytes, hash }: Contents) -> Result<bool> {
         let path = self.path()?;
-        let next = self.prepare(move || parse(&path, &bytes), blocking).await?;
-        if self.read(blocking).await?.hash != hash {
+        let next = self.prepare(move || parse(&path, &bytes)).await?;
+        if self.read().await?.hash != hash {
             return Err(Error::new(
                 ErrorKind::InvalidConfig,
                 "the config file changed while it was being loaded",
@@ -196,15 +194,11 @@ impl Follower {
     }
 
     /// The registry of the config that `get` gives, if that passes the veto and its new KMS providers are healthy.
-    async fn prepare(
-        &self,
-        get: impl FnOnce() -> Result<Config> + Send + 'static,
-        blocking: &Blocking,
-    ) -> Result<Registry> {
+    async fn prepare(&self, get: impl FnOnce() -> Result<Config> + Send + 'static) -> Result<Registry> {
         let current = self.current.load_full();
-        let (old, reloading) = (current.config().clone(), self.settings.reloading.clone());
-        let get_and_vet = move || get().and_then(|new| reloading.ask_veto(&old, &new).map(|()| new));
-        let config = self.off_the_executor(blocking, get_and_vet).await?;
+        let (old, settings) = (current.config().clone(), self.settings.clone());
+        let get_and_vet = move || get().and_then(|new| settings.ask_veto(&old, &new).map(|()| new));
+        let config = self.off_the_executor(get_and_vet).await?;
         let next = Registry::build(&self.settings, Some(&current), config)?;
         next.check_new_since(&current).await?;
         Ok(next)
@@ -224,15 +218,14 @@ impl Follower {
         result
     }
 
-    async fn read(&self, blocking: &Blocking) -> Result<Contents> {
+    async fn read(&self) -> Result<Contents> {
         let path = self.path()?;
         let read = move || file::read(&path).map(|bytes| Contents { hash: sha256(&bytes), bytes });
-        self.off_the_executor(blocking, read).await
+        self.off_the_executor(read).await
     }
 
     async fn off_the_executor<T: Send + 'static>(
         &self,
-        blocking: &Blocking,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = Arc::clone(&self.turns.get().thread).lock_owned().await;
@@ -240,7 +233,7 @@ impl Follower {
             let _turn = turn;
             work()
         };
-        blocking.run(work_in_turn).await
+        blocking::run(work_in_turn).await
     }
 }
 

@@ -79,7 +79,7 @@ impl LiveChain {
     #[inline]
     fn with_dispatch<T>(&self, call: impl FnOnce(Dispatch<'_>) -> T) -> T {
         let resource = Resource { name: &self.name, group: &self.group };
-        call(self.reloader.lend_current().dispatch(resource))
+        call(self.reloader.0.current.load().dispatch(resource))
     }
 }
 

@@ -67,7 +67,7 @@ impl Loader {
     /// It looks only when [`refresh`](Reloader::refresh) is called, which `Reloader::run` does once a
     /// second. A changed file has to stay the same for a second, whatever the interval is.
     pub fn reload_interval(mut self, interval: Duration) -> Self {
-        self.settings.reloading.interval = interval;
+        self.settings.reload_interval = Some(interval);
         self
     }
 
@@ -98,7 +98,7 @@ impl Loader {
         mut self,
         veto: impl Fn(&Config, &Config) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.settings.reloading.veto = Some(Arc::new(veto));
+        self.settings.veto = Some(Arc::new(veto));
         self
     }
 
@@ -118,7 +118,7 @@ impl Loader {
     /// As for [`Config::load`] and [`build`](Self::build). With reloading, no two KMS providers may
     /// share a name.
     pub fn watch(&self, path: impl Into<PathBuf>) -> Result<Reloader> {
-        Follower::of_file(&self.settings, path.into()).map(Reloader::new)
+        Follower::of_file(&self.settings, path.into()).map(Arc::new).map(Reloader)
     }
 
     /// Builds the chains of `config`, for a host that gets its configs from elsewhere than a file, and
@@ -128,7 +128,7 @@ impl Loader {
     ///
     /// As for [`watch`](Self::watch).
     pub fn reloadable(&self, config: Config) -> Result<Reloader> {
-        Follower::new(&self.settings, config, None).map(Reloader::new)
+        Follower::new(&self.settings, config, None).map(Arc::new).map(Reloader)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::settings::Settings;
-use crate::chain::{Audience, Chain, Dispatch, Provider};
+use crate::chain::{Chain, Dispatch, Provider};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
 use crate::error::Result;
 use crate::format::header::is_encrypted;
@@ -110,22 +110,13 @@ impl Registry {
         let rules = || &config.index().lists()[slot];
         let chain = chains[slot]
             .get_or_init(|| Chain::of(rules().iter().flat_map(|&rule| &providers[rule]).cloned()));
-        chain.dispatch_for(self.audience(resource))
+        chain.lend(&self.0.settings.hook, resource.name, resource.group, true)
     }
 
-    /// Identity. kube-apiserver keeps no metrics of such a resource, so only failures are reported.
-    ///
-    /// It has an audience even with no observer, so that a failure can name the resource.
+    /// Identity, for a resource that no rule covers.
     #[inline]
     pub(super) fn uncovered<'a>(&'a self, resource: RawResource<'a>) -> Dispatch<'a> {
-        let (hook, RawResource { name, group }) = (&self.0.settings.hook, resource);
-        self.0.identity.dispatch_for(Some(Audience { hook, name, group, hears_success: false }))
-    }
-
-    #[inline]
-    fn audience<'a>(&'a self, RawResource { name, group }: RawResource<'a>) -> Option<Audience<'a>> {
-        let hook = &self.0.settings.hook;
-        hook.is_set().then_some(Audience { hook, name, group, hears_success: true })
+        self.0.identity.lend(&self.0.settings.hook, resource.name, resource.group, false)
     }
 
     /// The config that this was built from.

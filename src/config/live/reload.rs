@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::blocking::Blocking;
 use super::follower::Follower;
 use super::registry::Registry;
 use crate::config::file::Config;
@@ -16,22 +15,12 @@ use crate::op::{self, Op};
 /// config in force. Calls in flight finish on the config that they began with. Replace the file by
 /// renaming a whole one over it.
 #[derive(Clone)]
-pub struct Reloader(Arc<Follower>);
+pub struct Reloader(pub(super) Arc<Follower>);
 
 impl Reloader {
-    pub(super) fn new(follower: Follower) -> Self {
-        Self(Arc::new(follower))
-    }
-
     /// The registry now in force. Its config has the loaded file's [hash](crate::config::Config::hash).
     pub fn current(&self) -> Registry {
         Registry::clone(&self.0.current.load())
-    }
-
-    /// Lends the registry now in force, which is cheaper than [`current`](Self::current).
-    #[inline]
-    pub(super) fn lend_current(&self) -> arc_swap::Guard<Arc<Registry>> {
-        self.0.current.load()
     }
 
     /// Does what is due: [`Registry::refresh`], and a look at the file once a minute, or at
@@ -43,7 +32,7 @@ impl Reloader {
     /// The file is read on another thread, so use `.await` or `.wait()`. What a dropped call has left
     /// undone is still due at the next.
     pub fn refresh(&self) -> Op<()> {
-        op::all([self.current().refresh(), self.0.reload_if_due(Blocking::NewThread)])
+        op::all([self.current().refresh(), self.0.reload_if_due()])
     }
 
     /// Loads the file now, and says whether it had changed. Call it once the file is whole.
@@ -76,14 +65,12 @@ impl Reloader {
     /// Failures reach the observer. The runtime must have its timer enabled.
     #[cfg(feature = "tokio")]
     pub fn run(&self) -> impl Future<Output = std::convert::Infallible> + Send + use<> {
-        use tokio::runtime::Handle;
-
         use super::task::repeat;
 
         // Side by side, so that a new plugin that hangs cannot keep the current one from being polled.
         let (polled, reloaded) = (self.clone(), self.clone());
         let polling = repeat(move || polled.current().refresh());
-        let reloading = repeat(move || reloaded.0.reload_if_due(Blocking::Tokio(Handle::current())));
+        let reloading = repeat(move || reloaded.0.reload_if_due());
         async { futures_util::future::join(polling, reloading).await.0 }
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Router<'a> {
     pub(super) locator: &'a Locator,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Access {
     ReadEncrypted,
     ReadPlaintext,
@@ -136,26 +136,25 @@ impl<'a> Router<'a> {
         cx: &Context<'_>,
         call: impl FnOnce(Dispatch<'_>) -> Op<T>,
     ) -> Op<T> {
+        let direction = if access == Access::Write { Direction::ToStorage } else { Direction::FromStorage };
         let identity = self.registry.uncovered(NO_RESOURCE);
         match self.locator.locate(cx.key()) {
             Location::Object(object) => {
                 let dispatch = self.registry.dispatch(Resource::parse(&object.resource));
-                let stores_plaintext = matches!(access, Access::Write) && dispatch.writes_plaintext();
+                let stores_plaintext = access == Access::Write && dispatch.writes_plaintext();
                 let objects = |other: &Resource<'_>| {
                     stores_plaintext && !self.registry.dispatch(*other).writes_plaintext()
                 };
                 match object.lookalikes().find(objects) {
-                    Some(other) => dispatch.refuse(
-                        access.direction(),
-                        may_be_covered(&RawResource::from(other).joined()),
-                        cx,
-                    ),
+                    Some(other) => {
+                        dispatch.refuse(direction, may_be_covered(&RawResource::from(other).joined()), cx)
+                    }
                     None => call(dispatch),
                 }
             }
             Location::Internal => call(identity),
             Location::Unmapped => match self.objector(access, cx.key()) {
-                Some(listed) => identity.refuse(access.direction(), may_be_covered(listed), cx),
+                Some(listed) => identity.refuse(direction, may_be_covered(listed), cx),
                 None => call(identity),
             },
         }
@@ -175,15 +174,6 @@ impl<'a> Router<'a> {
     fn may_cover(self, key: &[u8]) -> impl Iterator<Item = &'a str> {
         let listed = self.registry.config().rules().iter().flat_map(|rule| &rule.resources);
         listed.map(String::as_str).filter(move |listed| may_cover(Resource::parse(listed), key))
-    }
-}
-
-impl Access {
-    fn direction(self) -> Direction {
-        match self {
-            Self::ReadEncrypted | Self::ReadPlaintext => Direction::FromStorage,
-            Self::Write => Direction::ToStorage,
-        }
     }
 }
 

@@ -19,26 +19,8 @@ pub(crate) struct Settings {
     pub(super) connector: Option<Arc<Connector>>,
     pub(super) options: kms::Options,
     pub(super) hook: Hook,
-    pub(super) reloading: Reloading,
-}
-
-#[derive(Clone)]
-pub(super) struct Reloading {
-    pub(super) interval: Duration,
+    pub(super) reload_interval: Option<Duration>,
     pub(super) veto: Option<Arc<Veto>>,
-}
-
-impl Default for Reloading {
-    fn default() -> Self {
-        Self { interval: Duration::from_secs(60), veto: None }
-    }
-}
-
-impl Reloading {
-    pub(super) fn ask_veto(&self, old: &Config, new: &Config) -> Result<()> {
-        let Some(veto) = &self.veto else { return Ok(()) };
-        veto(old, new).map_err(|error| error.context("the reload was vetoed"))
-    }
 }
 
 impl Settings {
@@ -47,6 +29,11 @@ impl Settings {
     pub(crate) fn unobserved_reader(self) -> Self {
         let options = kms::Options { hook: Hook::default(), decrypt_only: true, ..self.options };
         Self { options, hook: Hook::default(), ..self }
+    }
+
+    pub(super) fn ask_veto(&self, old: &Config, new: &Config) -> Result<()> {
+        let Some(veto) = &self.veto else { return Ok(()) };
+        veto(old, new).map_err(|error| error.context("the reload was vetoed"))
     }
 
     pub(super) fn kms(&self, entry: &KmsConfig) -> Result<Kms> {

@@ -3,13 +3,16 @@
 mod poller;
 mod seed;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use self::poller::{Poller, uid};
+use arc_swap::ArcSwapOption;
+
+use self::poller::{Current, uid};
 use self::seed::Seed;
 use super::cache::Cache;
 use super::common::Common;
-use super::probe::MaxAge;
+use super::probe::{MaxAge, Probe};
 use super::service::{DynV2, Wrapped, method};
 use crate::cipher::with_nonces;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,23 +21,35 @@ use crate::observe::Direction;
 use crate::op::Op;
 use crate::value::{Context, Opened, Plaintext, Stored, Unsealed};
 
+/// How long an unwrapped seed is used before the KMS is asked again. The one that writes is kept while it is current.
+const SEED_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
 pub(super) struct V2 {
     common: Arc<Common>,
     service: Arc<dyn DynV2>,
     seeds: Arc<Cache<Seed>>,
-    pub(super) poller: Arc<Poller>,
+    probe: Arc<Probe>,
+    version: OnceLock<String>,
+    /// A look at it takes no lock, and writes to no shared memory.
+    current: ArcSwapOption<Current>,
 }
 
 impl V2 {
     pub(super) fn new(common: Arc<Common>, service: Arc<dyn DynV2>) -> Arc<Self> {
-        let seeds = Cache::new(common.clone(), Some(common.options.seed_lifetime));
-        let poller = Poller::new(common.clone(), service.clone(), seeds.clone());
-        Arc::new(Self { common, service, seeds, poller })
+        let (seeds, probe) = (Cache::new(common.clone(), Some(SEED_LIFETIME)), Probe::new(common.clone()));
+        Arc::new(Self {
+            common,
+            service,
+            seeds,
+            probe,
+            version: OnceLock::new(),
+            current: ArcSwapOption::empty(),
+        })
     }
 
     #[inline]
     pub(super) fn open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        let current = self.poller.current();
+        let current = self.current.load();
         let current = current.as_ref().map(|current| &*current.seed);
         let Some(data) = envelope::leading_data(&body).filter(|_| self.can_read(current)) else {
             return self.parse_and_open(body, cx);
@@ -68,7 +83,7 @@ impl V2 {
             return Op::ready(Err(Error::undecryptable()));
         };
         let trailer = source.encode();
-        let current = self.poller.seed();
+        let current = self.seed();
         let known =
             current.clone().filter(|seed| seed.trailer == trailer).or_else(|| self.seeds.get(&trailer));
         let can_read = self.can_read(current.as_deref());
@@ -86,17 +101,17 @@ impl V2 {
             }
         };
         // Without a key ID to compare with, a read could not say whether it is stale.
-        let status = if can_read { Op::ready(Ok(())) } else { self.poller.check(MaxAge::NEEDED) };
+        let status = if can_read { Op::ready(Ok(())) } else { self.check(MaxAge::NEEDED) };
         body.keep(data);
-        let (this, body, cx) = (Arc::clone(self), body.into_owned(), cx.to_buf());
+        let (this, body, etcd_key) = (Arc::clone(self), body.into_owned(), cx.key().to_vec());
         Op::new(async move {
             status.await?;
             let seed = seed.await?;
-            let current = this.poller.seed();
+            let current = this.seed();
             if !this.can_read(current.as_deref()) {
                 return Err(no_seed());
             }
-            this.open_under(&seed, current.as_deref(), body, &cx.as_context())
+            this.open_under(&seed, current.as_deref(), body, &Context::new(&etcd_key))
         })
     }
 
@@ -132,11 +147,11 @@ impl V2 {
         if let Some(sealed) = self.try_seal(plain, cx, &mut out) {
             return Op::ready(sealed.map(|()| out));
         }
-        let status = self.poller.check(MaxAge::NEEDED);
-        let (this, plain, cx) = (Arc::clone(self), Plaintext::from(plain), cx.to_buf());
+        let status = self.check(MaxAge::NEEDED);
+        let (this, plain, etcd_key) = (Arc::clone(self), Plaintext::from(plain), cx.key().to_vec());
         Op::new(async move {
             status.await?;
-            this.try_seal(&plain, &cx.as_context(), &mut out).ok_or_else(no_seed)??;
+            this.try_seal(&plain, &Context::new(&etcd_key), &mut out).ok_or_else(no_seed)??;
             Ok(out)
         })
     }
@@ -144,7 +159,7 @@ impl V2 {
     /// `None` if there is no seed, or its time is up.
     #[inline]
     fn try_seal(&self, plain: &[u8], cx: &Context<'_>, out: &mut Vec<u8>) -> Option<Result<()>> {
-        let current = self.poller.current();
+        let current = self.current.load();
         let seed = &current.as_ref().filter(|current| current.may_write(self.common.now()))?.seed;
         self.common.used(Direction::ToStorage, Some(&seed.key_id));
         let fresh = self.common.options.random.array().map_err(Error::from);
@@ -153,7 +168,7 @@ impl V2 {
 
     /// Like [`try_seal`](Self::try_seal), with the nonces of all `values` drawn at once.
     pub(super) fn seal_together(&self, values: &[Unsealed<'_>]) -> Option<Result<Vec<Vec<u8>>>> {
-        let current = self.poller.current();
+        let current = self.current.load();
         let seed = &current.as_ref().filter(|current| current.may_write(self.common.now()))?.seed;
         values.iter().for_each(|_| self.common.used(Direction::ToStorage, Some(&seed.key_id)));
         Some(with_nonces(values, &self.common.options.random, |fresh, (plain, cx)| {
@@ -163,7 +178,8 @@ impl V2 {
     }
 
     pub(super) fn purge(&self) {
-        self.poller.purge();
+        self.current.store(None);
+        self.probe.forget();
         self.seeds.clear();
     }
 }
@@ -172,7 +188,7 @@ impl V2 {
 fn open(seed: &Seed, current: Option<&Seed>, data: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
     let stale = seed.is_outdated() || current.is_some_and(|current| current.key_id != seed.key_id);
     let data = seed.open(data, cx).ok_or_else(Error::undecryptable)?;
-    Ok(Opened::authenticated(data, stale))
+    Ok(Opened::of(data, stale, true))
 }
 
 fn no_seed() -> Error {

@@ -1,17 +1,15 @@
 //! KMS v2: following the plugin's key ID, and holding the seed that writes.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::{ArcSwapOption, Guard};
-
+use super::V2;
 use super::seed::Seed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::envelope::{MAX_KEY_ID_LEN, SourceType};
-use crate::kms::cache::Cache;
-use crate::kms::common::{Common, bad_answer};
-use crate::kms::probe::{MaxAge, Probe};
-use crate::kms::service::{DynV2, Status, method};
+use crate::kms::common::bad_answer;
+use crate::kms::probe::MaxAge;
+use crate::kms::service::{Status, method};
 use crate::observe::Event;
 use crate::op::Op;
 use crate::secret::Secret;
@@ -22,53 +20,22 @@ use crate::support::random::Random;
 /// How long writes go on after the last good Status.
 const COAST: Duration = Duration::from_secs(3 * 60);
 
-pub(in crate::kms) struct Poller {
-    common: Arc<Common>,
-    service: Arc<dyn DynV2>,
-    seeds: Arc<Cache<Seed>>,
-    probe: Arc<Probe>,
-    version: OnceLock<String>,
-    current: ArcSwapOption<Current>,
-}
-
 /// What the last good Status left: a healthy answer, and a seed under the key ID that it named.
-pub(in crate::kms) struct Current {
-    pub(in crate::kms) seed: Arc<Seed>,
+pub(super) struct Current {
+    pub(super) seed: Arc<Seed>,
     confirmed: Moment,
 }
 
 impl Current {
     #[inline]
-    pub(in crate::kms) fn may_write(&self, now: Moment) -> bool {
+    pub(super) fn may_write(&self, now: Moment) -> bool {
         now.since(self.confirmed).is_none_or(|age| age <= COAST)
     }
 }
 
-impl Poller {
-    pub(in crate::kms) fn new(
-        common: Arc<Common>,
-        service: Arc<dyn DynV2>,
-        seeds: Arc<Cache<Seed>>,
-    ) -> Arc<Self> {
-        let probe = Probe::new(common.clone());
-        Arc::new(Self {
-            common,
-            service,
-            seeds,
-            probe,
-            version: OnceLock::new(),
-            current: ArcSwapOption::empty(),
-        })
-    }
-
-    /// A short loan, which takes no lock and writes to no shared memory.
-    #[inline]
-    pub(in crate::kms) fn current(&self) -> Guard<Option<Arc<Current>>> {
-        self.current.load()
-    }
-
+impl V2 {
     pub(in crate::kms) fn seed(&self) -> Option<Arc<Seed>> {
-        self.current().as_ref().map(|current| Arc::clone(&current.seed))
+        self.current.load().as_ref().map(|current| Arc::clone(&current.seed))
     }
 
     pub(in crate::kms) fn check(self: &Arc<Self>, max_age: MaxAge) -> Op<()> {
@@ -78,11 +45,6 @@ impl Poller {
     pub(in crate::kms) fn refresh(self: &Arc<Self>) -> Op<()> {
         self.seeds.sweep();
         self.check(MaxAge::POLL)
-    }
-
-    pub(in crate::kms) fn purge(&self) {
-        self.current.store(None);
-        self.probe.forget();
     }
 
     async fn poll(self: Arc<Self>) -> Result<()> {
@@ -139,6 +101,6 @@ fn not_ready(message: String) -> Error {
 }
 
 /// A fresh ID for one call.
-pub(in crate::kms) fn uid() -> Result<String> {
+pub(super) fn uid() -> Result<String> {
     Ok(uuid::Builder::from_random_bytes(Random::System.array()?).as_uuid().to_string())
 }

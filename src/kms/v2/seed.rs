@@ -53,8 +53,8 @@ impl Seed {
     #[inline]
     pub(super) fn open(&self, mut data: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
         match &self.keys {
-            Keys::Single(gcm) => gcm.open(data, cx),
-            Keys::Derived(_) => self.derive(&data.pop_front::<INFO_LEN>()?)?.open(data, cx),
+            Keys::Single(gcm) => gcm.open(0, data, cx),
+            Keys::Derived(_) => self.derive(&data.pop_front::<INFO_LEN>()?)?.open(0, data, cx),
         }
     }
 

@@ -43,8 +43,10 @@ impl Cluster {
     ) -> Result<Self> {
         let tls = Tls::new(options)?;
         let user = options.user.clone();
-        let user =
-            user.map(|(name, password)| AuthenticateRequest { name: name.into(), password: password.into() });
+        let user = user.map(|(name, password)| AuthenticateRequest {
+            name: name.into_bytes(),
+            password: password.into_bytes(),
+        });
         let mut seats = Vec::new();
         for text in endpoints {
             let endpoint = Endpoint::parse(text.as_ref(), tls.as_ref())

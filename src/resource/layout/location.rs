@@ -83,7 +83,7 @@ pub enum Location<'k> {
 }
 
 /// Where an object belongs.
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Object<'k> {
     /// As a config names it: `secrets`, `deployments.apps`.
@@ -95,13 +95,6 @@ pub struct Object<'k> {
     /// Set if the resource was read from the shape of the key alone. An aggregated API server writes
     /// keys of the same shape, so only a definition under this root shows whose the object is.
     pub(crate) custom_root: Option<&'k str>,
-}
-
-/// Compares the public fields, so that an object made with [`Object::new`] can equal a located one.
-impl PartialEq for Object<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.resource, self.namespace, self.cluster) == (&other.resource, other.namespace, other.cluster)
-    }
 }
 
 impl<'k> Object<'k> {

@@ -80,12 +80,8 @@ pub(super) fn split(path: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// `root` with one `/` at each end, as `--etcd-prefix` is understood.
 pub(super) fn normalize_root(root: &str) -> String {
-    let mut normal = String::from("/");
-    for part in root.split('/').filter(|part| !part.is_empty()) {
-        normal.push_str(part);
-        normal.push('/');
-    }
-    normal
+    let parts = root.split('/').filter(|part| !part.is_empty());
+    parts.fold("/".into(), |normal, part| normal + part + "/")
 }
 
 /// Whether `part` could be a resource's plural, or one label of its group.

@@ -1,7 +1,7 @@
 //! The `StorageCompressionConfiguration`.
 
 use k8s_enc::ErrorKind;
-use k8s_enc::compression::Rule;
+use k8s_enc::compression::Policy;
 use k8s_enc::config::{CompressionConfig, Finding};
 
 use crate::support::frames::*;
@@ -12,18 +12,18 @@ fn secrets_are_compressed_only_by_name_and_with_a_warning() {
     for wildcard in ["*.*", "*."] {
         let all = format!("{{resources: ['{wildcard}'], algorithm: Deflate}}");
         let config = CompressionConfig::parse(file(&all)).unwrap();
-        assert_eq!((config.rule("secrets"), config.rule("pods").min_size()), (Rule::NONE, Some(1024)));
+        assert_eq!((config.policy("secrets"), config.policy("pods").min_size()), (Policy::NONE, Some(1024)));
         assert_eq!(config.warnings(), []);
 
         let config =
             CompressionConfig::parse(file(&(all + ", {resources: [secrets.], algorithm: Deflate}"))).unwrap();
-        assert_eq!(config.rule("secrets").min_size(), Some(1024));
+        assert_eq!(config.policy("secrets").min_size(), Some(1024));
         let paths = Vec::from_iter(config.warnings().iter().map(Finding::path));
         assert_eq!(paths, ["compressionResources[1].resources[0]"]);
         assert_wording(&config.warnings()[0]);
     }
     let spared = CompressionConfig::parse(file("{resources: [secrets], algorithm: None}")).unwrap();
-    assert_eq!((spared.warnings(), CompressionConfig::default().rule("pods")), (&[][..], Rule::NONE));
+    assert_eq!((spared.warnings(), CompressionConfig::default().policy("pods")), (&[][..], Policy::NONE));
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn a_size_is_a_quantity_that_is_checked_and_then_rounded_up() {
         let config = CompressionConfig::parse(file(&format!(
             "{{resources: [pods], algorithm: Deflate, minSize: {text}}}"
         )));
-        config.ok().and_then(|config| config.rule("pods").min_size())
+        config.ok().and_then(|config| config.policy("pods").min_size())
     };
     for (text, bytes) in [
         ("64", 64),
@@ -66,7 +66,7 @@ fn a_size_is_a_quantity_that_is_checked_and_then_rounded_up() {
     ] {
         assert_eq!(size(text), None, "{text:.20}");
     }
-    assert_eq!([63, 1_507_328].map(|size| kind(Rule::deflate(size))), [ErrorKind::InvalidInput; 2]);
+    assert_eq!([63, 1_507_328].map(|size| kind(Policy::deflate(size))), [ErrorKind::InvalidInput; 2]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
-use k8s_enc::compression::{Compressed, Rule};
+use k8s_enc::compression::{Compressed, Policy};
 use k8s_enc::config::CompressionConfig;
 use k8s_enc::{Chain, ErrorKind, Provider};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ fn every_frame_has_upstreams_verdict_encrypted_or_not() {
         let frame = BASE64.decode(row["stored"].as_str().unwrap()).unwrap();
         for chain in [Chain::identity(), chain([Provider::aesgcm([key("key1", 1)])])] {
             let stored = write(&chain, &frame);
-            let [on, off] = [Rule::deflate(1024).unwrap(), Rule::NONE].map(|rule| {
+            let [on, off] = [Policy::deflate(1024).unwrap(), Policy::NONE].map(|rule| {
                 Compressed::new(&chain, "pods", rule).transform_from_storage(&stored, &cx()).now()
             });
             let found = match (on, off) {
@@ -56,7 +56,7 @@ fn every_config_has_upstreams_verdict() {
         assert_eq!(parsed.is_ok(), row["accepted"], "{}: {parsed:?}", row["name"]);
         let Ok(config) = parsed else { continue };
         let resources = ["pods", "configmaps", "secrets", "deployments.apps", "widgets.example.com"];
-        let sizes = resources.into_iter().filter_map(|name| Some((name, config.rule(name).min_size()?)));
+        let sizes = resources.into_iter().filter_map(|name| Some((name, config.policy(name).min_size()?)));
         assert_eq!(sizes.collect::<Value>(), row["min_sizes"], "{}", row["name"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use k8s_enc::compression::{Compressed, Content, Encoding, MAX_INFLATED_LEN, Rule};
+use k8s_enc::compression::{Compressed, Content, Encoding, MAX_INFLATED_LEN, Policy};
 use k8s_enc::config::{CompressionConfig, Loader};
 use k8s_enc::kms::Version;
 use k8s_enc::resource::KubernetesLayout;
@@ -14,7 +14,7 @@ use crate::support::frames::*;
 use crate::support::*;
 
 fn from_1_kib<T: Transformer>(inner: T) -> Compressed<T> {
-    Compressed::new(inner, "pods", Rule::deflate(1024).unwrap())
+    Compressed::new(inner, "pods", Policy::deflate(1024).unwrap())
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn a_write_frames_what_the_rule_selects_and_what_looks_like_a_frame() {
         (vec![0; MAX_INFLATED_LEN + 1], stored, stored),
     ] {
         let [on, off] =
-            [from_1_kib(Chain::identity()), Compressed::new(Chain::identity(), "pods", Rule::NONE)];
+            [from_1_kib(Chain::identity()), Compressed::new(Chain::identity(), "pods", Policy::NONE)];
         for (writer, other, algorithm) in [(&on, &off, algorithm_if_on), (&off, &on, algorithm_if_off)] {
             let value = writer.transform_to_storage(&plain, &cx()).now().unwrap();
             assert_eq!((value != plain).then(|| value[4]), algorithm, "{} bytes", plain.len());

@@ -9,13 +9,13 @@ use crate::resource::{Index, RawResource};
 /// No wildcard selects it, since a compressed value's length tells something of its content.
 pub(crate) const SECRETS: &str = "secrets";
 
-/// How one resource's values are written. Every rule reads every value.
+/// How one resource's values are written. Every policy reads every value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Rule {
+pub struct Policy {
     min_size: Option<usize>,
 }
 
-impl Rule {
+impl Policy {
     /// Compresses nothing. That is what a 1.38 server does without a config.
     pub const NONE: Self = Self { min_size: None };
 
@@ -41,7 +41,7 @@ impl Rule {
         self.min_size
     }
 
-    /// Whether a write gives `plain` a frame. What would be taken for one needs one, under every rule.
+    /// Whether a write gives `plain` a frame. What would be taken for one needs one, under every policy.
     #[inline]
     pub(super) fn frames(self, plain: &[u8]) -> bool {
         is_frame(plain)
@@ -49,23 +49,24 @@ impl Rule {
     }
 }
 
-/// The rule of every resource.
-pub(crate) struct Rules {
+/// The policy of every resource.
+#[derive(Debug)]
+pub(crate) struct Policies {
     index: Index,
     /// One for each of the index's positions.
-    rules: Vec<Rule>,
+    policies: Vec<Policy>,
 }
 
-impl Rules {
-    pub(crate) fn new(mut entries: Vec<(Vec<String>, Rule)>) -> Self {
+impl Policies {
+    pub(crate) fn new(mut entries: Vec<(Vec<String>, Policy)>) -> Self {
         // A name goes before any wildcard, and an earlier entry before a later one.
-        entries.push((vec![SECRETS.into()], Rule::NONE));
+        entries.push((vec![SECRETS.into()], Policy::NONE));
         let index = Index::new(entries.iter().map(|(resources, _)| &resources[..]));
-        Self { index, rules: entries.into_iter().map(|(_, rule)| rule).collect() }
+        Self { index, policies: entries.into_iter().map(|(_, policy)| policy).collect() }
     }
 
     #[inline]
-    pub(crate) fn of(&self, resource: RawResource<'_>) -> Rule {
-        self.index.slot(resource).map_or(Rule::NONE, |slot| self.rules[self.index.lists()[slot][0]])
+    pub(crate) fn of(&self, resource: RawResource<'_>) -> Policy {
+        self.index.slot(resource).map_or(Policy::NONE, |slot| self.policies[self.index.lists()[slot][0]])
     }
 }
