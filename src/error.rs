@@ -88,17 +88,26 @@ pub(crate) enum GrpcCode {
     Unauthenticated,
 }
 
-/// How a job ended. `rotation::error_to_json` explains each.
+/// How a job ended.
 #[cfg(feature = "rotation")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The job is complete. If it opened the values, none is stale.
     Ok,
+    /// Every value opens, and some still need an old key.
     Stale,
+    /// Some value does not open under the config.
     Unreadable,
+    /// The store or a KMS failed, which says nothing of the values.
     Unreachable,
+    /// The servers have another config than the job was meant for.
     Outdated,
+    /// Going on could lose values.
     Unsafe,
+    /// The job was stopped, or has not shown what it needs to.
     Incomplete,
+    /// An argument or a file is wrong.
     Invalid,
 }
 
@@ -194,12 +203,14 @@ impl Error {
         error
     }
 
-    /// The message as it would be for any value.
+    /// The same error, as it would be for any value.
     #[cfg(feature = "rotation")]
-    pub(crate) fn without_key(&self) -> String {
-        let mut message = self.0.message.clone();
-        self.0.key_span.iter().for_each(|span| message.replace_range(span.clone(), "the value"));
-        message
+    pub(crate) fn without_key(mut self) -> Self {
+        let inner = Arc::make_mut(&mut self.0);
+        if let Some(span) = inner.key_span.take() {
+            inner.message.replace_range(span, "the value");
+        }
+        self
     }
 
     #[cfg(feature = "rotation")]
@@ -225,7 +236,7 @@ impl Error {
     }
 
     #[cfg(feature = "rotation")]
-    pub(crate) fn verdict(&self) -> Option<Verdict> {
+    pub(crate) fn given_verdict(&self) -> Option<Verdict> {
         self.0.verdict
     }
 

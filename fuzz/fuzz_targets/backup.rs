@@ -4,7 +4,7 @@
 
 use std::io::Write;
 
-use k8s_enc::backup::{Backup, Options};
+use k8s_enc::backup::Backup;
 use k8s_enc::config::{Config, ProviderConfig, Registry, Rule};
 use k8s_enc::rotation::{Census, CensusRow, RewriteOptions, Scan};
 use k8s_enc::{Key, Op};
@@ -18,7 +18,7 @@ fn comparable(census: Census) -> (Vec<CensusRow>, u64) {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    let Ok(backup) = Backup::open_with(file.path(), &Options::new().max_unpacked_len(1 << 20)) else {
+    let Ok(backup) = Backup::open_with_limit(file.path(), 1 << 20) else {
         return;
     };
     for key in backup.keys(b"") {

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use k8s_enc::rotation::{Checkpoint, Plan, Stage};
+use k8s_enc::rotation::{Checkpoint, Plan};
 use k8s_enc_fuzz::assert_printable;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -11,15 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Err(error) => assert_printable(&error.to_string()),
     }
     match Plan::from_bytes(bytes) {
-        Ok(mut plan) => {
-            assert_eq!(*Plan::from_bytes(&plan.to_bytes()).unwrap().to_bytes(), *plan.to_bytes());
-            // With no report and no proof, a plan that has not yet retired its keys never does.
-            let had_retired = matches!(plan.stage(), Stage::Remove | Stage::Done);
-            while plan.rolled_out([plan.config().hash().to_owned()]).is_ok() || plan.snapshot_taken().is_ok()
-            {
-            }
-            assert_eq!(plan.stage() == Stage::Done, had_retired);
-        }
+        Ok(plan) => assert_eq!(*Plan::from_bytes(&plan.to_bytes()).unwrap().to_bytes(), *plan.to_bytes()),
         Err(error) => assert_printable(&error.to_string()),
     }
 });

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use serde_json::json;
-
 use super::carve;
 use super::database::{Content, Place};
 use super::scan::is_under;
@@ -11,7 +9,6 @@ use super::store::{Backup, is_kines_own};
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::Location;
 use crate::rotation::report::census::CensusCounter;
-use crate::rotation::report::verdict::with_verdict;
 use crate::rotation::{Census, Scan};
 
 /// How many values go by between two reports of progress.
@@ -64,22 +61,6 @@ impl Audit {
             ));
         }
         Ok(())
-    }
-
-    /// A list of rows for each place, as in [`Census::to_json`], with `unerased_bytes`, `unread` and a verdict.
-    /// The verdict is that of [`check`](Self::check), whatever was found or left unread.
-    pub fn to_json(&self) -> String {
-        let fields = json!({
-            "live": self.live.rows_to_json(),
-            "history": self.history.rows_to_json(),
-            "old_values": self.old_values.rows_to_json(),
-            "free_space": self.free_space.rows_to_json(),
-            "other_files": self.other_files.rows_to_json(),
-            "unread": self.unread,
-            "warnings": self.live.warnings,
-            "unerased_bytes": self.unerased_bytes,
-        });
-        with_verdict(fields, &self.check())
     }
 }
 

@@ -47,8 +47,8 @@ pub(super) trait Database: Send + Sync {
 
     fn index(&self) -> &Index;
 
-    /// Says that the live ones among `upcoming` are about to be read, in this order.
-    fn read_ahead(&self, _upcoming: &[Slot]) -> Result<()> {
+    /// Says that these are about to be read, in this order.
+    fn read_ahead(&self, _upcoming: &mut dyn Iterator<Item = &Slot>) -> Result<()> {
         Ok(())
     }
 

@@ -57,6 +57,5 @@ mod repair;
 
 pub use self::audit::Audit;
 pub use self::database::Format;
-pub use self::open::Options;
 pub use self::repair::{Remedy, RepairOptions, RepairReport, Repaired};
 pub use self::store::{Backup, KeyRevision};

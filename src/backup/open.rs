@@ -14,34 +14,8 @@ use super::kine::KineFile;
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 
-/// Settings for [`Backup::open_with`](super::Backup::open_with).
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Options {
-    max_unpacked_len: u64,
-}
-
-impl Options {
-    /// An archive may unpack to 16 GiB, which is twice the largest database that etcd advises.
-    pub fn new() -> Self {
-        Self { max_unpacked_len: 16 << 30 }
-    }
-
-    /// Refuses an archive whose members together have more than this many bytes.
-    pub fn max_unpacked_len(mut self, bytes: u64) -> Self {
-        self.max_unpacked_len = bytes;
-        self
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 /// The database at `path` or in it, the files that came with that, and the file that holds it.
-pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database>, Others, PathBuf)> {
+pub(super) fn backup(path: &Path, max_unpacked_len: u64) -> Result<(Arc<dyn Database>, Others, PathBuf)> {
     let mut bundle = if path.is_dir() {
         Bundle::of_folder(path)?
     } else {
@@ -51,7 +25,7 @@ pub(super) fn backup(path: &Path, options: &Options) -> Result<(Arc<dyn Database
             return Ok((database(kind, Source::Path(path.into()), None)?, Others::default(), path.into()));
         }
         (&input.file).rewind().map_err(read_failed)?;
-        let bundle = archive::unpack(&input.file, kind, options.max_unpacked_len);
+        let bundle = archive::unpack(&input.file, kind, max_unpacked_len);
         input.check_unchanged().and(bundle)?
     };
     let (kind, source, log) = bundle.take_database()?;

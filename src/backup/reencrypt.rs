@@ -1,25 +1,24 @@
 //! Re-encrypting a backup into a new file.
 
-use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Mutex;
 
 use bytes::Bytes;
 
 use super::copier::Copier;
-use super::index::Slot;
+use super::index::Entry;
 use super::scan::is_under;
 use super::store::Backup;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resource::layout::is_k3s_bootstrap;
-use crate::rotation::scan::rewrite::Rewrite;
-use crate::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Summary, Swap};
+use crate::rotation::report::summary::Outcome;
+use crate::rotation::scan::reseal::Resealer;
+use crate::rotation::scan::rewrite::{Action, decide};
+use crate::rotation::scan::verify::Verification;
+use crate::rotation::scan::walk::Walk;
+use crate::rotation::{Record, RewriteOptions, Scan, Summary};
 use crate::support::escape::quoted;
-use crate::support::sync::locked;
-
-const MAX_PAGE_KEYS: usize = 1000;
 
 const K3S_WARNING: &str = "the value under /bootstrap/ was copied as it is. If k3s or RKE2 manages the encryption \
     config, that value still holds the old keys, sealed under the server's token, and a restore brings the old config back";
@@ -77,35 +76,32 @@ impl Scan<'_, Backup> {
         Ok(summary)
     }
 
-    /// Runs a rewrite over the live keys in the order of the file, which is that of their revisions.
+    /// The file is the sink, so the values come in its order.
     async fn write_values(
         &self,
         registry: &Registry,
         options: RewriteOptions,
         copier: &mut Copier,
     ) -> Result<Summary> {
-        let (backup, prefixes) = (self.store, self.prefixes()?);
-        let mut slots: Vec<&Slot> = backup.database.index().live().collect();
-        slots.sort_unstable_by_key(|slot| slot.entry.order());
-
-        let overlay = Overlay { backup, written: Mutex::default() };
-        let scan = self.over(&overlay);
-        let (mut rewrite, mut rest) = (Rewrite::new(&scan, registry, options).await?, &slots[..]);
-        while !rest.is_empty() {
-            let records = backup.read_page(rest.iter().copied(), MAX_PAGE_KEYS)?;
-            let (page, later) = rest.split_at(records.len());
-            let to_rewrite = records.iter().filter(|record| is_under(&prefixes, &record.key));
+        let scan = Scan { rate: self.rate.or(options.rate), ..self.over(self.store) };
+        let (prefixes, mut walk) = (self.prefixes()?, Walk::start(&scan, registry).await?);
+        let mut resealer = Resealer::new(&walk)?;
+        let (total, mut done) = (self.store.database.index().live().count() as u64, 0);
+        for page in self.store.pages_by_revision() {
+            let (covered, others): (Vec<_>, Vec<_>) =
+                page?.into_iter().partition(|(_, record)| is_under(&prefixes, &record.key));
+            let mut values = reencrypt_page(&mut walk, &mut resealer, covered, options.force).await?;
+            values.extend(others.into_iter().map(|(entry, record)| (entry, record.value)));
+            values.sort_by_key(|(entry, _)| entry.order());
+            done += values.len() as u64;
             // After a failure it goes on only to list the others.
-            let has_failed = rewrite.page(to_rewrite.cloned().collect()).await?.failed > 0;
-            let values = page.iter().zip(records).map(|(slot, record)| (slot.entry, overlay.take(record)));
-            let values = values.collect();
-            if !has_failed {
+            if walk.summary.failed == 0 {
                 copier.write(values)?;
             }
-            rest = later;
-            self.tell_progress((slots.len() - rest.len()) as u64, slots.len() as u64);
+            self.tell_progress(done, total);
         }
-        rewrite.end().await
+        walk.finish().await?;
+        walk.summary.check().map(|()| walk.summary)
     }
 
     /// Opens the file as anyone would, and expects the same keys, with no value stale.
@@ -114,39 +110,48 @@ impl Scan<'_, Backup> {
         if copy.revision() != original.revision() || !writes(&copy).eq(writes(original)) {
             return Err(Error::new(ErrorKind::Incomplete, "it does not have the same keys and revisions"));
         }
-        self.over(&copy).verify(registry).await?.proof_with_nothing_stale().map(drop)
+        let (scan, prefixes) = (self.over(&copy), self.prefixes()?);
+        let mut verification = Verification::start(&scan, registry).await?;
+        for page in copy.pages_by_revision() {
+            let records = page?.into_iter().map(|(_, record)| record);
+            let covered = Vec::from_iter(records.filter(|record| is_under(&prefixes, &record.key)));
+            verification.page(&covered).await?;
+        }
+        verification.finish().await?.proof_with_nothing_stale().map(drop)
     }
+}
+
+/// The value that each record is to have in the copy.
+async fn reencrypt_page(
+    walk: &mut Walk<'_, Backup>,
+    resealer: &mut Resealer<'_>,
+    page: Vec<(Entry, Record)>,
+    is_forced: bool,
+) -> Result<Vec<(Entry, Bytes)>> {
+    let (entries, records): (Vec<_>, Vec<_>) = page.into_iter().unzip();
+    let (mut values, mut objects, mut positions) =
+        (Vec::with_capacity(records.len()), Vec::new(), Vec::new());
+    for (record, finding) in records.iter().zip(walk.find(&records).await?) {
+        match decide(record, finding, is_forced) {
+            Action::Leave(outcome) => walk.count(record, outcome),
+            Action::Reseal(object) => {
+                objects.push((record, object));
+                positions.push(values.len());
+            }
+        }
+        values.push(record.value.clone());
+    }
+    for (position, sealed) in positions.into_iter().zip(resealer.reseal(&objects).await?) {
+        if let Ok(value) = &sealed {
+            values[position] = value.clone();
+        }
+        walk.count(&records[position], sealed.map_or_else(Outcome::Failed, Outcome::Rewritten));
+    }
+    walk.refresh().await?;
+    Ok(entries.into_iter().zip(values).collect())
 }
 
 fn writes(backup: &Backup) -> impl Iterator<Item = (&[u8], i64)> {
     let index = backup.database.index();
     index.live().map(|slot| (index.key(slot), slot.entry.revision))
-}
-
-/// Reads from a backup, and keeps what is written in memory.
-struct Overlay<'a> {
-    backup: &'a Backup,
-    written: Mutex<HashMap<Bytes, Bytes>>,
-}
-
-impl Overlay<'_> {
-    /// The value that `record` has by now.
-    fn take(&self, record: Record) -> Bytes {
-        locked(self.written.lock()).remove(&record.key).unwrap_or(record.value)
-    }
-}
-
-impl Store for Overlay<'_> {
-    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
-        self.backup.range(prefix, after, limit).await
-    }
-
-    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
-        locked(self.written.lock()).insert(old.key.clone(), value);
-        Ok(Swap::Done)
-    }
-
-    async fn identify(&self) -> Result<StoreId> {
-        self.backup.identify().await
-    }
 }

@@ -1,12 +1,15 @@
 //! What the jobs on a backup's file need of a scan, so that they go by its rules.
 
+use std::slice;
+
 use super::store::Backup;
 use crate::config::Registry;
 use crate::error::{ErrorKind, Result};
 use crate::format::header::is_encrypted;
-use crate::rotation::report::summary::Outcome;
-use crate::rotation::report::survey::root_of;
-use crate::rotation::scan::judge::{Judge, Judgement, unreadable};
+use crate::resource::Location;
+use crate::rotation::report::resources::root_of;
+use crate::rotation::scan::finding::{Finding, unreadable};
+use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Progress, Record, Scan, Store};
 use crate::support::escape::quoted;
 use crate::value::Plaintext;
@@ -25,23 +28,20 @@ impl Scan<'_, Backup> {
         if !is_encrypted(&record.value) {
             return Ok(Plaintext::from(&record.value[..]));
         }
-        let error = match Judge::new(self, registry).judge(record).await {
-            Judgement::Object { opened, .. } => return Ok(opened.data),
-            Judgement::Other(Outcome::Failed(error)) => error,
-            Judgement::Other(_) => unreadable(
+        let mut walk = Walk::without_retries(self, registry)?;
+        let error = match walk.find(slice::from_ref(record)).await?.pop() {
+            Some(Finding::Opens(object)) => return Ok(object.opened.data),
+            Some(Finding::Unreadable(failure)) => failure.error,
+            _ => unreadable(
                 &record.key,
                 ErrorKind::UnknownKey,
                 "it is of no resource in the scan's layout and scope",
             ),
         };
-        Err(
-            match root_of(&record.key)
-                .filter(|_| self.layout.locate(&record.key) == crate::resource::Location::Unmapped)
-            {
-                Some(root) => error.followed_by(&format!("its etcd prefix is {}", quoted(&root))),
-                None => error,
-            },
-        )
+        match root_of(&record.key).filter(|_| self.layout.locate(&record.key) == Location::Unmapped) {
+            Some(root) => Err(error.followed_by(&format!("its etcd prefix is {}", quoted(&root)))),
+            None => Err(error),
+        }
     }
 
     pub(super) fn tell_progress(&self, scanned: u64, total: u64) {

@@ -1,23 +1,27 @@
 //! A backup as a store.
 
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
+use std::{fmt, iter};
 
 use bytes::Bytes;
 
 use super::bundle::Others;
 use super::database::{Database, Format};
-use super::index::Slot;
-use super::open::{self, Options};
+use super::index::{Entry, Slot};
+use super::open;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::{Page, Record, Store, StoreId, Swap};
 use crate::support::escape::quoted;
 
 /// A page ends once it has this many bytes of values.
 const MAX_PAGE_LEN: usize = 1 << 20;
+const MAX_PAGE_KEYS: usize = 1000;
+
+/// Twice the largest database that etcd advises.
+const MAX_UNPACKED_LEN: u64 = 16 << 30;
 
 /// A backup as a read-only [`Store`] of the keys that were live in it.
 ///
@@ -54,17 +58,17 @@ impl Backup {
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a file that is missing, damaged, cut off, of another
     /// kind or past a limit. [`Unavailable`](ErrorKind::Unavailable) if a disk fails or fills.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(path, &Options::new())
+        Self::open_with_limit(path, MAX_UNPACKED_LEN)
     }
 
-    /// Like [`open`](Self::open), with other limits.
+    /// Like [`open`](Self::open), but an archive may unpack to `max_unpacked_len` bytes in place of 16 GiB.
     ///
     /// # Errors
     ///
     /// As for [`open`](Self::open).
-    pub fn open_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+    pub fn open_with_limit(path: impl AsRef<Path>, max_unpacked_len: u64) -> Result<Self> {
         let path = path.as_ref();
-        let (database, others, file) = open::backup(path, options).map_err(|error| {
+        let (database, others, file) = open::backup(path, max_unpacked_len).map_err(|error| {
             error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes())))
         })?;
         Ok(Self { database, others, modified: file.metadata().and_then(|file| file.modified()).ok() })
@@ -166,12 +170,21 @@ impl Backup {
         }))
     }
 
+    /// The live keys in the order of the file, which is that of their revisions.
+    pub(super) fn pages_by_revision(&self) -> impl Iterator<Item = Result<Vec<(Entry, Record)>>> {
+        let (mut slots, mut done) = (Vec::from_iter(self.database.index().live()), 0);
+        slots.sort_by_cached_key(|slot| slot.entry.order());
+        iter::from_fn(move || {
+            let page = slots[done..].chunks(MAX_PAGE_KEYS).next()?.iter().copied();
+            let read_ahead = self.database.read_ahead(&mut page.clone());
+            let records = read_ahead.and_then(|()| self.read_page(page.clone(), MAX_PAGE_KEYS));
+            done += records.as_ref().map_or(page.len(), Vec::len);
+            Some(records.map(|records| page.map(|slot| slot.entry).zip(records).collect()))
+        })
+    }
+
     /// Reads from the front of `slots` until it has `limit` records, or enough bytes.
-    pub(super) fn read_page<'a>(
-        &self,
-        slots: impl Iterator<Item = &'a Slot>,
-        limit: usize,
-    ) -> Result<Vec<Record>> {
+    fn read_page<'a>(&self, slots: impl Iterator<Item = &'a Slot>, limit: usize) -> Result<Vec<Record>> {
         let (index, mut records, mut len) = (self.database.index(), Vec::new(), 0);
         for slot in slots.take(limit) {
             let record = self.database.read(index.key(slot), &slot.entry)?;
@@ -204,7 +217,7 @@ impl Store for Backup {
         let remaining = after.is_none().then(|| live.clone().count() as u64);
         // A second page shows that this is a scan.
         if after.is_some() {
-            self.database.read_ahead(slots)?;
+            self.database.read_ahead(&mut live.clone())?;
         }
         let (records, more) = (self.read_page(&mut live, limit)?, live.next().is_some());
         if after.is_none() || !more {
@@ -218,7 +231,7 @@ impl Store for Backup {
     }
 
     async fn identify(&self) -> Result<StoreId> {
-        Ok(StoreId::backup())
+        Ok(StoreId { is_backup: true, ..StoreId::default() })
     }
 
     fn caveats(&self) -> Vec<String> {

@@ -5,9 +5,11 @@
 //! verification yields a [`Proof`]. A [`Plan`] puts these in the safe order, and drops the old key
 //! only for a proof. A [`FileOperator`] runs one on a cluster whose config is a file.
 //!
+//! The example `rotation` does a whole one in memory. A verification says whether a key can go:
+//!
 //! ```
 //! use k8s_enc::config::{Config, ProviderConfig, Registry, Rule};
-//! use k8s_enc::rotation::{MemoryStore, Plan, RewriteOptions, Scan, Stage};
+//! use k8s_enc::rotation::{MemoryStore, Plan, Scan, Verdict};
 //! use k8s_enc::{Context, Key, Secret};
 //!
 //! # k8s_enc::Op::new(async {
@@ -17,20 +19,9 @@
 //! let chain = Registry::new(current.clone())?.chain("secrets");
 //! store.put(key, chain.transform_to_storage(b"{\"kind\":\"Secret\"}", &Context::new(key)).await?);
 //!
-//! let mut plan = Plan::new_key(&current, "key2")?;
-//! let (scan, target) = (Scan::new(&store), Registry::new(plan.target().clone())?);
-//! assert!(scan.verify(&target).await?.proof().is_err());
-//!
-//! // Save the plan, roll `plan.config()` out, and pass the hash that each server reports. Twice.
-//! plan.rolled_out([plan.config().hash().to_owned()])?;
-//! plan.rolled_out([plan.config().hash().to_owned()])?;
-//!
-//! let registry = Registry::new(plan.config().clone())?;
-//! plan.rewritten(&scan.rewrite(&registry, RewriteOptions::new()).await?)?;
-//! plan.verified(&scan.verify(&target).await?.proof()?)?;
-//! plan.snapshot_taken()?;
-//! plan.retire(&scan.verify(&target).await?.proof()?)?;
-//! assert_eq!((plan.stage(), plan.config().hash()), (Stage::Remove, target.config().hash()));
+//! // The old key cannot go yet.
+//! let target = Registry::new(Plan::new_key(&current, "key2")?.target().clone())?;
+//! assert_eq!(Verdict::of(&Scan::new(&store).verify(&target).await?.proof()), Verdict::Unreadable);
 //! # Ok(()) }).wait()?;
 //! # Ok::<(), k8s_enc::Error>(())
 //! ```
@@ -48,13 +39,12 @@ mod plan;
 mod operator;
 
 pub use self::operator::{FileOperator, SavedRun, Servers};
-pub use self::plan::{
-    Hazard, HazardKind, Operator, Plan, ServerState, Sighting, Stage, compare, hazards_to_json,
-};
+pub use self::plan::{ClusterState, Hazard, HazardKind, Operator, Plan, ServerState, Stage, compare};
 pub use self::report::{
-    Cause, Census, CensusRow, Checkpoint, Problem, Proof, RewriteReport, Summary, VerifyReport, error_to_json,
+    Cause, Census, CensusRow, Checkpoint, Problem, Proof, RewriteReport, Summary, VerifyReport,
 };
 pub use self::scan::{Cancel, Progress, RewriteOptions, Scan};
 #[cfg(feature = "etcd-no-provider")]
 pub(crate) use self::store::USUAL_CONCURRENCY;
 pub use self::store::{MemoryStore, Page, Record, Scope, Store, StoreId, Swap};
+pub use crate::error::Verdict;

@@ -3,7 +3,6 @@
 
 use std::fs;
 
-use k8s_enc::ErrorKind;
 use k8s_enc::config::{CompressionConfig, Config, ProviderConfig, Registry};
 use k8s_enc::kms::Version;
 use k8s_enc::rotation::{Checkpoint, MemoryStore, Plan, RewriteOptions, Scan, Stage};
@@ -46,7 +45,8 @@ fn a_plan_and_a_checkpoint_of_format_1_resume() {
     assert_eq!(plan.config().rules(), config("secrets", [gcm("new", 2), cbc("key1", 1)]).rules());
     assert_eq!(plan.target().rules(), config("secrets", [gcm("new", 2)]).rules());
     let checkpoint = Checkpoint::from_bytes(&fixture("checkpoint-1.json")).unwrap();
-    assert_eq!(plan.checkpoint(), Some(&checkpoint));
+    let as_json = |bytes: &[u8]| serde_json::from_slice::<serde_json::Value>(bytes).unwrap();
+    assert_eq!(as_json(&plan.to_bytes())["checkpoint"], as_json(&checkpoint.to_bytes()));
 
     // The checkpoint is after the first of these.
     let store = MemoryStore::new();
@@ -71,10 +71,10 @@ fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
         store
     };
     let bytes = fixture("plan-1-bound.json");
-    let mut plan = Plan::from_bytes(&bytes).unwrap();
+    let plan = Plan::from_bytes(&bytes).unwrap();
     assert!(plan.stage() == Stage::Verify && plan.to_bytes() == bytes);
     let (store, registry) = (fill(), Registry::new(plan.config().clone()).unwrap());
-    let (scan, target) = (Scan::new(&store), Registry::new(plan.target().clone()).unwrap());
+    let scan = Scan::new(&store);
 
     let bytes = fixture("checkpoint-1-bound.json");
     let checkpoint = Checkpoint::from_bytes(&bytes).unwrap();
@@ -83,8 +83,6 @@ fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
         pollster::block_on(scan.rewrite(&registry, RewriteOptions::new().force(true).resume(checkpoint)))
             .unwrap();
     assert_eq!((report.summary().rewritten, report.check().is_ok()), (2, true));
-    let proof = pollster::block_on(scan.verify(&target)).unwrap().proof().unwrap();
-    assert_error(plan.verified(&proof).unwrap_err(), ErrorKind::Incomplete);
 }
 
 #[test]

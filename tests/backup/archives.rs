@@ -1,6 +1,6 @@
 //! Backups in a gzip or a zip.
 
-use k8s_enc::backup::{Backup, Options};
+use k8s_enc::backup::Backup;
 
 use crate::files::*;
 
@@ -50,7 +50,7 @@ fn an_archive_may_unpack_to_the_limit_and_no_further() {
     let (folder, bytes) = (Folder::new(), snapshot());
     for packed in [gzip(&bytes), zip(&[("snapshot", &bytes)])] {
         let path = folder.write("packed", &packed);
-        let open = |limit: usize| Backup::open_with(&path, &Options::new().max_unpacked_len(limit as u64));
+        let open = |limit: usize| Backup::open_with_limit(&path, limit as u64);
         open(bytes.len()).unwrap();
         assert_refused(open(bytes.len() - 1));
     }

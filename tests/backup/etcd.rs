@@ -4,14 +4,16 @@ use std::fs::OpenOptions;
 use std::io::Write;
 
 use k8s_enc::ErrorKind;
+use k8s_enc::Result;
 use k8s_enc::backup::{Backup, Format};
+use k8s_enc::config::{Config, Loader};
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::rotation::{Cancel, RewriteOptions, Scan, Scope, Store, StoreId};
+use k8s_enc::rotation::{Cancel, Operator, Plan, RewriteOptions, Scan, Scope, Verdict};
 use pollster::block_on;
 
 use crate::files::*;
 use crate::support::configs::{both, cbc, new, old, registry};
-use crate::support::{assert_error, assert_says, kind};
+use crate::support::{assert_error, kind};
 
 #[test]
 fn a_snapshot_and_a_members_database_hold_the_live_keys() {
@@ -43,7 +45,6 @@ fn it_verifies_only_under_its_own_key() {
 #[test]
 fn it_is_read_only_and_says_that_it_is_a_backup() {
     let backup = open(&snapshot()).unwrap();
-    assert_eq!(block_on(backup.identify()).unwrap(), StoreId::backup());
     assert_error(
         block_on(Scan::new(&backup).rewrite(&both(), RewriteOptions::new())).unwrap_err(),
         ErrorKind::Rejected,
@@ -97,7 +98,7 @@ fn an_audit_keeps_to_its_scope_and_can_be_cancelled() {
         |resource| Scan::new(&backup).scope(Scope::whole().resources([resource])).cancel_on(cancel.clone());
     let events = block_on(scan("events").audit()).unwrap();
     assert_eq!((rows(&events.live), rows(&events.history)), (vec![("events", "old", 1)], vec![]));
-    assert_says(block_on(scan("pods").audit()).unwrap().to_json(), r#""verdict":"incomplete""#);
+    assert_eq!(Verdict::of(&block_on(scan("pods").audit()).unwrap().check()), Verdict::Incomplete);
     cancel.cancel();
     assert_eq!(kind(block_on(scan("events").audit())), ErrorKind::Incomplete);
 }
@@ -115,4 +116,31 @@ fn a_file_that_changes_gives_no_result() {
         ErrorKind::Incomplete,
     );
     assert_eq!(folder.names(), ["db"]);
+}
+
+struct Unused;
+
+impl Operator for Unused {
+    async fn save(&mut self, _: &Plan) -> Result<()> {
+        panic!("saved")
+    }
+
+    async fn roll_out(&mut self, _: &Config) -> Result<()> {
+        panic!("rolled out")
+    }
+
+    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        Ok(vec![old().config().hash().into()])
+    }
+
+    async fn snapshot(&mut self) -> Result<()> {
+        panic!("took a snapshot")
+    }
+}
+
+#[test]
+fn no_plan_runs_on_a_backup() {
+    let (backup, mut plan) = (open(&snapshot()).unwrap(), Plan::new(old().config(), new().config()).unwrap());
+    let ending = block_on(plan.run(&Scan::new(&backup), &Loader::new(), RewriteOptions::new(), &mut Unused));
+    assert_error(ending.unwrap_err(), ErrorKind::Incomplete);
 }

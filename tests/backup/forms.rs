@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use k8s_enc::ErrorKind;
-use k8s_enc::backup::{Backup, Options};
+use k8s_enc::backup::Backup;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::files::*;
@@ -97,7 +97,7 @@ fn the_limit_is_for_all_members_together_and_no_name_becomes_a_path() {
     let members = [("../db", &bytes[..]), (escaped.to_str().unwrap(), &zeros), ("c", &zeros)];
     for packed in [tar(&members), zstd(&tar(&members)), zip(&members)] {
         let path = folder.write("packed", &packed);
-        let open = |limit: usize| Backup::open_with(&path, &Options::new().max_unpacked_len(limit as u64));
+        let open = |limit: usize| Backup::open_with_limit(&path, limit as u64);
         open(bytes.len() + 18_000).unwrap();
         assert_refused(open(bytes.len() + 17_999));
     }

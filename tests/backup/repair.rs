@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use k8s_enc::backup::Remedy::{self, *};
 use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
 use k8s_enc::bytes::Bytes;
-use k8s_enc::config::Registry;
-use k8s_enc::kms::Version;
-use k8s_enc::rotation::{MemoryStore, Page, Record, Scan, Scope, Store, Swap};
+use k8s_enc::config::{Loader, Registry};
+use k8s_enc::kms::{Service, V1Service, Version};
+use k8s_enc::rotation::{Cancel, MemoryStore, Page, Record, Scan, Scope, Store, Swap, Verdict};
 use k8s_enc::testing::{FakeKms, Fault};
-use k8s_enc::{Context, Error, ErrorKind, Result};
+use k8s_enc::{Context, Error, ErrorKind, Result, Secret};
 use pollster::block_on;
 
 use crate::files::Folder;
@@ -110,18 +111,17 @@ fn each_kind_of_fault_gets_its_remedy_and_a_dry_run_only_says_so() {
 
     let report = repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap();
     let expected = [
+        ("absent", Created { revision: 6 }),
         ("damaged", Replaced { revision: 4 }),
+        ("leased", Skipped),
         ("lost", Replaced { revision: 3 }),
         ("lost-too", Deleted),
         ("twice", Unwrapped),
-        ("absent", Created { revision: 6 }),
-        ("leased", Skipped),
     ];
     assert!(remedies(&report) == expected && remedies(&dry_run) == expected, "{report}");
     report.check().unwrap();
     assert_is_repaired(&store, &before, &folder);
     assert_wording(&report);
-    assert_wording(dry_run.to_json());
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn what_is_no_loss_is_left() {
         (store.records(), RepairOptions::with_quarantine(folder.path("q")).delete(true).trust_config(true));
     for fault in [Fault::Unhealthy, Fault::DecryptDenied] {
         fake.set_fault(Some(fault));
-        let cancel = k8s_enc::rotation::Cancel::new();
+        let cancel = Cancel::new();
         // The verification would wait for the KMS.
         let scan = Scan::new(&store).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
         let report =
@@ -256,7 +256,17 @@ fn a_write_that_comes_first_is_kept() {
 fn nothing_is_deleted_for_a_wrong_config_of_the_backup_and_nothing_is_decrypted_for_a_missing_rule() {
     let (store, folder, backup, wrong) = (broken(), Folder::new(), backup(), lost());
     let report = repair(&store, &new(), in_full(&folder, &backup, &wrong)).unwrap();
-    assert_eq!(remedies(&report)[..3], [("damaged", Left), ("lost", Left), ("lost-too", Deleted)]);
+    assert_eq!(
+        remedies(&report),
+        [
+            ("absent", Left),
+            ("damaged", Left),
+            ("leased", Left),
+            ("lost", Left),
+            ("lost-too", Deleted),
+            ("twice", Unwrapped)
+        ]
+    );
 
     let (store, old) = (broken(), old());
     let (before, options) = (store.records(), in_full(&folder, &backup, &old).trust_config(true));
@@ -284,7 +294,10 @@ fn a_value_that_the_store_refuses_is_left_and_the_others_are_repaired() {
         _ => Ok(()),
     });
     let report = repair(&picky, &new(), in_full(&folder, &backup, &old)).unwrap();
-    assert_eq!(remedies(&report)[..2], [("damaged", Left), ("lost", Replaced { revision: 3 })]);
+    assert_eq!(
+        remedies(&report)[1..4],
+        [("damaged", Left), ("leased", Skipped), ("lost", Replaced { revision: 3 })]
+    );
     assert!(report.check().is_err());
 }
 
@@ -298,11 +311,88 @@ fn a_missing_prefix_in_another_namespace_than_the_scans_is_refused() {
 }
 
 #[test]
-fn the_json_says_that_a_value_is_still_stale() {
+fn a_value_that_is_only_stale_needs_no_repair() {
     let store = MemoryStore::new();
     store.put(key("a"), seal(&old(), "a", &object("a")));
     let report = repair(&store, &both(), RepairOptions::dry_run()).unwrap();
     report.check().unwrap();
-    let json: serde_json::Value = serde_json::from_str(&report.to_json()).unwrap();
-    assert_eq!((&json["verdict"], &json["scan"]["stale"]), (&"stale".into(), &1.into()));
+    assert_eq!((report.values.len(), report.verification.unwrap().summary().stale), (0, 1));
+}
+
+/// A KMS v1 that fails every fifth call to unwrap a key for a moment.
+struct Flaky(FakeKms, AtomicIsize);
+
+impl V1Service for Flaky {
+    async fn encrypt(&self, key: &Secret) -> Result<Vec<u8>> {
+        V1Service::encrypt(&self.0, key).await
+    }
+
+    async fn decrypt(&self, wrapped: &[u8]) -> Result<Secret> {
+        // The health check wraps four bytes, and a value 32.
+        if wrapped.len() >= 60 && self.1.fetch_add(1, Relaxed) % 5 == 0 {
+            return Err(Error::new(ErrorKind::Unavailable, "not now"));
+        }
+        V1Service::decrypt(&self.0, wrapped).await
+    }
+}
+
+#[test]
+fn a_kms_that_fails_for_a_moment_is_asked_again() {
+    let (store, folder, config) = (MemoryStore::new(), Folder::new(), config("*.*", [kms(Version::V1, "k")]));
+    let writer = loader(&FakeKms::new()).build(config.clone()).unwrap();
+    for name in (0..10).map(|i| i.to_string()) {
+        store.put(key(&name), seal(&writer, &name, &seal(&writer, &name, &object(&name))));
+    }
+    let flaky = Loader::new().connector(|_| Ok(Service::v1(Flaky(FakeKms::new(), AtomicIsize::new(0)))));
+    let options = RepairOptions::with_quarantine(folder.path("q"));
+    let report = block_on(Scan::new(&store).repair(&flaky.build(config).unwrap(), options)).unwrap();
+    assert!(report.values.iter().map(|value| value.remedy).eq([Unwrapped; 10]), "{report}");
+    report.check().unwrap();
+}
+
+/// A store whose swaps take a moment. It counts how many are under way, and the most that were.
+struct Slow<'a>(&'a MemoryStore, [AtomicIsize; 2]);
+
+impl Store for Slow<'_> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+        self.0.range(prefix, after, limit).await
+    }
+
+    async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+        let [under_way, most] = &self.1;
+        most.fetch_max(under_way.fetch_add(1, Relaxed) + 1, Relaxed);
+        futures_timer::Delay::new(Duration::from_millis(50)).await;
+        under_way.fetch_sub(1, Relaxed);
+        self.0.swap(old, value).await
+    }
+}
+
+fn encrypted_twice(count: usize) -> MemoryStore {
+    let store = MemoryStore::new();
+    for name in (0..count).map(|i| i.to_string()) {
+        store.put(key(&name), seal(&new(), &name, &seal(&new(), &name, &object(&name))));
+    }
+    store
+}
+
+#[test]
+fn values_are_written_side_by_side() {
+    let (store, folder) = (encrypted_twice(12), Folder::new());
+    let (slow, options) =
+        (Slow(&store, Default::default()), RepairOptions::with_quarantine(folder.path("q")));
+    block_on(Scan::new(&slow).concurrency(4).repair(&new(), options)).unwrap().check().unwrap();
+    assert_eq!(slow.1[1].load(Relaxed), 4);
+}
+
+#[test]
+fn a_cancelled_repair_reports_just_what_it_wrote() {
+    let (store, folder, cancel) = (encrypted_twice(12), Folder::new(), Cancel::new());
+    let (before, options) = (store.records(), RepairOptions::with_quarantine(folder.path("q")));
+    let cancelling = Hooked(&store, |key: Option<&[u8]>| {
+        key.iter().for_each(|_| cancel.cancel());
+        Ok(())
+    });
+    let report = block_on(Scan::new(&cancelling).cancel_on(cancel.clone()).repair(&new(), options)).unwrap();
+    let written = store.records().iter().filter(|record| !before.contains(record)).count();
+    assert_eq!((written, report.values.len(), Verdict::of(&report.check())), (1, 1, Verdict::Incomplete));
 }

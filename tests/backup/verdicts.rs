@@ -1,7 +1,7 @@
 //! Files that once passed although keys were gone, or in which an audit saw too little or too much.
 
 use k8s_enc::backup::Backup;
-use k8s_enc::rotation::{RewriteOptions, Scan};
+use k8s_enc::rotation::{RewriteOptions, Scan, Summary};
 use pollster::block_on;
 
 use crate::bad_etcd::{PAGE, branch_and_leaf, edited, number};
@@ -10,8 +10,8 @@ use crate::kine::Kine;
 use crate::support::configs::{both, old};
 use crate::support::{assert_says, assert_wording};
 
-fn verification(backup: &Backup) -> serde_json::Value {
-    serde_json::from_str(&block_on(Scan::new(backup).verify(&both())).unwrap().to_json()).unwrap()
+fn verification(backup: &Backup) -> Summary {
+    block_on(Scan::new(backup).verify(&both())).unwrap().summary().clone()
 }
 
 #[test]
@@ -44,14 +44,14 @@ fn a_meta_page_with_another_header_is_refused() {
 
 #[test]
 fn a_verdict_says_when_the_file_has_no_hash() {
-    assert_eq!(verification(&open(&snapshot()).unwrap())["warnings"], serde_json::json!([]));
+    assert!(verification(&open(&snapshot()).unwrap()).warnings.is_empty());
     let backup = open(&database()).unwrap();
     for said in [
-        verification(&backup).to_string(),
-        block_on(Scan::new(&backup).census()).unwrap().to_json(),
-        audit(&backup).to_json(),
+        verification(&backup).warnings,
+        block_on(Scan::new(&backup).census()).unwrap().warnings,
+        audit(&backup).live.warnings,
     ] {
-        assert_says(said, "--skip-hash-check");
+        assert_says(said.concat(), "--skip-hash-check");
     }
 }
 
@@ -74,7 +74,7 @@ fn a_secret_under_a_key_without_a_slash_is_seen_by_an_audit_and_named_by_a_verif
     kine.append("stray-json", false, br#"{"kind":"Secret","apiVersion":"v1","data":{}}"#);
     let backup = Backup::open(kine.checkpointed()).unwrap();
     assert_eq!(rows(&audit(&backup).live), [("secrets", "old", 1), ("secrets", "identity", 2)]);
-    assert_says(&verification(&backup)["warnings"], "stray");
+    assert_says(verification(&backup).warnings.concat(), "stray");
 }
 
 #[test]
@@ -117,18 +117,14 @@ fn unauthenticated_values_are_counted_and_those_that_do_not_parse_are_listed() {
         kine.append(&format!("/registry/secrets/default/{name}"), false, &stored);
     }
     let report = verification(&Backup::open(kine.checkpointed()).unwrap());
-    assert_eq!(report["unauthenticated"], 4, "{report}");
-    assert_eq!(
-        report["malformed_keys"],
-        serde_json::json!(["/registry/secrets/default/b", "/registry/secrets/default/d"])
-    );
-    assert_wording(&report["warnings"][0]);
+    assert_eq!(report.unauthenticated, 4, "{report}");
+    assert_eq!(report.malformed_keys, ["/registry/secrets/default/b", "/registry/secrets/default/d"]);
+    assert_wording(&report.warnings[0]);
 }
 
 #[test]
 fn plaintext_in_a_log_beside_the_database_is_found() {
     let log = [b"\0\0/registry/secrets/default/db\x12\x40", SECRET].concat();
     let audit = audit(&open(&zip(&[("member/snap/db", &database()), ("member/wal/0.wal", &log)])).unwrap());
-    let found: serde_json::Value = serde_json::from_str(&audit.to_json()).unwrap();
-    assert_eq!(found["other_files"][0]["provider"], "identity", "{found}");
+    assert_eq!(audit.other_files.rows[0].provider, "identity");
 }

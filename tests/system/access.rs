@@ -5,10 +5,10 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use k8s_enc::ErrorKind;
-use k8s_enc::config::Registry;
+use k8s_enc::config::{Config, Loader};
 use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::rotation::{Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
+use k8s_enc::rotation::{Operator, Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
 use pollster::block_on;
 
 use crate::servers::grpc::{Action, Proxy};
@@ -48,7 +48,7 @@ fn a_role_limited_to_the_registry_rotates_it_and_a_lost_token_is_renewed() {
         let options = Options::new().user("rotator", PASSWORD.as_bytes()).retries(60);
         let store = EtcdStore::new([&etcd.url], &options).unwrap();
         assert!(!format!("{options:?} {store:?}").contains("hunter2"));
-        assert_ne!(block_on(store.identify()).unwrap(), StoreId::unknown());
+        assert_ne!(block_on(store.identify()).unwrap(), StoreId::default());
         assert_says(block_on(Scan::new(&store).census()).unwrap_err(), "limit the scan to that prefix");
 
         let scan = Scan::new(&store).layout(KubernetesLayout::new().within(["/registry"]));
@@ -161,26 +161,53 @@ fn a_store_has_one_identity_however_its_address_is_spelt() {
     }
 }
 
+/// One API server that loads a file the moment it is given it.
+struct Server {
+    loaded: Config,
+    /// The state that was saved after the rewrite.
+    at_verify: Option<Vec<u8>>,
+}
+
+impl Operator for Server {
+    async fn save(&mut self, plan: &Plan) -> k8s_enc::Result<()> {
+        if plan.stage() == Stage::Verify {
+            self.at_verify = Some(plan.to_bytes().into_vec());
+        }
+        Ok(())
+    }
+
+    async fn roll_out(&mut self, config: &Config) -> k8s_enc::Result<()> {
+        self.loaded = config.clone();
+        Ok(())
+    }
+
+    async fn loaded_hashes(&mut self) -> k8s_enc::Result<Vec<String>> {
+        Ok(vec![self.loaded.hash().into()])
+    }
+
+    async fn snapshot(&mut self) -> k8s_enc::Result<()> {
+        Ok(())
+    }
+}
+
 /// The copy has the same values, revisions and cluster ID as the live store.
 #[test]
 fn a_plan_refuses_a_proof_that_was_made_on_a_restored_copy() {
     for backend in [Backend::Etcd34, Backend::KineSqlite] {
         let live = Etcd::started_as(backend, &[]);
         fill(&live);
-        let mut plan = Plan::new(old().config(), new().config()).unwrap();
-        while plan.stage() != Stage::Rewrite {
-            plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
-        }
-        let registry = Registry::new(plan.config().clone()).unwrap();
-        let report = block_on(Scan::new(&live.store()).rewrite(&registry, RewriteOptions::new())).unwrap();
-        plan.rewritten(&report).unwrap();
+        let mut server = Server { loaded: old().config().clone(), at_verify: None };
+        let mut run = |plan: &mut Plan, etcd: &Etcd| {
+            let options = RewriteOptions::new().drain(Duration::ZERO);
+            let ending = block_on(plan.run(&Scan::new(&etcd.store()), &Loader::new(), options, &mut server));
+            ending.map(|()| server.at_verify.take())
+        };
+        let saved = run(&mut Plan::new(old().config(), new().config()).unwrap(), &live).unwrap().unwrap();
 
-        let copy = live.restored_copy();
+        let (copy, mut plan) = (live.restored_copy(), Plan::from_bytes(&saved).unwrap());
         assert_eq!(cluster_id(&copy), cluster_id(&live));
-        let verify = |etcd: &Etcd| block_on(Scan::new(&etcd.store()).verify(&new())).unwrap();
-        let mut plan = Plan::from_bytes(&plan.to_bytes()).unwrap();
-        assert_says(plan.verified(&verify(&copy).proof().unwrap()).unwrap_err(), "another store");
-        plan.verified(&verify(&live).proof().unwrap()).unwrap();
+        assert_says(run(&mut plan, &copy).unwrap_err(), "another store");
+        run(&mut plan, &live).unwrap();
     }
 }
 

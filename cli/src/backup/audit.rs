@@ -1,11 +1,40 @@
 //! Printing an audit.
 
 use k8s_enc::backup::{Audit, Backup, Format};
+use serde::Serialize;
 
 use crate::common::Result;
 use crate::common::gates::Place;
+use crate::common::json::Row;
 use crate::common::output::say;
 use crate::common::report::print_census;
+
+#[derive(Serialize)]
+pub(crate) struct AuditJson<'a> {
+    live: Vec<Row<'a>>,
+    history: Vec<Row<'a>>,
+    old_values: Vec<Row<'a>>,
+    free_space: Vec<Row<'a>>,
+    other_files: Vec<Row<'a>>,
+    unerased_bytes: u64,
+    unread: &'a [String],
+    warnings: &'a [String],
+}
+
+impl<'a> AuditJson<'a> {
+    pub(crate) fn new(audit: &'a Audit) -> Self {
+        Self {
+            live: Row::all(&audit.live),
+            history: Row::all(&audit.history),
+            old_values: Row::all(&audit.old_values),
+            free_space: Row::all(&audit.free_space),
+            other_files: Row::all(&audit.other_files),
+            unerased_bytes: audit.unerased_bytes,
+            unread: &audit.unread,
+            warnings: &audit.live.warnings,
+        }
+    }
+}
 
 pub(crate) fn places<'a>(backup: &Backup, audit: &'a Audit) -> Vec<Place<'a>> {
     let place = |name, census, is_searched| Place { name, census, is_searched };

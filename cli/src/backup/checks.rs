@@ -3,13 +3,15 @@
 use clap::{ArgGroup, Args};
 use k8s_enc::backup::{Audit, Backup};
 use k8s_enc::config::Config;
+use serde::Serialize;
 
-use super::audit;
+use super::audit::{self, AuditJson};
 use super::source::{Keys, Source, registry};
 use crate::common::Result;
-use crate::common::gates::{Failures, Gates};
+use crate::common::gates::{Failures, Findings, Gates, print_failures};
+use crate::common::json::{self, Reply, join};
 use crate::common::output::{note, say, shorten_hashes};
-use crate::common::report::{Output, note_warnings, print_summary};
+use crate::common::report::{Output, note_warnings, print_census, print_summary};
 
 #[derive(Args)]
 pub(crate) struct Check {
@@ -39,11 +41,27 @@ pub(crate) struct Verify {
     failures: Failures,
 }
 
+/// What both commands add to their JSON.
+#[derive(Serialize)]
+struct CheckJson<'a> {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_narrowed: bool,
+    #[serde(flatten)]
+    findings: Option<Findings<'a>>,
+    /// Only of a verification.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit: Option<Reply<AuditJson<'a>>>,
+}
+
 impl Check {
     pub(crate) async fn census(&self, output: &mut Output) -> Result {
         let (backup, config) = self.keys.open(&self.source)?;
-        if let Some(audit) = self.audit(&backup, config.as_ref(), output).await?.filter(|_| self.history) {
-            output.print(|| audit.to_json(), || audit::print(&backup, &audit))?;
+        let audit = self.audit(&backup).await?;
+        let fields = self.judge(&backup, audit.as_ref(), config.as_ref(), output)?;
+        if let Some(audit) = audit.as_ref().filter(|_| self.history) {
+            output.print(&audit.check(), join(AuditJson::new(audit), fields), || {
+                audit::print(&backup, audit)
+            })?;
             note_warnings(&audit.live);
             return Ok(audit.check()?);
         }
@@ -51,29 +69,33 @@ impl Check {
         if census.rows.is_empty() {
             return Err("the backup has no live keys under the prefixes that were read".into());
         }
-        output.census(&census)
+        note_warnings(&census);
+        output.print(&Ok(()), join(json::Census::new(&census), fields), || print_census(&census))
     }
 
     /// The gates go by an audit even without `--history`, since that sees every live key, and knows a Secret by its content.
-    async fn audit(
+    async fn audit(&self, backup: &Backup) -> Result<Option<Audit>> {
+        let is_needed = self.history || self.gates.are_set();
+        Ok(if is_needed { Some(self.source.scan(backup)?.audit().await?) } else { None })
+    }
+
+    fn judge<'a>(
         &self,
         backup: &Backup,
+        audit: Option<&'a Audit>,
         config: Option<&Config>,
         output: &mut Output,
-    ) -> Result<Option<Audit>> {
-        if self.source.is_narrowed()? {
+    ) -> Result<CheckJson<'a>> {
+        let is_narrowed = self.source.is_narrowed()?;
+        if is_narrowed {
             note("keys outside the prefixes that were given are left out");
-            output.add("is_narrowed", true.into());
         }
-        if !self.history && !self.gates.are_set() {
-            return Ok(None);
-        }
-        let audit = self.source.scan(backup)?.audit().await?;
-        let places = audit::places(backup, &audit);
-        let (places, unread) =
-            if self.history { (&places[..], &audit.unread[..]) } else { (&places[..1], &[][..]) };
-        self.gates.apply(places, unread, config, output)?;
-        Ok(Some(audit))
+        let findings = match audit.map(|audit| (audit::places(backup, audit), &audit.unread)) {
+            Some((places, unread)) if self.history => self.gates.apply(&places, unread, config, output)?,
+            Some((places, _)) => self.gates.apply(&places[..1], &[], config, output)?,
+            None => None,
+        };
+        Ok(CheckJson { is_narrowed, findings, audit: None })
     }
 }
 
@@ -83,13 +105,13 @@ impl Verify {
         let (backup, config) = keys.open(source)?;
         let registry = registry(config.ok_or("give --config or --k3s-token-file")?).await?;
         let report = self.failures.watch(source.scan(&backup)?).verify(&registry).await?;
-        let audit = self.check.audit(&backup, Some(registry.config()), output).await?.filter(|_| *history);
-        self.failures.apply(report.summary(), output);
-        if let Some(audit) = &audit {
-            output.add("audit", serde_json::from_str(&audit.to_json())?);
-        }
+        let audit = self.check.audit(&backup).await?;
+        let mut fields = self.check.judge(&backup, audit.as_ref(), Some(registry.config()), output)?;
+        let (audit, failures) =
+            (audit.as_ref().filter(|_| *history), self.failures.apply(report.summary(), output));
+        fields.audit = audit.map(|audit| Reply::new(&audit.check(), AuditJson::new(audit)));
         let print_text = || {
-            if let Some(audit) = &audit {
+            if let Some(audit) = audit {
                 audit::print(&backup, audit).and_then(|()| say(""))?;
             }
             print_summary(report.summary())?;
@@ -100,13 +122,14 @@ impl Verify {
                     say("The KMS did not give its key ID, so some that count as current may be stale.")?;
                 }
             }
-            Ok(())
+            print_failures(failures.as_deref())
         };
-        output.print(|| report.to_json(), print_text)?;
-        report.check_opens()?;
-        if self.deny_stale {
-            report.proof_with_nothing_stale()?;
-        }
-        Ok(())
+        let nothing_stale = report.proof_with_nothing_stale().map(drop);
+        output.print(
+            &nothing_stale,
+            join(json::Verification::new(&report, failures.as_deref()), fields),
+            print_text,
+        )?;
+        Ok(if self.deny_stale { nothing_stale } else { report.check_opens() }?)
     }
 }

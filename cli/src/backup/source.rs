@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use indicatif::ProgressBar;
-use k8s_enc::backup::{Backup, Options};
+use k8s_enc::backup::Backup;
 use k8s_enc::config::{Config, Registry};
 use k8s_enc::rotation::Scan;
 
@@ -31,8 +31,7 @@ impl Source {
         // It draws only on a terminal.
         let spinner = ProgressBar::new_spinner().with_message("checking the file");
         spinner.enable_steady_tick(Duration::from_millis(100));
-        let options = Options::new().max_unpacked_len(self.max_unpacked.saturating_mul(1 << 20));
-        let backup = Backup::open_with(&self.file, &options);
+        let backup = Backup::open_with_limit(&self.file, self.max_unpacked.saturating_mul(1 << 20));
         spinner.finish_and_clear();
         Ok(backup?)
     }

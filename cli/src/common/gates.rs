@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use clap::Args;
 use k8s_enc::config::{Config, Registry};
 use k8s_enc::rotation::{Census, CensusRow, Problem, Scan, Store, Summary};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::Result;
-use super::output::note;
+use super::json::Row;
+use super::output::{note, say};
 use super::report::Output;
 
 #[derive(Args)]
@@ -35,30 +36,43 @@ impl<'a> Place<'a> {
     }
 }
 
+/// What the gates found, as JSON.
+#[derive(Serialize)]
+pub(crate) struct Findings<'a> {
+    denied: Vec<Denied<'a>>,
+    /// Only of a live store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unread: Option<[&'static str; 1]>,
+}
+
+#[derive(Serialize)]
+struct Denied<'a> {
+    place: &'static str,
+    #[serde(flatten)]
+    row: Row<'a>,
+}
+
 impl Gates {
     pub(crate) fn are_set(&self) -> bool {
         self.deny_plaintext || !self.deny_key.is_empty()
     }
 
     /// Has `output` fail if one of `places` has what is denied, or if that cannot be ruled out. The first is the live one.
-    pub(crate) fn apply(
+    pub(crate) fn apply<'a>(
         &self,
-        places: &[Place<'_>],
+        places: &[Place<'a>],
         unread: &[String],
         config: Option<&Config>,
         output: &mut Output,
-    ) -> Result {
+    ) -> Result<Option<Findings<'a>>> {
         if !self.are_set() {
-            return Ok(());
+            return Ok(None);
         }
         let (registry, mut denied) = (config.cloned().map(Registry::new).transpose()?, Vec::new());
         for place in places {
             for row in place.census.rows.iter().filter(|row| self.denies(row, place, registry.as_ref())) {
                 note(format_args!("denied ({}): {row}", place.name));
-                denied.push(json!({
-                    "place": place.name, "resource": row.resource, "provider": row.provider, "name": row.name,
-                    "kms_key_id": row.kms_key_id, "values": row.values,
-                }));
+                denied.push(Denied { place: place.name, row: Row::new(row) });
             }
         }
         if !denied.is_empty() {
@@ -72,23 +86,22 @@ impl Gates {
                 names.join(", ")
             ));
         }
-        output.add("denied", denied.into());
-        Ok(())
+        Ok(Some(Findings { denied, unread: None }))
     }
 
-    pub(crate) fn apply_to_store(
+    pub(crate) fn apply_to_store<'a>(
         &self,
-        census: &Census,
+        census: &'a Census,
         config: Option<&Config>,
         output: &mut Output,
-    ) -> Result {
+    ) -> Result<Option<Findings<'a>>> {
+        const UNREAD: &str =
+            "keys outside --within, and keys that do not start with /, which no API server writes";
         if self.are_set() {
-            const UNREAD: &str =
-                "keys outside --within, and keys that do not start with /, which no API server writes";
             note(format_args!("not read: {UNREAD}"));
-            output.add("unread", json!([UNREAD]));
         }
-        self.apply(&[Place::live(census)], &[], config, output)
+        let findings = self.apply(&[Place::live(census)], &[], config, output)?;
+        Ok(findings.map(|findings| Findings { unread: Some([UNREAD]), ..findings }))
     }
 
     fn denies(&self, row: &CensusRow, place: &Place<'_>, registry: Option<&Registry>) -> bool {
@@ -145,19 +158,20 @@ impl Failures {
         scan.on_problem(move |problem| problems.lock().expect("nothing panics with it").push(problem.clone()))
     }
 
-    pub(crate) fn apply(&self, summary: &Summary, output: &mut Output) {
+    /// Gives every problem, in the order of their keys, if that was asked for.
+    pub(crate) fn apply(&self, summary: &Summary, output: &mut Output) -> Option<Vec<Problem>> {
         if self.deny_malformed && summary.malformed > 0 {
             output.fail("denied", format!("values that do not parse: {}", summary.malformed));
         }
-        if !self.all_failures {
-            return;
-        }
-        let mut problems = self.problems.lock().expect("nothing panics with it");
+        let mut problems = std::mem::take(&mut *self.problems.lock().expect("nothing panics with it"));
         problems.sort_by(|a, b| a.key.cmp(&b.key));
-        output.add_lines(problems.iter().map(|Problem { key, error, .. }| {
-            format!("failed \"{}\": {:?}", key.escape_ascii(), error.kind())
-        }));
-        let to_json = |Problem { key, error, .. }: &Problem| json!({"key": String::from_utf8_lossy(key), "kind": format!("{:?}", error.kind()), "message": error.to_string()});
-        output.add("failures", problems.iter().map(to_json).collect::<Value>());
+        self.all_failures.then_some(problems)
     }
+}
+
+pub(crate) fn print_failures(problems: Option<&[Problem]>) -> Result {
+    let line = |problem: &Problem| {
+        say(format_args!("failed \"{}\": {:?}", problem.key.escape_ascii(), problem.error.kind()))
+    };
+    problems.unwrap_or_default().iter().try_for_each(line)
 }

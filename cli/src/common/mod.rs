@@ -1,6 +1,7 @@
 //! What the tools have in common.
 
 pub(crate) mod gates;
+pub(crate) mod json;
 pub(crate) mod layout;
 pub(crate) mod output;
 pub(crate) mod progress;

@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
-use k8s_enc::rotation::{Census, Summary, VerifyReport, error_to_json};
+use k8s_enc::rotation::{Census, Summary, Verdict, VerifyReport};
 use k8s_enc::{Error, ErrorKind};
-use serde_json::{Map, Value};
+use serde::Serialize;
 
 use super::Result;
+use super::json::Reply;
 use super::output::{escape_controls, note, say, shorten_hashes};
 use super::progress::clear_bar;
 use super::table::print_table;
@@ -16,77 +17,50 @@ const MAX_UNMAPPED_SHOWN: usize = 10;
 pub(crate) struct Output {
     is_json: bool,
     has_printed: bool,
-    /// What the program adds to a report of the library's: in JSON, and in text.
-    fields: Map<String, Value>,
-    lines: Vec<String>,
     /// A verdict and its message, for a report that would pass by itself.
     failure: Option<(&'static str, String)>,
 }
 
 impl Output {
     pub(crate) fn new(is_json: bool) -> Self {
-        Self { is_json, has_printed: false, fields: Map::new(), lines: Vec::new(), failure: None }
-    }
-
-    pub(crate) fn add(&mut self, field: &str, value: Value) {
-        self.fields.insert(field.into(), value);
-    }
-
-    pub(crate) fn add_lines(&mut self, lines: impl IntoIterator<Item = String>) {
-        self.lines.extend(lines);
+        Self { is_json, has_printed: false, failure: None }
     }
 
     pub(crate) fn fail(&mut self, verdict: &'static str, message: String) {
         self.failure.get_or_insert((verdict, message));
     }
 
-    /// Prints a command's result in the form that was asked for.
-    pub(crate) fn print(&mut self, json: impl FnOnce() -> String, text: impl FnOnce() -> Result) -> Result {
+    /// Prints a command's result in the form that was asked for. `ending` gives the JSON its verdict.
+    pub(crate) fn print(
+        &mut self,
+        ending: &k8s_enc::Result<()>,
+        fields: impl Serialize,
+        text: impl FnOnce() -> Result,
+    ) -> Result {
         clear_bar();
         self.has_printed = true;
         if !self.is_json {
-            return text().and_then(|()| self.lines.iter().try_for_each(say));
+            return text();
         }
-        if self.fields.is_empty() && self.failure.is_none() {
-            return say(json());
-        }
-        let mut object: Map<String, Value> = serde_json::from_str(&json())?;
-        object.append(&mut self.fields);
-        if let Some((verdict, message)) =
-            self.failure.clone().filter(|_| object["verdict"] == "ok" || object["verdict"] == "stale")
-        {
-            object.extend([("verdict".into(), verdict.into()), ("message".into(), message.into())]);
-        }
-        say(escape_controls(&Value::from(object).to_string()))
-    }
-
-    pub(crate) fn census(&mut self, census: &Census) -> Result {
-        census.check()?;
-        note_warnings(census);
-        self.print(|| census.to_json(), || print_census(census))
-    }
-
-    /// Fails unless every value opens, and with `deny_stale`, unless none is stale either.
-    pub(crate) fn verification(&mut self, report: &VerifyReport, deny_stale: bool) -> Result {
-        self.print(|| report.to_json(), || print_verification(report))?;
-        if deny_stale {
-            report.proof_with_nothing_stale()?
-        } else {
-            report.proof()?
+        let reply = match (&self.failure, Verdict::of(ending)) {
+            (Some((verdict, message)), Verdict::Ok | Verdict::Stale) => {
+                Reply { verdict: verdict.to_string(), message: Some(message.clone()), fields }
+            }
+            _ => Reply::new(ending, fields),
         };
-        Ok(())
+        say(escape_controls(&serde_json::to_string(&reply)?))
     }
 
     /// Shows how the command ended, and gives its exit status.
-    pub(crate) fn finish(self, result: Result) -> ExitCode {
+    pub(crate) fn finish(mut self, result: Result) -> ExitCode {
         clear_bar();
-        let result = result.and(self.failure.map_or(Ok(()), |(_, message)| Err(message.into())));
+        let result = result.and(self.failure.take().map_or(Ok(()), |(_, message)| Err(message.into())));
         let Err(error) = result else { return ExitCode::SUCCESS };
         let error = error
             .downcast::<Error>()
             .map_or_else(|other| Error::new(ErrorKind::InvalidInput, other), |error| *error);
-        if self.is_json && !self.has_printed {
-            _ = say(error_to_json(&error));
+        if !self.has_printed {
+            _ = self.print(&Err(error.clone()), (), || Ok(()));
         }
         note(format_args!("{error:#}"));
         ExitCode::FAILURE
@@ -129,7 +103,7 @@ pub(crate) fn print_census(census: &Census) -> Result {
     }
 }
 
-fn print_verification(report: &VerifyReport) -> Result {
+pub(crate) fn print_verification(report: &VerifyReport) -> Result {
     print_summary(report.summary())?;
     let Ok(proof) = report.proof() else { return Ok(()) };
     say(format_args!("\n{}", shorten_hashes(&proof)))?;

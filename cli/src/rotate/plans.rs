@@ -4,8 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use k8s_enc::config::Config;
 use k8s_enc::rotation::{self, Plan};
+use serde::Serialize;
 
+use crate::common::json::join;
 use crate::common::output::{say, shorten_hashes};
 use crate::common::report::Output;
 use crate::common::{Result, load_config};
@@ -33,6 +36,48 @@ pub(crate) struct WriteFiles {
     out: PathBuf,
 }
 
+/// A plan as JSON. It holds no key.
+#[derive(Serialize)]
+pub(crate) struct PlanJson<'a> {
+    stage: String,
+    hashes: Hashes<'a>,
+}
+
+#[derive(Serialize)]
+struct Hashes<'a> {
+    current: Option<&'a str>,
+    added: &'a str,
+    promoted: &'a str,
+    target: &'a str,
+}
+
+impl<'a> PlanJson<'a> {
+    pub(crate) fn new(plan: &'a Plan) -> Self {
+        let [added, promoted, target] = [plan.added(), plan.archive(), plan.target()].map(Config::hash);
+        Self {
+            stage: plan.stage().to_string(),
+            hashes: Hashes { current: plan.current_hash(), added, promoted, target },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FilesJson<'a> {
+    files: &'a [String],
+}
+
+#[derive(Serialize)]
+struct CompareJson<'a> {
+    hazards: Vec<HazardJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct HazardJson<'a> {
+    kind: String,
+    resources: &'a [String],
+    message: &'a str,
+}
+
 pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
     let current = load_config(&args.config)?;
     let plan = match &args.goal.target {
@@ -40,7 +85,7 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
         None => Plan::new_key(&current, args.goal.new_key.as_deref().unwrap_or_default())?,
     };
     let mut files = vec![
-        ("1-add.yaml", plan.config()),
+        ("1-add.yaml", plan.added()),
         ("2-promote.yaml", plan.archive()),
         ("3-final.yaml", plan.target()),
     ];
@@ -68,8 +113,7 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
             say(format_args!("{}  {path}", shorten_hashes(config.hash())))
         })
     };
-    output.add("files", paths.clone().into());
-    output.print(|| plan.to_json(), text)
+    output.print(&Ok(()), join(PlanJson::new(&plan), FilesJson { files: &paths }), text)
 }
 
 pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
@@ -78,7 +122,15 @@ pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
         [] => say("The new config can replace the old one in one step."),
         hazards => hazards.iter().try_for_each(say),
     };
-    output.print(|| rotation::hazards_to_json(&hazards), text)?;
+    let json = hazards.iter().map(|hazard| HazardJson {
+        kind: format!("{:?}", hazard.kind()),
+        resources: hazard.resources(),
+        message: hazard.message(),
+    });
+    if let Some(first) = hazards.first() {
+        output.fail("unsafe", first.to_string());
+    }
+    output.print(&Ok(()), CompareJson { hazards: json.collect() }, text)?;
     if hazards.is_empty() {
         Ok(())
     } else {

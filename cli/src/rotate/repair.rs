@@ -1,14 +1,16 @@
 //! `rotate repair`. `docs/repair.md` is its guide.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
-use k8s_enc::backup::{Backup, RepairOptions};
-use k8s_enc::rotation::{Store, error_to_json};
-use serde_json::{Value, json};
+use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
+use k8s_enc::rotation::{Store, Verdict};
+use serde::Serialize;
 
 use super::scans::Etcd;
+use crate::common::json;
 use crate::common::output::{note, say};
 use crate::common::report::Output;
 use crate::common::{Result, decrypting_registry, load_config, loader};
@@ -47,49 +49,84 @@ pub(crate) struct Repair {
     trust_config: bool,
 }
 
+#[derive(Serialize)]
+struct RepairJson<'a> {
+    values: Vec<ValueJson<'a>>,
+    dry_run: bool,
+    scan: Option<json::Summary<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup: Option<&'a Age>,
+}
+
+#[derive(Serialize)]
+struct ValueJson<'a> {
+    key: Cow<'a, str>,
+    remedy: String,
+    backup_revision: Option<i64>,
+    cause: Option<String>,
+}
+
+/// How old a backup is.
+#[derive(Serialize)]
+struct Age {
+    revision: i64,
+    modified: Option<String>,
+}
+
 impl Repair {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
         let (store, config) = (self.etcd.connection.connect()?, load_config(&self.config)?);
         let from_config = self.from_config.as_deref().map(load_config).transpose()?;
-        let (backup, backups_registry) =
-            (self.open_backup(output)?, decrypting_registry(from_config.unwrap_or(config.clone()))?);
+        let backup = self.from.as_ref().map(Backup::open).transpose()?;
+        let backups_registry = decrypting_registry(from_config.unwrap_or(config.clone()))?;
 
-        let mut options =
+        let options =
             self.quarantine.as_ref().map_or(RepairOptions::dry_run(), RepairOptions::with_quarantine);
-        options = self
-            .missing
-            .iter()
-            .fold(options.delete(self.delete).trust_config(self.trust_config), RepairOptions::missing);
+        let options = options.delete(self.delete).trust_config(self.trust_config);
+        let mut options = self.missing.iter().fold(options, RepairOptions::missing);
         if let Some(backup) = &backup {
+            backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
             options = options.backup(backup, &backups_registry);
         }
         let report = self.etcd.scan(&store, |_| {})?.repair(&loader().build(config)?, options).await;
-        let report = report.inspect_err(|error| {
-            if serde_json::from_str::<Value>(&error_to_json(error)).is_ok_and(|json| json["verdict"] == "unsafe") {
-                note("only if the keys of all these resources are lost, and in no other config, add --trust-config");
-            }
-        })?;
-        output.print(|| report.to_json(), || say(&report))?;
-        Ok(report.check()?)
+        if Verdict::of(&report) == Verdict::Unsafe {
+            note(
+                "only if the keys of all these resources are lost, and in no other config, add --trust-config",
+            );
+        }
+        print(&report?, backup.as_ref().map(Age::of), output)
     }
+}
 
-    fn open_backup(&self, output: &mut Output) -> Result<Option<Backup>> {
-        let Some(path) = &self.from else { return Ok(None) };
-        let backup = Backup::open(path)?;
+fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Result {
+    let values = report.values.iter().map(|value| ValueJson {
+        key: String::from_utf8_lossy(&value.key),
+        remedy: value.remedy.to_string().replace(' ', "_"),
+        backup_revision: value.remedy.backup_revision(),
+        cause: value.cause.as_ref().map(ToString::to_string),
+    });
+    let scan = report.verification.as_ref().ok().map(|report| json::Summary::new(report.summary()));
+    let fields =
+        RepairJson { values: values.collect(), dry_run: report.is_dry_run, scan, backup: backup.as_ref() };
+    let text = || {
+        say(report)?;
+        let Some(Age { revision, modified }) = &backup else { return Ok(()) };
+        let date = modified.as_deref().unwrap_or("an unknown time");
+        say(format_args!(
+            "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
+        ))
+    };
+    let nothing_stale = report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
+    output.print(&nothing_stale.map(drop), fields, text)?;
+    Ok(report.check()?)
+}
+
+impl Age {
+    fn of(backup: &Backup) -> Self {
         let is_printable = |time: &SystemTime| {
             time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age.as_secs() < END_OF_DATES)
         };
-        let date = backup
-            .modified()
-            .filter(is_printable)
-            .map(|time| humantime::format_rfc3339_seconds(time).to_string());
-        backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
-        output.add("backup", json!({"revision": backup.revision(), "modified": date}));
-        output.add_lines([format!(
-            "The backup is at revision {}, and its file was last changed at {}. It lacks whatever was written later.",
-            backup.revision(),
-            date.as_deref().unwrap_or("an unknown time")
-        )]);
-        Ok(Some(backup))
+        let modified = backup.modified().filter(is_printable).map(humantime::format_rfc3339_seconds);
+        Self { revision: backup.revision(), modified: modified.map(|date| date.to_string()) }
     }
 }

@@ -5,23 +5,15 @@ use std::time::Duration;
 
 use clap::Args;
 use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, SavedRun, Servers, Stage, Summary};
+use serde::Serialize;
 
-use super::plans::Goal;
+use super::plans::{Goal, PlanJson};
 use super::scans::Etcd;
+use crate::common::json::{self, join};
 use crate::common::output::{note, say, shorten_hashes};
 use crate::common::report::{Output, note_findings};
 use crate::common::table::print_table;
 use crate::common::{Result, load_config, loader};
-
-const STAGES: [Stage; 7] = [
-    Stage::Add,
-    Stage::Promote,
-    Stage::Rewrite,
-    Stage::Verify,
-    Stage::Snapshot,
-    Stage::Retire,
-    Stage::Remove,
-];
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -71,6 +63,26 @@ pub(crate) struct Run {
     forget_store: bool,
 }
 
+#[derive(Serialize)]
+struct RunJson<'a> {
+    archive: Option<String>,
+    scan: Option<json::Summary<'a>>,
+    #[serde(flatten)]
+    dry_run: Option<DryRunJson>,
+}
+
+#[derive(Serialize)]
+struct DryRunJson {
+    stages: Vec<String>,
+    to_rewrite: u64,
+}
+
+#[derive(Serialize)]
+struct StatusJson {
+    archive: Option<String>,
+    running: bool,
+}
+
 pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
     let store = args.etcd.connection.connect()?;
     let scan = args.etcd.scan(&store, |_| {})?;
@@ -95,16 +107,25 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
     if let Some(summary) = operator.last_scan() {
         note_findings(summary);
     }
-    let json = operator.to_json(&plan, &ending.clone().map(drop));
-    match ending {
-        Ok(None) => output.print(|| json, || print_success(&plan, &operator)),
-        Ok(Some(summary)) => {
-            output.add("stages", stages_left(&plan).map(|stage| stage.to_string()).collect());
-            output.add("to_rewrite", summary.stale.into());
-            output.print(|| json, || print_rehearsal(&plan, &summary))
-        }
-        Err(error) => output.print(|| json, || Ok(())).and(Err(error.into())),
-    }
+    let rehearsal = ending.as_ref().ok().and_then(Option::as_ref);
+    let fields = RunJson {
+        archive: operator
+            .archive_path(&plan)
+            .filter(|path| path.exists())
+            .map(|path| path.display().to_string()),
+        scan: operator.last_scan().map(json::Summary::new),
+        dry_run: rehearsal.map(|summary| DryRunJson {
+            stages: stages_left(&plan).map(|stage| stage.to_string()).collect(),
+            to_rewrite: summary.stale,
+        }),
+    };
+    let text = || match &ending {
+        Ok(None) => print_success(&plan, &operator),
+        Ok(Some(summary)) => print_rehearsal(&plan, summary),
+        Err(_) => Ok(()),
+    };
+    output.print(&ending.clone().map(drop), join(PlanJson::new(&plan), fields), text)?;
+    Ok(ending.map(drop)?)
 }
 
 impl Run {
@@ -151,7 +172,11 @@ fn print_rehearsal(plan: &Plan, summary: &Summary) -> Result {
 }
 
 fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
-    STAGES.into_iter().skip_while(|&stage| stage != plan.stage())
+    Stage::ALL
+        .iter()
+        .copied()
+        .skip_while(|&stage| stage != plan.stage())
+        .filter(|&stage| stage != Stage::Done)
 }
 
 fn print_stages_left(plan: &Plan) -> Result {
@@ -161,7 +186,9 @@ fn print_stages_left(plan: &Plan) -> Result {
 
 pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
     let saved = SavedRun::read(state)?;
-    output.print(|| saved.to_json(), || print_status(&saved))
+    let archive = saved.archive.as_ref().map(|path| path.display().to_string());
+    let fields = join(PlanJson::new(&saved.plan), StatusJson { archive, running: saved.is_running });
+    output.print(&Ok(()), fields, || print_status(&saved))
 }
 
 fn print_status(SavedRun { plan, archive, is_running, .. }: &SavedRun) -> Result {

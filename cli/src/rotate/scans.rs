@@ -7,11 +7,12 @@ use clap::Args;
 use k8s_enc::rotation::{Checkpoint, Progress, RewriteOptions, Scan, Scope, Servers, Store};
 
 use super::connection::Connection;
-use crate::common::gates::{Failures, Gates};
+use crate::common::gates::{Failures, Gates, print_failures};
+use crate::common::json::{self, join};
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
-use crate::common::report::{Output, print_summary};
+use crate::common::report::{Output, note_warnings, print_census, print_summary, print_verification};
 use crate::common::{Result, load_config, loader, read_text};
 
 #[derive(Args)]
@@ -106,19 +107,26 @@ impl Etcd {
 pub(crate) async fn census(Census { etcd, gates, config }: &Census, output: &mut Output) -> Result {
     let config = config.as_deref().map(load_config).transpose()?;
     let census = etcd.scan(&etcd.connection.connect()?, |_| {})?.census().await?;
-    gates.apply_to_store(&census, config.as_ref(), output)?;
-    output.census(&census)
+    let findings = gates.apply_to_store(&census, config.as_ref(), output)?;
+    census.check()?;
+    note_warnings(&census);
+    output.print(&Ok(()), join(json::Census::new(&census), findings), || print_census(&census))
 }
 
 pub(crate) async fn verify(args: &Verify, output: &mut Output) -> Result {
     let (store, registry) = (args.etcd.connection.connect()?, loader().build(load_config(&args.config)?)?);
     let scan = args.failures.watch(args.etcd.scan(&store, |_| {})?.rate_limit(args.rate.unwrap_or(0)));
     let report = scan.verify(&registry).await?;
-    if args.gates.are_set() {
-        args.gates.apply_to_store(&scan.census().await?, Some(registry.config()), output)?;
-    }
-    args.failures.apply(report.summary(), output);
-    output.verification(&report, args.deny_stale)
+    let census = if args.gates.are_set() { Some(scan.census().await?) } else { None };
+    let findings = match &census {
+        Some(census) => args.gates.apply_to_store(census, Some(registry.config()), output)?,
+        None => None,
+    };
+    let failures = args.failures.apply(report.summary(), output);
+    let (failures, nothing_stale) = (failures.as_deref(), report.proof_with_nothing_stale().map(drop));
+    let text = || print_verification(&report).and_then(|()| print_failures(failures));
+    output.print(&nothing_stale, join(json::Verification::new(&report, failures), findings), text)?;
+    Ok(if args.deny_stale { nothing_stale } else { report.proof().map(drop) }?)
 }
 
 pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {
@@ -147,7 +155,8 @@ pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {
     }
 
     let report = scan.rewrite(&loader().build(config)?, options).await?;
-    output.print(|| report.to_json(), || print_summary(report.summary()))?;
+    output
+        .print(&report.check(), json::Summary::new(report.summary()), || print_summary(report.summary()))?;
     report.check()?;
     if let Some(path) = saved() {
         fs::remove_file(path)?;

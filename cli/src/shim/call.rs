@@ -18,7 +18,6 @@ use super::framing::{self, Reader, framed};
 use super::replies::Replies;
 use super::schema::Method;
 use super::values;
-use crate::common::NAME;
 use crate::common::output::log;
 
 const STOPPING: &str = "the shim is stopping";
@@ -153,5 +152,5 @@ fn logged(status: Status) -> Status {
     if status.message() != STOPPING {
         log(status.message());
     }
-    Status::new(status.code(), format!("{NAME}: {}", status.message()))
+    Status::new(status.code(), format!("k8s-enc: {}", status.message()))
 }

@@ -143,10 +143,9 @@ impl Database for EtcdFile {
         &self.index
     }
 
-    fn read_ahead(&self, upcoming: &[Slot]) -> Result<()> {
-        let live = upcoming.iter().filter(|slot| !slot.is_deleted).map(|slot| &slot.entry);
+    fn read_ahead(&self, upcoming: &mut dyn Iterator<Item = &Slot>) -> Result<()> {
         let budget = self.index.len().saturating_mul(AHEAD_PER_KEY).min(MAX_AHEAD);
-        locked(self.ahead.lock()).fill(&self.input, live, budget as u32)
+        locked(self.ahead.lock()).fill(&self.input, upcoming.map(|slot| &slot.entry), budget as u32)
     }
 
     fn stop_reading_ahead(&self) {

@@ -1,22 +1,25 @@
 //! Repairing a live store in which some values do not open.
 
-mod diagnosis;
-mod job;
 mod options;
 mod quarantine;
 mod report;
 
-use std::collections::BTreeMap;
+mod condition;
+mod policy;
 
-use self::diagnosis::{Diagnosis, Doctor};
-use self::job::{Job, Source};
+mod job;
+
+use self::condition::unopened;
+use self::job::{Repair, Source};
 pub use self::options::RepairOptions;
+use self::policy::Policy;
 use self::quarantine::Quarantine;
 pub use self::report::{Remedy, RepairReport, Repaired};
 use super::scan::is_under;
 use crate::config::Registry;
 use crate::error::{Error, Result, Verdict};
-use crate::format::header::is_encrypted;
+use crate::rotation::scan::reseal::Resealer;
+use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Scan, Store};
 use crate::support::escape::quoted;
 
@@ -36,72 +39,57 @@ impl<S: Store> Scan<'_, S> {
     /// values. [`InvalidInput`](crate::ErrorKind::InvalidInput) for a missing prefix without a backup, or outside the scan.
     /// Or the error of the store. Once it has begun to write, errors are in the report.
     pub async fn repair(&self, registry: &Registry, options: RepairOptions<'_>) -> Result<RepairReport> {
-        let prefixes = self.prefixes()?;
-        let is_in_scope = |key: &[u8]| self.scope.contains(&self.layout.locate(key));
-        let has_keys = |prefix: &String| {
-            options.backup.is_some_and(|(backup, _)| backup.keys(prefix.as_bytes()).any(is_in_scope))
-        };
-        if let Some(prefix) =
-            options.missing.iter().find(|prefix| !is_under(&prefixes, prefix.as_bytes()) || !has_keys(prefix))
-        {
-            let why = "is outside the scan, or no backup has keys under it";
-            return Err(Error::invalid_input(format_args!("the prefix {} {why}", quoted(prefix))));
-        }
-        let mut doctor = Doctor::new(self, registry).await?;
-        let unopened =
-            if options.trust_config { BTreeMap::new() } else { self.unopened(&mut doctor).await? };
-        if !unopened.is_empty() {
-            let all = Vec::from_iter(
-                unopened.iter().map(|(resource, lost)| format!("{} ({lost})", quoted(resource))),
-            );
-            let why = format!(
-                "nothing was changed: the config is probably the wrong one, since it opens none of the encrypted values of {}",
-                all.join(", ")
-            );
-            return Err(Error::incomplete(why).with_verdict(Verdict::Unsafe));
+        self.check_missing_prefixes(&options)?;
+        if !options.trust_config {
+            self.check_config_fits(registry).await?;
         }
         let scan_of_backup = options.backup.map(|(backup, registry)| (self.over(backup), registry));
         let source = match &scan_of_backup {
             Some((scan, registry)) => {
-                let mut doctor = Doctor::new(scan, registry).await?;
-                Some(Source { backup: scan.store, unopened: scan.unopened(&mut doctor).await?, doctor })
+                let unopened = unopened(scan, registry).await?;
+                Some(Source { walk: Walk::start_despite_outages(scan, registry).await?, unopened })
             }
             None => None,
         };
         let quarantine = options.quarantine.as_deref().map(Quarantine::open).transpose()?;
-        let reader = Registry::build(
-            &registry.settings().clone().unobserved_reader(),
-            None,
-            registry.config().clone(),
-        )?;
-        let mut job =
-            Job { scan: self, registry, reader, options: &options, source, quarantine, values: Vec::new() };
-        let verification = match job.run(&mut doctor).await {
+        let (walk, policy) = (
+            Walk::start_despite_outages(self, registry).await?,
+            Policy { registry, may_delete: options.delete },
+        );
+        let mut repair =
+            Repair { resealer: Resealer::new(&walk)?, walk, policy, source, quarantine, values: Vec::new() };
+        let verification = match repair.run(&options.missing).await {
             Ok(()) => self.verify(registry).await,
             Err(error) => Err(error),
         };
-        Ok(RepairReport { values: job.values, verification, is_dry_run: options.quarantine.is_none() })
+        repair.values.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(RepairReport { values: repair.values, verification, is_dry_run: options.quarantine.is_none() })
     }
 
-    /// The resources of whose encrypted values none opens, with how many are lost.
-    async fn unopened(&self, doctor: &mut Doctor<'_, S>) -> Result<BTreeMap<String, u64>> {
-        // For each resource: how many of its encrypted values open, and how many are lost.
-        let mut counts = BTreeMap::<String, (u64, u64)>::new();
-        let mut pager = self.pager(self.prefixes()?);
-        while let Some(records) = pager.next_page().await? {
-            for record in records.iter().filter(|record| is_encrypted(&record.value)) {
-                match doctor.diagnose(record).await? {
-                    Diagnosis::Opens { resource, .. } => counts.entry(resource).or_default().0 += 1,
-                    Diagnosis::Lost { resource, .. } => counts.entry(resource).or_default().1 += 1,
-                    Diagnosis::NoObject | Diagnosis::InDoubt(_) => {}
-                }
+    fn check_missing_prefixes(&self, options: &RepairOptions<'_>) -> Result<()> {
+        let is_in_scope = |key: &[u8]| self.scope.contains(&self.layout.locate(key));
+        for prefix in &options.missing {
+            let has_keys =
+                options.backup.is_some_and(|(backup, _)| backup.keys(prefix.as_bytes()).any(is_in_scope));
+            if !has_keys || !is_under(&self.prefixes()?, prefix.as_bytes()) {
+                let why = "is outside the scan, or no backup has keys under it";
+                return Err(Error::invalid_input(format_args!("the prefix {} {why}", quoted(prefix))));
             }
-            self.report_progress(&pager, None);
         }
-        Ok(counts
-            .into_iter()
-            .filter(|(_, (open, _))| *open == 0)
-            .map(|(resource, (_, lost))| (resource, lost))
-            .collect())
+        Ok(())
+    }
+
+    async fn check_config_fits(&self, registry: &Registry) -> Result<()> {
+        let unopened = unopened(self, registry).await?;
+        if unopened.is_empty() {
+            return Ok(());
+        }
+        let all =
+            Vec::from_iter(unopened.iter().map(|(resource, lost)| format!("{} ({lost})", quoted(resource))));
+        let why = format!(
+            "nothing was changed: the config is probably the wrong one, since it opens none of the encrypted values of {}",
+            all.join(", ")
+        );
+        Err(Error::incomplete(why).with_verdict(Verdict::Unsafe))
     }
 }

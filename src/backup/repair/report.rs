@@ -3,11 +3,9 @@
 use std::fmt;
 
 use bytes::Bytes;
-use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::rotation::VerifyReport;
-use crate::rotation::report::verdict::with_verdict;
 use crate::support::escape::quoted;
 
 /// The result of [`Scan::repair`](crate::rotation::Scan::repair).
@@ -15,7 +13,7 @@ use crate::support::escape::quoted;
 #[non_exhaustive]
 #[must_use = "a repair may have left values behind; call `check`"]
 pub struct RepairReport {
-    /// Each key that needed something, in the order in which they were met.
+    /// Each key that needed something, in order.
     pub values: Vec<Repaired>,
     /// The verification at the end, or the error that kept the repair from getting there.
     pub verification: Result<VerifyReport>,
@@ -31,7 +29,7 @@ pub struct Repaired {
     pub key: Bytes,
     /// What was done.
     pub remedy: Remedy,
-    /// Why its value did not open, and any doubt about the backup's.
+    /// Why its value did not open, and any doubt about the backup's. It does not name the key.
     pub cause: Option<Error>,
 }
 
@@ -79,47 +77,47 @@ impl RepairReport {
             Err(Error::incomplete(format_args!("{} has not been repaired", quoted(&value.key))))
         })
     }
+}
 
-    /// Each key with its `remedy`, the verification's summary as `scan`, and a [verdict](crate::rotation::error_to_json).
-    /// The verdict is `stale` if the repair is complete and some value still needs an old key.
-    pub fn to_json(&self) -> String {
-        let values = self.values.iter().map(|Repaired { key, remedy, cause }| {
-            let (remedy, revision) = remedy.parts();
-            let cause = cause.as_ref().map(Error::without_key);
-            json!({"key": String::from_utf8_lossy(key), "remedy": remedy, "backup_revision": revision, "cause": cause})
-        });
-        let scan = self.verification.as_ref().ok().map(|report| report.summary().json_fields());
-        let fields = json!({"values": values.collect::<Value>(), "dry_run": self.is_dry_run, "scan": scan});
-        let verdict = self
-            .check()
-            .and_then(|()| self.verification.as_ref().map_err(Error::clone)?.proof_with_nothing_stale());
-        with_verdict(fields, &verdict.map(drop))
+impl Repaired {
+    pub(super) fn new(key: Bytes, remedy: Remedy, cause: Option<Error>) -> Self {
+        Self { key, remedy, cause: cause.map(Error::without_key) }
     }
 }
 
 impl Remedy {
-    fn parts(self) -> (&'static str, Option<i64>) {
+    /// When the backup's value was written, if the key now has that.
+    pub fn backup_revision(self) -> Option<i64> {
         match self {
-            Self::Unwrapped => ("unwrapped", None),
-            Self::Replaced { revision } => ("replaced", Some(revision)),
-            Self::Created { revision } => ("created", Some(revision)),
-            Self::Deleted => ("deleted", None),
-            Self::Left => ("left", None),
-            Self::Skipped => ("skipped", None),
-            Self::ChangedMeanwhile => ("changed_meanwhile", None),
+            Self::Replaced { revision } | Self::Created { revision } => Some(revision),
+            _ => None,
         }
+    }
+}
+
+/// In a word or two.
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unwrapped => "unwrapped",
+            Self::Replaced { .. } => "replaced",
+            Self::Created { .. } => "created",
+            Self::Deleted => "deleted",
+            Self::Left => "left",
+            Self::Skipped => "skipped",
+            Self::ChangedMeanwhile => "changed meanwhile",
+        })
     }
 }
 
 impl fmt::Display for Repaired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (remedy, revision) = self.remedy.parts();
-        write!(f, "{} {}", remedy.replace('_', " "), quoted(&self.key))?;
-        revision
-            .iter()
-            .try_for_each(|revision| write!(f, " with the backup's value from revision {revision}"))?;
+        write!(f, "{} {}", self.remedy, quoted(&self.key))?;
+        if let Some(revision) = self.remedy.backup_revision() {
+            write!(f, " with the backup's value from revision {revision}")?;
+        }
         match &self.cause {
-            Some(cause) => write!(f, ": {}", cause.without_key()),
+            Some(cause) => write!(f, ": {cause}"),
             None if self.remedy == Remedy::Skipped => {
                 f.write_str(": it had a lease, or is of no known resource")
             }

@@ -9,9 +9,8 @@ use super::servers::Servers;
 use super::{disk, shell};
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result, Verdict};
-use crate::rotation::plan::{Operator, Plan, Sighting, Stage};
+use crate::rotation::plan::{ClusterState, Operator, Plan, Stage};
 use crate::rotation::report::Summary;
-use crate::rotation::report::verdict::with_verdict;
 use crate::rotation::scan::Cancel;
 use crate::support::draft::Draft;
 
@@ -54,7 +53,7 @@ pub struct FileOperator {
     on_status: Box<dyn Fn(&str) + Send + Sync>,
     last_status: String,
     saved: Option<Plan>,
-    seen: Sighting,
+    seen: ClusterState,
     last_scan: Option<Summary>,
 }
 
@@ -90,7 +89,7 @@ impl FileOperator {
             timeout: Duration::from_secs(600),
             on_status: Box::new(|_| {}),
             last_status: String::new(),
-            seen: Sighting::new(Vec::new()),
+            seen: ClusterState::new(Vec::new()),
             last_scan: None,
         })
     }
@@ -172,15 +171,6 @@ impl FileOperator {
         self.last_scan.as_ref()
     }
 
-    /// [`Plan::to_json`], with the `archive`, the last `scan`, and the verdict for how a run ended.
-    pub fn to_json(&self, plan: &Plan, ending: &Result<()>) -> String {
-        let mut fields = plan.json_fields();
-        let archive = self.archive_path(plan).filter(|path| path.exists());
-        fields["archive"] = archive.map(|path| path.display().to_string()).into();
-        fields["scan"] = self.last_scan().map(Summary::json_fields).into();
-        with_verdict(fields, ending)
-    }
-
     fn saved_or(
         &self,
         is_wanted: impl Fn(&Config) -> bool,
@@ -196,7 +186,7 @@ impl FileOperator {
                     "{state} holds another rotation, at its {stage} stage; finish that one first, as it was begun"
                 ))))
             }
-            Some(plan) if plan.stage() != Stage::Done => Ok(plan.clone()),
+            Some(plan) if plan.stage() != Stage::Done => Ok(plan.knowing(&live)),
             Some(plan) if is_wanted(plan.target()) && plan.target().hash() == live.hash() => Ok(plan.clone()),
             _ => new(&live),
         }
@@ -249,7 +239,7 @@ impl Operator for FileOperator {
     }
 
     async fn save(&mut self, plan: &Plan) -> Result<()> {
-        // For a caller that drives the plan by hand.
+        // A wrapper may not have passed that call on.
         self.archive(plan).await?;
         disk::write_private(&self.state, &plan.to_bytes())?;
         let earlier = self.saved.replace(plan.clone()).map(|earlier| earlier.stage());
@@ -278,7 +268,7 @@ impl Operator for FileOperator {
     }
 
     /// The file is read last, since that takes no time.
-    async fn look(&mut self) -> Result<Sighting> {
+    async fn look(&mut self) -> Result<ClusterState> {
         self.seen = self.servers.ask(&self.cancel).await?.live_file(&Config::load(&self.config)?);
         let can_resend = self.roll_out_command.is_some() && !self.timeout.is_zero();
         self.seen.resend_after = can_resend.then(|| RESEND_AFTER.min(self.timeout / 2));

@@ -10,7 +10,7 @@ use super::metrics::Metrics;
 use super::shell;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::rotation::plan::{ServerState, Sighting};
+use crate::rotation::plan::{ClusterState, ServerState};
 use crate::rotation::scan::Cancel;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(30);
@@ -75,11 +75,11 @@ impl Servers {
         Err(seen.not_loaded(format_args!("not every server has loaded {}: {laggards}", config.hash())))
     }
 
-    pub(super) async fn ask(&self, cancel: &Cancel) -> Result<Sighting> {
+    pub(super) async fn ask(&self, cancel: &Cancel) -> Result<ClusterState> {
         check_distinct(self.commands.iter().map(Some))?;
         let answers = join_all((0..self.commands.len()).map(|server| self.ask_one(server, cancel))).await;
         check_distinct(answers.iter().map(|(_, process)| process.as_ref()))?;
-        Ok(Sighting::new(answers.into_iter().map(|(state, _)| state).collect()))
+        Ok(ClusterState::new(answers.into_iter().map(|(state, _)| state).collect()))
     }
 
     /// The server's state, and what tells its process from others. It is asked whether it is ready after it

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use super::disk;
 use crate::error::{Error, Result};
 use crate::rotation::plan::Plan;
-use crate::rotation::report::verdict::with_verdict;
 
 /// What a [`FileOperator`](super::FileOperator) has saved. It says nothing of the servers or the store.
 #[derive(Clone, Debug)]
@@ -35,13 +34,5 @@ impl SavedRun {
         })?;
         let archive = disk::archive_path(state, &plan).filter(|path| path.exists());
         Ok(Self { plan, archive, is_running: disk::is_locked(state) })
-    }
-
-    /// [`Plan::to_json`], with the `archive` and whether it is `running`.
-    pub fn to_json(&self) -> String {
-        let mut fields = self.plan.json_fields();
-        fields["archive"] = self.archive.as_ref().map(|path| path.display().to_string()).into();
-        fields["running"] = self.is_running.into();
-        with_verdict(fields, &Ok(()))
     }
 }

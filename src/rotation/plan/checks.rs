@@ -5,14 +5,14 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::machine::Plan;
+use super::definition::Plan;
 use super::time::Time;
 use super::transition::changes_writer;
 use crate::config::Registry;
 use crate::error::{Error, Result, Verdict};
 use crate::format::protobuf::{Reader, Value};
-use crate::rotation::report::survey::{LEASES, Survey};
-use crate::rotation::scan::patience::{wait, wait_until_healthy};
+use crate::rotation::report::resources::{LEASES, StoredResources};
+use crate::rotation::scan::timeouts::{wait, wait_until_healthy};
 use crate::rotation::scan::{Cancel, Scan};
 use crate::rotation::store::{Record, Store};
 use crate::support::escape::quoted;
@@ -24,10 +24,10 @@ const WATCH: Duration = Duration::from_secs(20);
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Fails unless the store would take the rewrite's writes.
-pub(super) async fn check_writable(store: &impl Store, plan: &Plan, survey: &Survey) -> Result<()> {
-    let files = &plan.state.files;
-    for (resource, key) in &survey.resources {
-        if survey.with_stale_values.contains(resource)
+pub(super) async fn check_writable(store: &impl Store, plan: &Plan, stored: &StoredResources) -> Result<()> {
+    let files = &plan.files;
+    for (resource, key) in &stored.first_keys {
+        if stored.with_stale_values.contains(resource)
             || changes_writer(&files.added, &files.promoted, resource)
         {
             store.check_writable(key).await.map_err(|error| {
@@ -44,7 +44,7 @@ pub(super) async fn check_writable(store: &impl Store, plan: &Plan, survey: &Sur
 /// the same config and no cache yet. A health check shows neither.
 pub(super) async fn check_kms(writer: &Registry, reader: &Registry, cancel: &Cancel) -> Result<()> {
     const PROBE: &[u8] = b"{}";
-    wait_until_healthy(writer, cancel).await?;
+    wait_until_healthy(writer.kms_providers(), cancel).await?;
     for resource in writer.config().rules().iter().filter_map(|rule| rule.resources.first()) {
         let cx = Context::new("a trial before a rotation");
         let stored = wait(writer.chain(resource).transform_to_storage(PROBE, &cx), cancel).await?;
@@ -61,7 +61,7 @@ pub(super) async fn check_kms(writer: &Registry, reader: &Registry, cancel: &Can
 /// A server has an identity Lease, which is named after its host and stays for an hour after it dies. Most
 /// also have a key under `masterleases`, which is named after their address.
 #[derive(Default)]
-pub(super) struct Headcount {
+pub(super) struct LiveServers {
     /// The Leases that have been watched, and were not renewed.
     dead: BTreeSet<(Bytes, i64)>,
 }
@@ -70,7 +70,7 @@ pub(super) struct Headcount {
 pub(super) struct Leases<'a, S> {
     pub(super) scan: &'a Scan<'a, S>,
     pub(super) registry: &'a Registry,
-    pub(super) survey: &'a Survey,
+    pub(super) stored: &'a StoredResources,
 }
 
 struct Lease {
@@ -80,7 +80,7 @@ struct Lease {
     is_fresh: bool,
 }
 
-impl Headcount {
+impl LiveServers {
     /// Fails if more servers are alive than `named`. Otherwise says whether any server has a lease at all.
     pub(super) async fn check(
         &mut self,
@@ -89,7 +89,7 @@ impl Headcount {
         time: &impl Time,
     ) -> Result<bool> {
         let mut has_seen_any = false;
-        for directory in &source.survey.lease_directories {
+        for directory in &source.stored.lease_directories {
             let (start, first) = (time.now(), read_leases(source, directory).await?);
             has_seen_any |= !first.is_empty();
             if first.iter().filter(|lease| !self.dead.contains(&lease.id)).count() <= named {
@@ -127,7 +127,11 @@ impl Headcount {
 async fn read_leases(source: &Leases<'_, impl Store>, directory: &str) -> Result<Vec<Lease>> {
     let Leases { scan, registry, .. } = source;
     let (mut leases, expires) = (Vec::new(), directory.ends_with("/masterleases/"));
-    for Record { key, value, mod_revision, .. } in scan.read_directory(directory).await? {
+    let (mut pager, mut records) = (scan.pager(vec![directory.into()]), Vec::new());
+    while let Some(page) = pager.next_page().await? {
+        records.extend(page);
+    }
+    for Record { key, value, mod_revision, .. } in records {
         let mut is_fresh = false;
         if !expires {
             let opening = registry.chain(LEASES).transform_from_storage(value, &Context::new(&key));
@@ -179,10 +183,10 @@ mod tests {
         let config = Config::new([Rule::new(["secrets"], [ProviderConfig::Identity])]).unwrap();
         let (scan, registry) = (Scan::new(store), Registry::new(config).unwrap());
         let proof = pollster::block_on(scan.verify(&registry)).unwrap().proof().unwrap();
-        let (time, mut headcount) =
-            (Ticks(Instant::now(), Mutex::default(), meanwhile), Headcount::default());
-        let leases = Leases { scan: &scan, registry: &registry, survey: &proof.survey };
-        let is_all = (0..2).all(|_| pollster::block_on(headcount.check(&leases, 1, &time)).is_ok());
+        let (time, mut servers) =
+            (Ticks(Instant::now(), Mutex::default(), meanwhile), LiveServers::default());
+        let leases = Leases { scan: &scan, registry: &registry, stored: &proof.resources };
+        let is_all = (0..2).all(|_| pollster::block_on(servers.check(&leases, 1, &time)).is_ok());
         (is_all, time.1.into_inner().unwrap().as_secs())
     }
 

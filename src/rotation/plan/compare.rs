@@ -4,12 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::transition::{Transition, transitions};
 use crate::config::Config;
-use crate::error::{Error, Result, Verdict};
-use crate::rotation::report::verdict::with_verdict;
+use crate::error::Result;
 use crate::support::escape::Escaped;
 
 /// A way in which a change of config can leave values unreadable. `Display` explains it.
@@ -46,6 +43,11 @@ impl Hazard {
     pub fn resources(&self) -> &[String] {
         &self.resources
     }
+
+    /// What could go wrong, without the resources.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
 }
 
 impl fmt::Display for Hazard {
@@ -61,18 +63,6 @@ impl fmt::Display for Hazard {
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if their distinct chains have over 2¹⁸ keys in all.
 pub fn compare(before: &Config, after: &Config) -> Result<Vec<Hazard>> {
     Ok(transitions(before, after)?.iter().flat_map(hazards).collect())
-}
-
-/// The result of [`compare`], with a [verdict](crate::rotation::error_to_json).
-pub fn hazards_to_json(hazards: &[Hazard]) -> String {
-    let list = hazards.iter().map(|hazard| {
-        json!({"kind": format!("{:?}", hazard.kind), "resources": hazard.resources(), "message": hazard.message})
-    });
-    let result = match hazards.first() {
-        Some(first) => Err(Error::incomplete(first).with_verdict(Verdict::Unsafe)),
-        None => Ok(()),
-    };
-    with_verdict(json!({"hazards": list.collect::<Value>()}), &result)
 }
 
 fn hazards(Transition { resources, before, after }: &Transition<'_>) -> Vec<Hazard> {

@@ -10,12 +10,12 @@ mod transition;
 mod compare;
 mod merge;
 
-pub(super) mod files;
+mod files;
 
-mod sighting;
+mod cluster;
+mod definition;
+
 mod state;
-
-mod machine;
 
 mod checks;
 mod operator;
@@ -26,8 +26,8 @@ mod run;
 #[cfg(test)]
 mod simulation;
 
-pub use self::compare::{Hazard, HazardKind, compare, hazards_to_json};
-pub use self::machine::Plan;
+pub use self::cluster::{ClusterState, ServerState};
+pub use self::compare::{Hazard, HazardKind, compare};
+pub use self::definition::Plan;
 pub use self::operator::Operator;
-pub use self::sighting::{ServerState, Sighting};
 pub use self::stage::Stage;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::machine::Plan;
-use super::sighting::{ServerState, Sighting};
+use super::cluster::{ClusterState, ServerState};
+use super::definition::Plan;
 use crate::config::Config;
 use crate::error::Result;
 use crate::rotation::report::Summary;
@@ -47,10 +47,10 @@ pub trait Operator: Send {
 
     /// All that can be seen of the servers and their file. The default knows only the
     /// [hashes](Self::loaded_hashes), so a run cannot tell when a server refuses a file.
-    fn look(&mut self) -> impl Future<Output = Result<Sighting>> + Send {
+    fn look(&mut self) -> impl Future<Output = Result<ClusterState>> + Send {
         async {
             let hashes = self.loaded_hashes().await?;
-            Ok(Sighting::new(hashes.iter().map(|hash| ServerState::new(hash)).collect::<Result<_>>()?))
+            Ok(ClusterState::new(hashes.iter().map(|hash| ServerState::new(hash)).collect::<Result<_>>()?))
         }
     }
 
@@ -86,59 +86,3 @@ pub trait Operator: Send {
         _ = summary;
     }
 }
-
-macro_rules! forward {
-    ($($pointer:ty),*) => {$(
-        impl<O: Operator> Operator for $pointer {
-            fn save(&mut self, plan: &Plan) -> impl Future<Output = Result<()>> + Send {
-                (**self).save(plan)
-            }
-
-            fn roll_out(&mut self, config: &Config) -> impl Future<Output = Result<()>> + Send {
-                (**self).roll_out(config)
-            }
-
-            fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send {
-                (**self).loaded_hashes()
-            }
-
-            fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send {
-                (**self).snapshot()
-            }
-
-            fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> impl Future<Output = Result<()>> + Send {
-                (**self).prepare(plan, cancel)
-            }
-
-            fn archive(&mut self, plan: &Plan) -> impl Future<Output = Result<Option<String>>> + Send {
-                (**self).archive(plan)
-            }
-
-            fn look(&mut self) -> impl Future<Output = Result<Sighting>> + Send {
-                (**self).look()
-            }
-
-            fn has_own_rewrite(&self) -> bool {
-                (**self).has_own_rewrite()
-            }
-
-            fn rewrite(&mut self) -> impl Future<Output = Result<()>> + Send {
-                (**self).rewrite()
-            }
-
-            fn note(&mut self, line: &str) {
-                (**self).note(line);
-            }
-
-            fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {
-                (**self).waiting(config, hashes, waited)
-            }
-
-            fn scanned(&mut self, summary: &Summary) {
-                (**self).scanned(summary);
-            }
-        }
-    )*};
-}
-
-forward!(&mut O, Box<O>);

@@ -6,8 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::machine::Plan;
-use super::sighting::{Holder, ServerState, Sighting};
+use super::cluster::{ClusterState, Holder, ServerState};
+use super::definition::Plan;
 use super::stage::Stage;
 use crate::config::Config;
 use crate::error::{Error, Result, Verdict};
@@ -49,8 +49,7 @@ pub(super) struct Reconciler {
     /// Since when every server has been seen to write with the new key.
     promoted_at: Option<Instant>,
     waiting_since: Option<Instant>,
-    /// Set once this run has rolled out the stage's file.
-    delivery: Option<Delivery>,
+    delivery: Delivery,
     /// The result of the step just done, if that was a scan.
     scan: Option<Result<Proof>>,
     /// Whether that scan began with every server settled, and after the drain.
@@ -60,16 +59,19 @@ pub(super) struct Reconciler {
     setbacks: u32,
     /// Why the run ends as soon as every server reads every key again.
     unsettled: Option<Error>,
-    /// Why a roll-out was given up.
-    failure: Option<Error>,
-    /// Which server the stage's file has to be taken back for.
-    refusal: Option<Error>,
 }
 
-struct Delivery {
-    /// Which servers were up just before.
-    were_up: Vec<bool>,
-    is_repeated: bool,
+/// How far this run has come with the stage's file.
+#[derive(Default)]
+enum Delivery {
+    #[default]
+    Pending,
+    /// `were_up` says which servers were up just before.
+    Sent { were_up: Vec<bool>, is_repeated: bool },
+    /// The roll-out was given up, and the file may be the cause.
+    Failed { were_up: Vec<bool>, error: Error },
+    /// A server has refused it, so it has to be taken back.
+    Refused(Error),
 }
 
 impl Reconciler {
@@ -90,35 +92,44 @@ impl Reconciler {
             return self.set_back(plan, Stage::Rewrite, why.clone()).map(|_| Some(why));
         }
         self.has_rewritten = true;
-        plan.rewritten(report).map(|()| None)
+        report.check()?;
+        plan.binding.check("rewrite", &report.store)?;
+        plan.binding.adopt(&report.store);
+        plan.binding.sample = report.sample.clone();
+        plan.rewritten_at = report.revision;
+        plan.checkpoint = None;
+        plan.stage = Stage::Verify;
+        Ok(None)
     }
 
     /// Fails with `error`, unless a file has gone out that may be its cause. Then the next step looks into that.
     pub(super) fn give_up(&mut self, error: Error) -> Result<()> {
-        if self.delivery.is_none() {
-            return Err(error);
-        }
-        self.failure = Some(error);
+        let Delivery::Sent { were_up, .. } = &self.delivery else { return Err(error) };
+        self.delivery = Delivery::Failed { were_up: were_up.clone(), error };
         Ok(())
     }
 
     /// Moves `plan` if `seen` calls for that, and says what to do.
-    pub(super) fn next(&mut self, plan: &mut Plan, seen: &Sighting, now: Instant) -> Result<Step> {
+    pub(super) fn next(&mut self, plan: &mut Plan, seen: &ClusterState, now: Instant) -> Result<Step> {
         if let Some(foreign) = find_foreign(plan, seen) {
             return Ok(Step::Outdated(foreign));
         }
-        self.note_refusal(plan, seen)?;
+        if let Some(refusal) = self.find_refusal(plan, seen) {
+            self.delivery = Delivery::Refused(refusal);
+        }
         let behind = self.find_behind(plan, seen);
         self.remember(plan, seen, now);
 
         let scan = self.scan.take();
-        if let Some(refusal) = self.refusal.clone() {
-            return put_back(plan, seen, scan, refusal);
+        match &self.delivery {
+            Delivery::Refused(refusal) => return put_back(plan, seen, scan, refusal.clone()),
+            Delivery::Failed { error, .. } => return Err(error.clone()),
+            Delivery::Pending | Delivery::Sent { .. } => {}
         }
         if let Some((stage, holder, hash)) = behind {
             let why = Error::incomplete(format_args!(
                 "{holder} has the plan's {} file, {hash}",
-                plan.state.files.name(hash)
+                plan.files.name(hash)
             ));
             return self.set_back(plan, stage, why.with_verdict(Verdict::Outdated));
         }
@@ -127,40 +138,46 @@ impl Reconciler {
             return self.advance(plan, scan, now);
         }
         let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
-        if rolls_out && plan.changes_the_file() && self.delivery.is_none() {
+        if rolls_out && plan.changes_the_file() && !self.has_sent() {
             return self.deliver(plan, seen, scan);
         }
         Ok(self.wait(seen, now))
     }
 
     /// A server has refused the stage's file if it has counted a failure, or has stayed down since it came.
-    fn note_refusal(&mut self, plan: &Plan, seen: &Sighting) -> Result<()> {
-        let (Some(delivery), None) = (&self.delivery, &self.refusal) else { return Ok(()) };
-        let (failure, wanted) = (self.failure.take(), plan.config().hash());
-        for (i, server) in seen.servers.iter().enumerate() {
-            if self.earlier(i).is_some_and(|earlier| server.has_refused_since(earlier))
-                && server.hash.as_deref() != Some(wanted)
-            {
-                let why = format!("server {} refused {wanted}, and its log says why", i + 1);
-                self.refusal = Some(Error::incomplete(why));
-            } else if let Some(failure) = &failure
-                && delivery.were_up.get(i) == Some(&true)
-                && !server.is_up()
-            {
-                let why = format!("server {} has been down since it was given {wanted}", i + 1);
-                self.refusal = Some(failure.clone().followed_by(&why));
+    fn find_refusal(&self, plan: &Plan, seen: &ClusterState) -> Option<Error> {
+        let wanted = plan.config().hash();
+        seen.servers.iter().enumerate().rev().find_map(|(i, server)| {
+            let has_refused = self.earlier(i).is_some_and(|earlier| server.has_refused_since(earlier))
+                && server.hash.as_deref() != Some(wanted);
+            match &self.delivery {
+                Delivery::Sent { .. } | Delivery::Failed { .. } if has_refused => Some(Error::incomplete(
+                    format_args!("server {} refused {wanted}, and its log says why", i + 1),
+                )),
+                Delivery::Failed { were_up, error } if were_up.get(i) == Some(&true) && !server.is_up() => {
+                    Some(
+                        error.clone().followed_by(&format!(
+                            "server {} has been down since it was given {wanted}",
+                            i + 1
+                        )),
+                    )
+                }
+                _ => None,
             }
-        }
-        failure.filter(|_| self.refusal.is_none()).map_or(Ok(()), Err)
+        })
+    }
+
+    fn has_sent(&self) -> bool {
+        !matches!(self.delivery, Delivery::Pending)
     }
 
     /// The stage to go back to for a file that was put back, or that came too early.
-    fn find_behind<'s>(&self, plan: &Plan, seen: &'s Sighting) -> Option<(Stage, Holder, &'s str)> {
-        let (stage, files, wanted) = (plan.stage(), &plan.state.files, plan.config().hash());
+    fn find_behind<'s>(&self, plan: &Plan, seen: &'s ClusterState) -> Option<(Stage, Holder, &'s str)> {
+        let (stage, files, wanted) = (plan.stage(), &plan.files, plan.config().hash());
         let was_given = |holder| match holder {
-            Holder::LiveFile => self.delivery.is_some(),
+            Holder::LiveFile => self.has_sent(),
             Holder::Server(number) => {
-                self.delivery.is_some()
+                self.has_sent()
                     && self.earlier(number - 1).is_some_and(|earlier| earlier.hash.as_deref() == Some(wanted))
             }
         };
@@ -183,13 +200,14 @@ impl Reconciler {
         self.answers.get(server)?.as_ref()
     }
 
-    fn remember(&mut self, plan: &Plan, seen: &Sighting, now: Instant) {
+    fn remember(&mut self, plan: &Plan, seen: &ClusterState, now: Instant) {
         // A file that came and went between two looks may have written with any key.
         let has_had_another = |(i, server): (usize, &ServerState)| {
             self.earlier(i).is_some_and(|earlier| server.has_had_another_since(earlier))
         };
         if seen.servers.iter().enumerate().any(has_had_another) {
-            (self.scan, self.promoted_at) = (None, None);
+            self.scan = None;
+            self.promoted_at = None;
         }
         self.answers.resize(seen.servers.len(), None);
         for (answer, server) in
@@ -198,11 +216,11 @@ impl Reconciler {
             *answer = Some(server.clone());
         }
         // So may a server that does not answer.
-        let is_promoted = seen.all_servers(|hash| plan.state.files.writes_new_key(hash));
+        let is_promoted = seen.all_servers(|hash| plan.files.writes_new_key(hash));
         self.promoted_at = is_promoted.then(|| self.promoted_at.unwrap_or(now));
     }
 
-    /// Goes back to `stage`. After too many setbacks it still gives every server every key, if it can.
+    /// Goes back to `stage`. The run gives up after three setbacks. It first gives every server every key.
     fn set_back(&mut self, plan: &mut Plan, stage: Stage, why: Error) -> Result<Step> {
         if let Some(unsettled) = self.unsettled.take() {
             return Err(unsettled);
@@ -217,7 +235,8 @@ impl Reconciler {
         } else if self.unsettled.is_some() {
             plan.go_back(Stage::Promote);
         }
-        (self.delivery, self.waiting_since) = (None, None);
+        self.delivery = Delivery::Pending;
+        self.waiting_since = None;
         Ok(Step::Save(Some(why)))
     }
 
@@ -229,7 +248,7 @@ impl Reconciler {
             Stage::Remove => Stage::Promote,
             _ => Stage::Rewrite,
         };
-        if proof.store.is_one_of(&plan.state.binding.names) == Some(true) {
+        if proof.store.is_one_of(&plan.binding.names) == Some(true) {
             return self.set_back(plan, stage, why);
         }
         plan.go_back(stage);
@@ -237,7 +256,7 @@ impl Reconciler {
     }
 
     /// Rolls the stage's file out, right after a scan has shown that it opens the store.
-    fn deliver(&mut self, plan: &mut Plan, seen: &Sighting, scan: Option<Result<Proof>>) -> Result<Step> {
+    fn deliver(&mut self, plan: &mut Plan, seen: &ClusterState, scan: Option<Result<Proof>>) -> Result<Step> {
         let proof = match scan {
             None => {
                 self.is_scan_final = false;
@@ -256,20 +275,21 @@ impl Reconciler {
             }
             Some(Ok(proof)) => proof,
         };
-        plan.state.binding.adopt(&proof.store);
+        plan.binding.adopt(&proof.store);
         if let Err(error) = plan.check_proof(&proof, plan.config(), self.has_rewritten) {
             return self.start_over(plan, &proof, error);
         }
         let were_up = seen.servers.iter().map(ServerState::is_up).collect();
-        (self.delivery, self.waiting_since) = (Some(Delivery { were_up, is_repeated: false }), None);
+        self.delivery = Delivery::Sent { were_up, is_repeated: false };
+        self.waiting_since = None;
         Ok(Step::RollOut)
     }
 
     /// A copy that was put back before its server had loaded ours looks just like a slow server.
-    fn wait(&mut self, seen: &Sighting, now: Instant) -> Step {
+    fn wait(&mut self, seen: &ClusterState, now: Instant) -> Step {
         let waited = now.saturating_duration_since(*self.waiting_since.get_or_insert(now));
         match &mut self.delivery {
-            Some(Delivery { is_repeated: is_repeated @ false, .. })
+            Delivery::Sent { is_repeated: is_repeated @ false, .. }
                 if seen.are_all_up() && seen.resend_after.is_some_and(|after| waited > after) =>
             {
                 *is_repeated = true;
@@ -281,7 +301,7 @@ impl Reconciler {
 
     /// Every server is where the stage wants it.
     fn advance(&mut self, plan: &mut Plan, scan: Option<Result<Proof>>, now: Instant) -> Result<Step> {
-        plan.state.stage = match plan.stage() {
+        plan.stage = match plan.stage() {
             Stage::Add if !plan.changes_the_file() && !self.is_forced => {
                 let Some(proof) = scan.transpose()? else {
                     return Ok(Step::ScanAlone(plan.target().clone()));
@@ -299,7 +319,7 @@ impl Reconciler {
             Stage::Snapshot => return Ok(Step::Snapshot),
             _ => return self.prove(plan, scan, now),
         };
-        self.delivery = None;
+        self.delivery = Delivery::Pending;
         Ok(Step::Save(None))
     }
 
@@ -326,40 +346,41 @@ impl Reconciler {
         if let Err(error) = plan.check_final_proof(&proof, self.has_rewritten) {
             return self.start_over(plan, &proof, error);
         }
-        plan.state.stage = match plan.stage() {
+        plan.stage = match plan.stage() {
             Stage::Verify => Stage::Snapshot,
             Stage::Retire => Stage::Remove,
             _ => Stage::Done,
         };
         // It serves for the last roll-out too, but not for the look after that.
-        (self.scan, self.is_scan_final) = ((plan.stage() == Stage::Remove).then_some(Ok(proof)), false);
+        self.scan = (plan.stage() == Stage::Remove).then_some(Ok(proof));
+        self.is_scan_final = false;
         Ok(Step::Save(None))
     }
 }
 
-pub(super) fn find_foreign(plan: &Plan, seen: &Sighting) -> Option<Error> {
+pub(super) fn find_foreign(plan: &Plan, seen: &ClusterState) -> Option<Error> {
     let (holder, hash) = seen.holders().find(|(_, hash)| !plan.has_file(hash))?;
     let why = format_args!("the plan is outdated: {holder} has {hash}, which is none of its files");
     Some(Error::incomplete(why).with_verdict(Verdict::Outdated))
 }
 
 /// Whether the servers are up, and they and the live file have what the stage wants of them.
-fn is_settled(plan: &Plan, seen: &Sighting) -> bool {
+fn is_settled(plan: &Plan, seen: &ClusterState) -> bool {
     let fits = |hash| match plan.stage() {
-        Stage::Add => plan.state.files.reads_new_key(hash),
+        Stage::Add => plan.files.reads_new_key(hash),
         _ => hash == plan.config().hash(),
     };
     seen.are_all_up() && seen.holders().all(|(_, hash)| fits(hash))
 }
 
 /// A server cannot start on a file that it has refused, so the one before comes back if that is safe.
-fn put_back(plan: &Plan, seen: &Sighting, scan: Option<Result<Proof>>, refusal: Error) -> Result<Step> {
+fn put_back(plan: &Plan, seen: &ClusterState, scan: Option<Result<Proof>>, refusal: Error) -> Result<Step> {
     let stays = |why: &str| {
         let warning =
             format!("the refused file is still live, since {why}; do not restart that server on it");
         Err(refusal.clone().followed_by(&warning))
     };
-    let Some(earlier) = plan.state.files.before(plan.stage()) else {
+    let Some(earlier) = plan.files.before(plan.stage()) else {
         return stays("this plan does not hold the one before");
     };
     if seen.holders().any(|(_, hash)| hash != earlier.hash() && hash != plan.config().hash()) {

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use super::checks::{Headcount, Leases, check_kms, check_writable};
-use super::files::Hashes;
-use super::machine::Plan;
+use super::checks::{Leases, LiveServers, check_kms, check_writable};
+use super::cluster::ClusterState;
+use super::definition::Plan;
 use super::operator::Operator;
 use super::reconcile::{Reconciler, Step, does_not_open, find_foreign};
-use super::sighting::Sighting;
 use super::stage::Stage;
 use super::time::{RealTime, Time};
 use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, Result, Verdict};
 use crate::rotation::report::{Proof, RewriteReport, Summary};
-use crate::rotation::scan::rewrite::{self, Rewrite};
+use crate::rotation::scan::rewrite::Rewrite;
 use crate::rotation::scan::{Cancel, RewriteOptions, Scan};
 use crate::rotation::store::{Store, StoreId};
 
@@ -100,7 +99,7 @@ struct Driver<'r, 'a, S, O, T> {
     loader: &'r Loader,
     options: RewriteOptions,
     operator: &'r mut O,
-    headcount: Headcount,
+    live_servers: LiveServers,
     /// Where the operator has put every key.
     archive: Option<String>,
     /// One that is under way, between two pages.
@@ -125,7 +124,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 "an operator's own rewrite cannot be forced, since no scan could tell whether it was done",
             ));
         }
-        let (cancel, headcount) = (&scan.cancel, Headcount::default());
+        let (cancel, live_servers) = (&scan.cancel, LiveServers::default());
         Ok(Self {
             plan,
             time,
@@ -134,7 +133,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             loader,
             options,
             operator,
-            headcount,
+            live_servers,
             archive: None,
             rewrite: None,
             quickest_look: Duration::MAX,
@@ -152,7 +151,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             let seen = self.look().await?;
             let step = reconciler.next(self.plan, &seen, self.time.now())?;
             if matches!(step, Step::Save(_)) {
-                self.plan.state.binding.adopt(&store);
+                self.plan.binding.adopt(&store);
             }
             self.take(step, &seen, &mut reconciler).await?;
         }
@@ -173,9 +172,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         proof.map_err(|error| does_not_open(self.plan, error))?;
         let report = self.count_stale().await?;
         match report.check() {
-            Err(error) if error.verdict() != Some(Verdict::Stale) || report.summary().failed > 0 => {
-                Err(error)
-            }
+            Err(error) if error.verdict() != Verdict::Stale || report.summary().failed > 0 => Err(error),
             _ => Ok(report.summary().clone()),
         }
     }
@@ -184,11 +181,11 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         self.cancel.check()?;
         self.operator.prepare(self.plan, self.cancel).await?;
         let store = self.scan.store.identify().await?;
-        self.plan.state.binding.check("scan", &store).map(|()| store)
+        self.plan.binding.check("scan", &store).map(|()| store)
     }
 
     /// Asking can take a while, so a cancellation is looked for afterwards too.
-    async fn look(&mut self) -> Result<Sighting> {
+    async fn look(&mut self) -> Result<ClusterState> {
         self.cancel.check()?;
         let asked_at = self.time.now();
         let seen = self.operator.look().await?;
@@ -197,7 +194,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         Ok(seen)
     }
 
-    async fn take(&mut self, step: Step, seen: &Sighting, reconciler: &mut Reconciler) -> Result<()> {
+    async fn take(&mut self, step: Step, seen: &ClusterState, reconciler: &mut Reconciler) -> Result<()> {
         match step {
             Step::Save(setback) => self.save(setback).await?,
             Step::Outdated(foreign) => return Err(self.advise(foreign).await),
@@ -236,7 +233,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             }
             Step::Snapshot => {
                 self.operator.snapshot().await?;
-                self.plan.snapshot_taken()?;
+                self.plan.stage = Stage::Retire;
                 self.save(None).await?;
             }
             Step::Rewrite => {
@@ -299,16 +296,19 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             None => {
                 let (scan, registry) = (self.scan, self.registry(self.plan.config())?);
                 // The layout may have been taught a directory since, to mend what stopped the last run.
-                let job = rewrite::job(scan, &registry, &self.options)?;
-                let checkpoint = self.plan.checkpoint().filter(|checkpoint| checkpoint.0.job == job).cloned();
-                Rewrite::new(scan, &registry, self.options.clone().resume(checkpoint)).await?
+                let job = scan.arguments(registry.config(), self.options.force)?;
+                let checkpoint = self.plan.checkpoint.clone().filter(|checkpoint| checkpoint.0.job == job);
+                Rewrite::start(scan, &registry, self.options.clone().resume(checkpoint)).await?
             }
         };
         while rewrite.step().await? {
             if let Some(checkpoint) =
-                rewrite.checkpoint().filter(|&latest| Some(latest) != self.plan.checkpoint())
+                rewrite.checkpoint().filter(|&latest| Some(latest) != self.plan.checkpoint.as_ref())
             {
-                self.plan.set_checkpoint(checkpoint.clone())?;
+                let store = StoreId::new(&checkpoint.0.store);
+                self.plan.binding.check("checkpoint", &store)?;
+                self.plan.binding.adopt(&store);
+                self.plan.checkpoint = Some(checkpoint.clone());
                 self.operator.save(self.plan).await?;
             }
             if rewrite.is_about_to_write() && self.time.now() >= ask_again_at {
@@ -316,7 +316,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 return Ok(None);
             }
         }
-        Ok(Some(rewrite.finish()))
+        Ok(Some(rewrite.report()))
     }
 
     /// The outer error is a scan that did not finish, and the inner one a scan that proved nothing.
@@ -327,20 +327,20 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     }
 
     /// As [`verify`](Self::verify), but a check that fails is an outer error too.
-    async fn verify_and_check(&mut self, config: &Config, seen: &Sighting) -> Result<Result<Proof>> {
+    async fn verify_and_check(&mut self, config: &Config, seen: &ClusterState) -> Result<Result<Proof>> {
         let proof = self.verify(config).await?;
-        let Ok(Proof { survey, store, .. }) = &proof else { return Ok(proof) };
+        let Ok(Proof { resources: stored, store, .. }) = &proof else { return Ok(proof) };
         let reader = self.registry(self.plan.archive())?;
         if matches!(self.plan.stage(), Stage::Add | Stage::Promote | Stage::Rewrite) {
             if !self.operator.has_own_rewrite() {
-                check_writable(self.scan.store, self.plan, survey).await?;
+                check_writable(self.scan.store, self.plan, stored).await?;
             }
             let trial = check_kms(&self.registry(self.plan.archive())?, &reader, self.cancel).await;
             trial.map_err(|error| error.context("the new write key failed its trial"))?;
         }
         if !self.options.allows_unnamed_servers {
-            let leases = Leases { scan: self.scan, registry: &reader, survey };
-            let is_counted = self.headcount.check(&leases, seen.servers.len(), self.time).await?;
+            let leases = Leases { scan: self.scan, registry: &reader, stored };
+            let is_counted = self.live_servers.check(&leases, seen.servers.len(), self.time).await?;
             if !is_counted && store.is_remote && self.plan.stage() == Stage::Add {
                 self.operator.note("the scan met no API server's lease, so the servers could not be counted");
             }
@@ -348,10 +348,14 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         Ok(proof)
     }
 
-    fn with_laggards(&self, cancelled: Error, seen: &Sighting) -> Error {
-        let waiting =
-            Hashes::parse(seen.hashes()).and_then(|hashes| hashes.check_all_have(self.plan.config()));
-        waiting.err().map_or(cancelled.clone(), |waiting| waiting.context(cancelled))
+    fn with_laggards(&self, cancelled: Error, seen: &ClusterState) -> Error {
+        let wanted = self.plan.config().hash();
+        match seen.laggards(|hash| hash == wanted) {
+            Some(laggards) => {
+                cancelled.followed_by(&format!("not every server has loaded {wanted}: {laggards}"))
+            }
+            None => cancelled,
+        }
     }
 
     /// No observer is told that `config` is in force, since it is not.

@@ -6,26 +6,27 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Every server must load a config that can read the new key. Then call `rolled_out`.
+    /// Every server must load a config that can read the new key.
     Add,
-    /// Every server must load a config that writes with the new key. Then call `rolled_out`.
+    /// Every server must load a config that writes with the new key.
     Promote,
-    /// Every stale value must be rewritten. Then call `rewritten`.
+    /// Every stale value must be rewritten.
     Rewrite,
-    /// The target config must be shown to open every value. Then call `verified`.
+    /// The target config must be shown to open every value.
     Verify,
-    /// A backup must be taken that does not need the old key. Then call `snapshot_taken`.
+    /// A backup must be taken that does not need the old key.
     Snapshot,
-    /// The last chance to keep the old key. Call `retire` with a proof.
+    /// The target config must be shown once more to open every value, since a snapshot takes time.
     Retire,
-    /// Every server must load the target config. Then call `rolled_out`.
+    /// Every server must load the target config.
     Remove,
     /// Nothing is left but to archive the old key, for older backups.
     Done,
 }
 
 impl Stage {
-    const ALL: [Self; 8] = [
+    /// Every stage, in order.
+    pub const ALL: &[Self] = &[
         Self::Add,
         Self::Promote,
         Self::Rewrite,
@@ -35,20 +36,6 @@ impl Stage {
         Self::Remove,
         Self::Done,
     ];
-
-    /// As it is stored.
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Add => "add",
-            Self::Promote => "promote",
-            Self::Rewrite => "rewrite",
-            Self::Verify => "verify",
-            Self::Snapshot => "snapshot",
-            Self::Retire => "retire",
-            Self::Remove => "remove",
-            Self::Done => "done",
-        }
-    }
 
     /// What a run does at this stage, in words for the user.
     pub fn description(self) -> &'static str {
@@ -63,14 +50,11 @@ impl Stage {
             Self::Done => "nothing",
         }
     }
-
-    pub(super) fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|stage| stage.name() == name)
-    }
 }
 
+/// Its name in lower case, as it is stored.
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Binding;
+use super::definition::Plan;
 use super::files::Files;
 use super::merge::guess_current;
 use super::stage::Stage;
@@ -16,17 +17,6 @@ use crate::rotation::report::codec::{self, FORMAT};
 use crate::rotation::report::sample::Sample;
 use crate::support::base64;
 use crate::value::Plaintext;
-
-/// All that a plan knows.
-#[derive(Clone, Debug)]
-pub(super) struct State {
-    pub(super) stage: Stage,
-    pub(super) files: Files,
-    pub(super) binding: Binding,
-    pub(super) checkpoint: Option<Checkpoint>,
-    /// The store's revision late in the rewrite. A proof from before that is too old.
-    pub(super) rewritten_at: i64,
-}
 
 /// The files are kept byte for byte, since servers report their hashes.
 #[derive(Serialize, Deserialize)]
@@ -59,8 +49,9 @@ struct File<'a> {
     base64: Cow<'a, str>,
 }
 
-impl State {
-    pub(super) fn encode(&self) -> Plaintext {
+impl Plan {
+    /// JSON with a format version, which every later release reads. **It holds the keys.**
+    pub fn to_bytes(&self) -> Plaintext {
         let Files { current_file, added, promoted, target, .. } = &self.files;
         let configs = [current_file.as_ref().unwrap_or(added), added, promoted, target];
         let texts = configs.map(|config| base64::encode(config.file()));
@@ -68,7 +59,7 @@ impl State {
             [0, 1, 2, 3].map(|i| File { hash: configs[i].hash(), base64: texts[i].as_str().into() });
         codec::encode(&Json {
             format: FORMAT,
-            stage: self.stage.name(),
+            stage: &self.stage.to_string(),
             added,
             promoted,
             target,
@@ -81,10 +72,18 @@ impl State {
         })
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is damaged or from a newer release.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let text = codec::text(bytes, "rotation state")?;
         let json: Json<'_> = codec::decode(&text, "rotation state")?;
-        let stage = Stage::from_name(json.stage).ok_or_else(|| damaged("stage"))?;
+        let stage = *Stage::ALL
+            .iter()
+            .find(|stage| stage.to_string() == json.stage)
+            .ok_or_else(|| damaged("stage"))?;
         let added = json.added.parse().ok_or_else(|| damaged("added"))?;
         let promoted = json.promoted.parse().ok_or_else(|| damaged("promoted"))?;
         let target = json.target.parse().ok_or_else(|| damaged("target"))?;

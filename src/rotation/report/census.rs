@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
-
-use super::survey::root_of;
-use super::verdict::with_verdict;
+use super::resources::root_of;
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result};
 use crate::format::header::Header;
@@ -59,25 +56,6 @@ impl Census {
         rules
             .filter_map(|(rule, rows)| describe_if_unused(&config.rules()[rule].providers[0], &rows))
             .collect()
-    }
-
-    /// The rows, with a [verdict](crate::rotation::error_to_json).
-    pub fn to_json(&self) -> String {
-        with_verdict(
-            json!({"rows": self.rows_to_json(), "other_roots": self.other_roots, "warnings": self.warnings}),
-            &self.check(),
-        )
-    }
-
-    pub(crate) fn rows_to_json(&self) -> Value {
-        let rows = self.rows.iter().map(|row| {
-            json!({
-                "resource": row.resource, "provider": row.provider, "version": row.version, "name": row.name,
-                "kms_key_id": row.kms_key_id, "values": row.values, "bytes": row.bytes,
-                "compressed": row.compressed,
-            })
-        });
-        rows.collect()
     }
 }
 

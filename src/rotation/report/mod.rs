@@ -4,12 +4,12 @@
 
 pub(super) mod codec;
 mod problem;
-pub(crate) mod verdict;
+mod verdict;
 
 pub(crate) mod summary;
 
+pub(crate) mod resources;
 pub(super) mod sample;
-pub(crate) mod survey;
 
 pub(crate) mod census;
 pub(super) mod checkpoint;
@@ -23,4 +23,3 @@ pub use self::checkpoint::Checkpoint;
 pub use self::problem::{Cause, Problem};
 pub use self::results::{Proof, RewriteReport, VerifyReport};
 pub use self::summary::Summary;
-pub use self::verdict::error_to_json;

@@ -56,7 +56,8 @@ impl Cause {
     ) {
         let (provider, key_name) =
             (header.map(|header| header.provider()), header.and_then(|header| header.name()));
-        let mut fields = (error.kind(), provider, key_name, &*error.without_key());
+        let message = error.clone().without_key().to_string();
+        let mut fields = (error.kind(), provider, key_name, &*message);
         let find = |causes: &[Self], fields| {
             causes.iter().position(|cause| {
                 (cause.kind, cause.provider.as_deref(), cause.key_name.as_deref(), &*cause.message) == fields

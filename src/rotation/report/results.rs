@@ -1,10 +1,9 @@
 //! What a rewrite and a verification give, and the proof.
 
 use super::checkpoint::Checkpoint;
+use super::resources::StoredResources;
 use super::sample::Sample;
 use super::summary::Summary;
-use super::survey::Survey;
-use super::verdict::with_verdict;
 use crate::error::{Error, Result, Verdict};
 use crate::rotation::store::{Scope, StoreId};
 
@@ -14,9 +13,7 @@ use crate::rotation::store::{Scope, StoreId};
 pub struct RewriteReport {
     pub(in crate::rotation) summary: Summary,
     pub(in crate::rotation) checkpoint: Option<Checkpoint>,
-    pub(in crate::rotation) verdict: Result<()>,
-    pub(in crate::rotation) config_hash: String,
-    pub(in crate::rotation) is_whole: bool,
+    pub(in crate::rotation) ending: Result<()>,
     /// Of the last page.
     pub(in crate::rotation) revision: i64,
     pub(in crate::rotation) store: StoreId,
@@ -42,12 +39,7 @@ impl RewriteReport {
     /// [`Incomplete`](crate::ErrorKind::Incomplete) if it was cancelled, a value failed, no object was
     /// seen, a KMS key ID changed, the store is nearly full, or a dry run found work to do.
     pub fn check(&self) -> Result<()> {
-        self.verdict.clone()
-    }
-
-    /// The summary, with a [verdict](crate::rotation::error_to_json).
-    pub fn to_json(&self) -> String {
-        with_verdict(self.summary.json_fields(), &self.verdict)
+        self.ending.clone()
     }
 }
 
@@ -95,16 +87,6 @@ impl VerifyReport {
         let proof = self.proof()?;
         proof.check_nothing_stale().map(|()| proof)
     }
-
-    /// The summary and the proof, with a [verdict](crate::rotation::error_to_json).
-    pub fn to_json(&self) -> String {
-        let mut fields = self.summary.json_fields();
-        if let Ok(Proof { config_hash, revision, prefixes, .. }) = &self.proof {
-            fields["proof"] =
-                serde_json::json!({"config_hash": config_hash, "revision": revision, "prefixes": prefixes});
-        }
-        with_verdict(fields, &self.proof_with_nothing_stale().map(drop))
-    }
 }
 
 /// Evidence that every value in a scope opened under one config. Only [`Scan::verify`](crate::rotation::Scan::verify) makes it.
@@ -122,7 +104,7 @@ pub struct Proof {
     pub(in crate::rotation) stale: u64,
     pub(in crate::rotation) store: StoreId,
     pub(in crate::rotation) sample: Sample,
-    pub(in crate::rotation) survey: Survey,
+    pub(in crate::rotation) resources: StoredResources,
 }
 
 impl Proof {

@@ -1,11 +1,9 @@
 //! What a rewrite or a verification found.
 
 use bytes::Bytes;
-use serde_json::{Value, json};
 
 use super::problem::{Cause, Problem};
-use super::verdict;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Verdict};
 use crate::format::header::Header;
 use crate::rotation::store::Record;
 use crate::support::escape::quoted;
@@ -58,8 +56,8 @@ pub struct Summary {
 }
 
 /// What became of one key.
-#[derive(Clone)]
 pub(crate) enum Outcome {
+    /// It does not count.
     OutOfScope,
     Current,
     Stale,
@@ -71,8 +69,22 @@ pub(crate) enum Outcome {
         stale: bool,
     },
     Failed(Error),
-    /// It opened, and its new value could not be made.
-    NotSealed(Error),
+    /// An object that an earlier run has counted.
+    Passed {
+        is_rewritten_again: bool,
+    },
+}
+
+impl Outcome {
+    /// For a key that an earlier run has counted, and that a resumed one has checked again.
+    pub(in crate::rotation) fn again(self) -> Self {
+        match self {
+            Self::Current | Self::Deleted => Self::Passed { is_rewritten_again: false },
+            Self::Rewritten(_) => Self::Passed { is_rewritten_again: true },
+            Self::Internal | Self::Unmapped { .. } => Self::OutOfScope,
+            left_to_do => left_to_do,
+        }
+    }
 }
 
 impl Summary {
@@ -86,13 +98,17 @@ impl Summary {
             Outcome::Stale => self.stale += 1,
             Outcome::Rewritten(_) => self.rewritten += 1,
             Outcome::Deleted => self.deleted += 1,
+            Outcome::Passed { is_rewritten_again } => {
+                self.objects += 1;
+                self.caught_up += u64::from(is_rewritten_again);
+            }
             Outcome::Internal => self.internal += 1,
             Outcome::Unmapped { stale } => {
                 self.stale += u64::from(stale);
                 self.unmapped += 1;
                 list(&mut self.unmapped_keys, key.clone());
             }
-            Outcome::Failed(error) | Outcome::NotSealed(error) => {
+            Outcome::Failed(error) => {
                 self.failed += 1;
                 let problem = Problem { key: key.clone(), error };
                 Cause::count(&mut self.causes, &problem, Header::parse(value).ok());
@@ -109,54 +125,9 @@ impl Summary {
         }
     }
 
-    /// For a key that an earlier run has counted, and that a resumed one has checked again.
-    pub(in crate::rotation) fn add_again(&mut self, record: &Record, outcome: Outcome) {
-        match outcome {
-            Outcome::Stale | Outcome::Failed(_) | Outcome::NotSealed(_) => self.add(record, outcome),
-            Outcome::Current | Outcome::Deleted => self.objects += 1,
-            Outcome::Rewritten(_) => {
-                self.objects += 1;
-                self.caught_up += 1;
-            }
-            Outcome::OutOfScope | Outcome::Internal | Outcome::Unmapped { .. } => {}
-        }
-    }
-
-    pub(crate) fn json_fields(&self) -> Value {
-        let keys = |keys: &[Bytes]| {
-            keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect::<Vec<Value>>()
-        };
-        let causes = self.causes.iter().map(|cause| {
-            json!({
-                "kind": format!("{:?}", cause.kind),
-                "provider": cause.provider,
-                "key_name": cause.key_name,
-                "message": cause.message,
-                "values": cause.values,
-                "keys": keys(&cause.keys),
-            })
-        });
-        json!({
-            "current": self.current,
-            "stale": self.stale,
-            "rewritten": self.rewritten,
-            "caught_up": self.caught_up,
-            "deleted": self.deleted,
-            "internal": self.internal,
-            "unmapped": self.unmapped,
-            "unmapped_keys": keys(&self.unmapped_keys),
-            "failed": self.failed,
-            "unauthenticated": self.unauthenticated,
-            "malformed": self.malformed,
-            "malformed_keys": keys(&self.malformed_keys),
-            "causes": causes.collect::<Value>(),
-            "warnings": self.warnings,
-        })
-    }
-
     /// Fails if there was a problem, or if nothing was seen: a wrong root or a shim that does not
     /// serve the range looks just like an empty store.
-    pub(in crate::rotation) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let wrong_root = self.other_root.as_ref().map(|root| {
             format!("the etcd prefix is wrong: the store has its objects under {}", quoted(root))
         });
@@ -168,7 +139,7 @@ impl Summary {
             let kinds: Vec<_> = self.causes.iter().map(|cause| cause.kind).collect();
             return Err(match wrong_root {
                 Some(wrong_root) => error.context(wrong_root),
-                None => error.with_verdict(verdict::of_problems(&kinds)),
+                None => error.with_verdict(Verdict::of_problems(&kinds)),
             });
         }
         if self.objects == 0 {

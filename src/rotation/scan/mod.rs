@@ -1,4 +1,14 @@
-//! The jobs that go through a store: a census, a rewrite and a verification.
+//! The one way through a store, and the jobs that take it.
+//!
+//! A job works on a page of values at a time, in these steps:
+//!
+//! 1. A [walk](walk) reads the page, and gives a [finding](finding) for each value.
+//! 2. The job's policy, a function that does no I/O, says what is to become of each.
+//! 3. What is to be written is [resealed](reseal).
+//! 4. A [sink](sink) writes it.
+//!
+//! Each job is a file: `census`, `verify` and `rewrite` here, and `reencrypt` and `repair` in `backup`. A new job is one
+//! more, with a policy and a loop over a walk's pages.
 
 // Each group imports only from the groups above it.
 
@@ -6,17 +16,25 @@ mod options;
 mod pace;
 mod pressure;
 
-mod page;
-pub(crate) mod patience;
+mod pager;
+pub(crate) mod timeouts;
 
-mod jobs;
+mod setup;
 
-pub(crate) mod judge;
-mod visitor;
+mod definitions;
+mod retry;
 
+pub(crate) mod finding;
+pub(crate) mod reseal;
+mod resume;
+pub(crate) mod sink;
+
+pub(crate) mod walk;
+
+mod census;
 pub(crate) mod rewrite;
-mod verify;
+pub(crate) mod verify;
 
-pub use self::jobs::{Progress, Scan};
 pub use self::options::RewriteOptions;
 pub use self::pace::Cancel;
+pub use self::setup::{Progress, Scan};

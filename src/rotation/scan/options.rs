@@ -10,8 +10,8 @@ use crate::rotation::report::Checkpoint;
 #[must_use]
 pub struct RewriteOptions {
     pub(crate) dry_run: bool,
-    pub(in crate::rotation) force: bool,
-    pub(super) rate: Option<NonZeroU32>,
+    pub(crate) force: bool,
+    pub(crate) rate: Option<NonZeroU32>,
     pub(crate) resume: Option<Checkpoint>,
     pub(in crate::rotation) drain: Option<Duration>,
     pub(in crate::rotation) allows_unnamed_servers: bool,

@@ -15,7 +15,7 @@ const NAP: Duration = Duration::from_millis(100);
 
 /// Asks jobs to stop. Clones share one flag.
 ///
-/// Writes under way finish. A rewrite then gives its report, with a checkpoint, and any other job
+/// Writes under way finish. A rewrite that has begun then gives its report, with a checkpoint, and any other job
 /// fails as [`Incomplete`](crate::ErrorKind::Incomplete).
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<AtomicBool>);
@@ -59,18 +59,28 @@ impl Cancel {
 
 /// Hands out evenly spaced turns. Turns that nobody took are lost, so there is no burst.
 pub(super) struct Pace {
+    /// Zero if there is no limit.
     interval: Duration,
     next: Mutex<Instant>,
 }
 
 impl Pace {
-    pub(super) fn new(per_second: NonZeroU32) -> Self {
-        Self { interval: Duration::from_secs(1) / per_second.get(), next: Mutex::new(Instant::now()) }
+    pub(super) fn new(per_second: Option<NonZeroU32>) -> Self {
+        let interval = per_second.map_or(Duration::ZERO, |turns| Duration::from_secs(1) / turns.get());
+        Self { interval, next: Mutex::new(Instant::now()) }
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        !self.interval.is_zero()
     }
 
     /// Fails only if the job is cancelled.
     pub(super) async fn wait_for_turn(&self, cancel: &Cancel) -> Result<()> {
-        cancel.sleep_until(self.take_turn(Instant::now())).await
+        if self.is_limited() {
+            cancel.sleep_until(self.take_turn(Instant::now())).await
+        } else {
+            cancel.check()
+        }
     }
 
     fn take_turn(&self, now: Instant) -> Instant {
@@ -87,7 +97,7 @@ mod tests {
 
     #[test]
     fn turns_are_evenly_spaced_and_not_saved_up() {
-        let pace = Pace::new(NonZeroU32::new(4).unwrap());
+        let pace = Pace::new(NonZeroU32::new(4));
         let start = Instant::now();
         let turn = |at| (pace.take_turn(start + Duration::from_millis(at)) - start).as_millis();
         assert_eq!([0, 0, 100, 5000, 5000].map(turn), [0, 250, 500, 5000, 5250]);

@@ -47,9 +47,8 @@ pub(super) enum Advice {
 }
 
 impl Pressure {
-    pub(super) fn new(max_limit: usize, has_kms: bool) -> Self {
-        let limit = if has_kms { FIRST_LIMIT.min(max_limit) } else { max_limit };
-        Self { limit, max_limit, successes: 0, halved_at: None, failing: None }
+    pub(super) fn new(max_limit: usize) -> Self {
+        Self { limit: FIRST_LIMIT.min(max_limit), max_limit, successes: 0, halved_at: None, failing: None }
     }
 
     /// How many values to work on at once.
@@ -122,11 +121,8 @@ mod tests {
 
     #[test]
     fn the_limit_grows_fast_at_first_halves_once_for_one_trouble_and_then_grows_slowly() {
-        let (at, mut pressure) = (clock(), Pressure::new(20, true));
-        assert_eq!(
-            [pressure.limit(), Pressure::new(2, true).limit(), Pressure::new(20, false).limit()],
-            [4, 2, 20]
-        );
+        let (at, mut pressure) = (clock(), Pressure::new(20));
+        assert_eq!([pressure.limit(), Pressure::new(2).limit()], [4, 2]);
         pressure.served(at(0), at(1000));
         assert_eq!(pressure.limit(), 4);
         let limit_after = |pressure: &mut Pressure, successes| {
@@ -143,7 +139,7 @@ mod tests {
 
     #[test]
     fn quick_failures_are_final_after_seven_rounds_and_until_a_value_is_served() {
-        let (at, mut pressure) = (clock(), Pressure::new(20, true));
+        let (at, mut pressure) = (clock(), Pressure::new(20));
         for round in 0..7 {
             (0..7).for_each(|_| assert_eq!(pressure.failed(at(0), at(1)), Advice::Retry));
             assert_eq!((pressure.failed(at(0), at(1)), pressure.end_round(at(1))), (Advice::Pause, round));
@@ -157,7 +153,7 @@ mod tests {
 
     #[test]
     fn slow_failures_are_final_after_10_seconds_and_end_the_job_after_30() {
-        let (at, mut pressure) = (clock(), Pressure::new(20, true));
+        let (at, mut pressure) = (clock(), Pressure::new(20));
         for second in [3, 9, 10] {
             assert_eq!(pressure.failed(at(0), at(second * 1000)), Advice::Pause);
             pressure.end_round(at(second * 1000));
@@ -168,7 +164,7 @@ mod tests {
 
     #[test]
     fn pages_that_need_no_kms_do_not_count_as_its_downtime() {
-        let (at, mut pressure) = (clock(), Pressure::new(20, true));
+        let (at, mut pressure) = (clock(), Pressure::new(20));
         pressure.failed(at(0), at(1));
         pressure.end_page();
         pressure.end_page();

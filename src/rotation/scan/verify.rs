@@ -1,11 +1,8 @@
 //! Proving that a config opens everything in a store.
 
-use std::sync::Mutex;
-
-use super::jobs::Scan;
-use super::judge::{Judge, Judgement, check_not_shadowed};
-use super::patience::KeyIds;
-use super::visitor::Visitor;
+use super::finding::{Finding, OpenedObject, check_not_shadowed};
+use super::setup::Scan;
+use super::walk::Walk;
 use crate::config::{ProviderConfig, Registry, Rule};
 use crate::error::{Error, Result};
 use crate::format::content::parses_to_its_end;
@@ -13,10 +10,8 @@ use crate::format::header::is_encrypted;
 use crate::kms::{Kms, Version};
 use crate::rotation::report::sample::Sampler;
 use crate::rotation::report::summary::Outcome;
-use crate::rotation::report::survey::Survey;
-use crate::rotation::report::{Proof, Summary, VerifyReport};
+use crate::rotation::report::{Proof, VerifyReport};
 use crate::rotation::store::{Record, Store, StoreId};
-use crate::support::sync::locked;
 
 impl<S: Store> Scan<'_, S> {
     /// Opens every value under `proposed`, and writes nothing.
@@ -28,83 +23,76 @@ impl<S: Store> Scan<'_, S> {
     /// The error of the store or of a KMS; or [`Incomplete`](crate::ErrorKind::Incomplete) if it
     /// is cancelled or a KMS key ID changes. Unreadable values are in the report instead.
     pub async fn verify(&self, proposed: &Registry) -> Result<VerifyReport> {
-        let (prefixes, cancel) = (self.prefixes()?, &self.cancel);
-        // Its KMS caches are empty, so nothing seen earlier counts.
-        let registry = &Registry::build(proposed.settings(), None, proposed.config().clone())?;
-        let mut judge = Judge::new(self, registry);
-        let key_ids = KeyIds::poll(registry, cancel).await?;
-        let store = self.store.identify().await?;
-
-        let (mut pager, mut visitor) = (self.pager(prefixes.clone()), Visitor::new(self, registry));
-        let (summary, mut sampler, mut survey) =
-            (Mutex::new(Summary::default()), Sampler::default(), Survey::default());
-        while let Some(records) = pager.next_page().await? {
-            judge.load_definitions(&records).await?;
-            survey.note_page(&*self.layout, &records);
-            let mut count = |record: &Record, outcome| {
-                self.report_problem(record, &outcome);
-                // No plan takes a proof of a backup, so none has to recognise it.
-                if !store.is_backup {
-                    sampler.note(record, &outcome);
-                }
-                if matches!(outcome, Outcome::Stale) {
-                    survey.note_stale(&*self.layout, &record.key);
-                }
-                locked(summary.lock()).add(record, outcome);
-            };
-            if registry.kms_providers().is_empty() && self.rate.is_none() {
-                // Nothing waits or is tried again, and arranging for that costs as much as opening a short value.
-                cancel.check()?;
-                for record in &records {
-                    count(record, outcome_of(&judge, record, &summary).await);
-                }
-            } else {
-                let (judge, summary) = (&judge, &summary);
-                visitor
-                    .visit_page(
-                        records,
-                        |record| async move { Ok(outcome_of(judge, &record, summary).await) },
-                        count,
-                    )
-                    .await?;
-            }
-            key_ids.recheck(registry, cancel).await?;
-            self.report_progress(&pager, None);
+        let mut verification = Verification::start(self, proposed).await?;
+        while let Some(records) = verification.walk.pager.next_page().await? {
+            verification.page(&records).await?;
+            self.report_progress(&verification.walk.pager, None);
         }
-        key_ids.confirm(registry, cancel).await?;
-        let mut summary = locked(summary.into_inner());
-        summary.warnings.extend(self.store.caveats().into_iter().chain(judge.warning()));
-        if self.scope.is_whole() {
-            survey.advise(registry.config(), &mut summary);
-        }
-
-        let proof =
-            summary.check().and_then(|()| check_key_ids_are_known(registry, &store)).map(|()| Proof {
-                config_hash: registry.config().hash().into(),
-                scope: self.scope.clone(),
-                prefixes,
-                revision: pager.first_revision(),
-                stale: summary.stale,
-                store,
-                sample: sampler.finish(pager.latest_revision()),
-                survey,
-            });
-        Ok(VerifyReport { summary, proof })
+        verification.finish().await
     }
 }
 
-async fn outcome_of<S: Store>(judge: &Judge<'_, S>, record: &Record, summary: &Mutex<Summary>) -> Outcome {
-    match judge.judge(record).await {
-        Judgement::Object { opened, .. } => {
-            if let Err(error) = check_not_shadowed(record, &opened) {
+pub(crate) struct Verification<'s, S> {
+    walk: Walk<'s, S>,
+    store: StoreId,
+    sampler: Sampler,
+}
+
+impl<'s, S: Store> Verification<'s, S> {
+    pub(crate) async fn start(scan: &'s Scan<'s, S>, proposed: &Registry) -> Result<Self> {
+        let with_empty_caches = Registry::build(proposed.settings(), None, proposed.config().clone())?;
+        let mut walk = Walk::start(scan, &with_empty_caches).await?;
+        walk.summary.warnings = scan.store.caveats();
+        Ok(Self { walk, store: scan.store.identify().await?, sampler: Sampler::default() })
+    }
+
+    pub(crate) async fn page(&mut self, records: &[Record]) -> Result<()> {
+        for (record, finding) in records.iter().zip(self.walk.find(records).await?) {
+            let outcome = self.decide(record, finding);
+            // No plan takes a proof of a backup, so none has to recognise it.
+            if !self.store.is_backup {
+                self.sampler.note(record, &outcome);
+            }
+            self.walk.count(record, outcome);
+        }
+        self.walk.refresh().await
+    }
+
+    /// The policy: every value is left, and one that only this crate could open fails.
+    fn decide(&mut self, record: &Record, finding: Finding) -> Outcome {
+        if let Finding::Opens(OpenedObject { resource, opened }) = &finding {
+            if let Err(error) = check_not_shadowed(record, opened) {
                 return Outcome::Failed(error);
             }
             if !opened.authenticated && is_encrypted(&record.value) {
-                locked(summary.lock()).add_unauthenticated(&record.key, parses_to_its_end(&opened.data));
+                self.walk.summary.add_unauthenticated(&record.key, parses_to_its_end(&opened.data));
             }
-            if opened.stale { Outcome::Stale } else { Outcome::Current }
+            if opened.stale {
+                self.walk.resources.note_stale(resource);
+            }
         }
-        Judgement::Other(outcome) => outcome,
+        finding.outcome()
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<VerifyReport> {
+        self.walk.finish().await?;
+        let passed = self
+            .walk
+            .summary
+            .check()
+            .and_then(|()| check_key_ids_are_known(self.walk.registry(), &self.store));
+        let (first_revision, latest_revision) = self.walk.pager.revisions();
+        let proof = Proof {
+            config_hash: self.walk.registry().config().hash().into(),
+            scope: self.walk.scan.scope.clone(),
+            prefixes: self.walk.scan.prefixes()?,
+            revision: first_revision,
+            stale: self.walk.summary.stale,
+            store: self.store,
+            sample: self.sampler.finish(latest_revision),
+            resources: self.walk.resources,
+        };
+        Ok(VerifyReport { summary: self.walk.summary, proof: passed.map(|()| proof) })
     }
 }
 

@@ -10,8 +10,9 @@ use std::collections::BTreeSet;
 /// `==` says whether two IDs were made alike, and not whether they are of one store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoreId {
-    pub(in crate::rotation) names: BTreeSet<String>,
-    pub(in crate::rotation) is_backup: bool,
+    pub(crate) names: BTreeSet<String>,
+    /// No plan accepts a report or a proof that was made on a backup.
+    pub(crate) is_backup: bool,
     /// Whether API servers reach it over a network, so that a write can land late. It is kept here
     /// because a wrapper passes the ID on.
     pub(crate) is_remote: bool,
@@ -20,18 +21,10 @@ pub struct StoreId {
 impl StoreId {
     /// A store with these names, such as one for each of its addresses. Two IDs that share a name are
     /// of one store. The names are saved with a rotation's state, so keep secrets out of them.
+    ///
+    /// A store with no name is recognised only by a sample of its values.
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
-    }
-
-    /// A store that cannot say which it is. It is recognised only by a sample of its values.
-    pub fn unknown() -> Self {
-        Self::default()
-    }
-
-    /// A backup, or any other copy. No plan accepts a report or a proof that was made on it.
-    pub fn backup() -> Self {
-        Self { is_backup: true, ..Self::default() }
     }
 
     /// Whether this is the store that had `names`. `None` if either has no name.

@@ -1,7 +1,6 @@
 //! What a rotation needs from etcd, or from whatever stands in for it.
 
 use std::fmt;
-use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -56,7 +55,7 @@ pub trait Store: Send + Sync {
 
     /// Which store this is, so that a plan can refuse evidence from a copy. A wrapper passes it on.
     fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
-        async { Ok(StoreId::unknown()) }
+        async { Ok(StoreId::default()) }
     }
 
     /// Fails if a swap of `key` would be refused for lack of rights, and writes nothing. A plan asks
@@ -71,46 +70,6 @@ pub trait Store: Send + Sync {
         USUAL_CONCURRENCY
     }
 }
-
-macro_rules! forward {
-    ($($pointer:ty),*) => {$(
-        impl<S: Store> Store for $pointer {
-            fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> impl Future<Output = Result<Page>> + Send {
-                (**self).range(prefix, after, limit)
-            }
-
-            fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
-                (**self).swap(old, value)
-            }
-
-            fn create_if_absent(&self, key: &[u8], value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
-                (**self).create_if_absent(key, value)
-            }
-
-            fn delete_if_unchanged(&self, old: &Record) -> impl Future<Output = Result<Swap>> + Send {
-                (**self).delete_if_unchanged(old)
-            }
-
-            fn caveats(&self) -> Vec<String> {
-                (**self).caveats()
-            }
-
-            fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
-                (**self).identify()
-            }
-
-            fn check_writable(&self, key: &[u8]) -> impl Future<Output = Result<()>> + Send {
-                (**self).check_writable(key)
-            }
-
-            fn concurrency(&self) -> usize {
-                (**self).concurrency()
-            }
-        }
-    )*};
-}
-
-forward!(&S, Box<S>, Arc<S>);
 
 /// A key and its stored value.
 #[derive(Clone, PartialEq, Eq)]

@@ -55,12 +55,7 @@ impl MemoryStore {
 
     /// Writes a value with no lease.
     pub fn put(&self, key: impl Into<Bytes>, value: impl Into<Bytes>) {
-        self.put_with_lease(key, value, 0);
-    }
-
-    /// Writes a value with a lease, which is only a number here and never expires.
-    pub fn put_with_lease(&self, key: impl Into<Bytes>, value: impl Into<Bytes>, lease: i64) {
-        locked(self.0.lock()).put(key.into(), value.into(), lease);
+        locked(self.0.lock()).put(key.into(), value.into(), 0);
     }
 
     /// The record at `key`.

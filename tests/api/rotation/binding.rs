@@ -4,6 +4,7 @@ use k8s_enc::rotation::{Cancel, Checkpoint, StoreId};
 
 use super::*;
 use crate::support::assert_error;
+use crate::support::configs::config;
 
 /// The same store, but one that cannot say which it is.
 fn nameless(store: &MemoryStore) -> impl Store {
@@ -76,35 +77,37 @@ fn a_resumed_forced_rewrite_skips_only_what_it_wrote_on_this_store() {
     assert_eq!([&other, &restored, &store].map(|store| written(store, &checkpoint)), [20, 20, 10]);
 }
 
-fn at_rewrite() -> Plan {
-    let mut plan = Plan::new(old().config(), new().config()).unwrap();
-    for _ in 0..2 {
-        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
-    }
+/// A plan from `old` to `new` that was cancelled after the first 10 keys of its rewrite.
+fn within_rewrite(store: &impl Store) -> Plan {
+    let (cancel, mut plan) = (Cancel::new(), Plan::new(old().config(), new().config()).unwrap());
+    let scan = Scan::new(store).page_size(10).cancel_on(cancel.clone());
+    let scan = scan.on_progress(|progress| progress.checkpoint.iter().for_each(|_| cancel.cancel()));
+    block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut Server::new(old().config())))
+        .unwrap_err();
+    assert!(state_of(&plan)["checkpoint"].is_object());
     plan
 }
 
-/// A plan whose rewrite has run on `store`, stored and read again.
+/// The plan that was saved once its rewrite had run on `store`.
 fn at_verify(store: &impl Store) -> Plan {
-    let mut plan = at_rewrite();
-    plan.rewritten(&rewrite(&Scan::new(store), &both()).unwrap()).unwrap();
-    Plan::from_bytes(&plan.to_bytes()).unwrap()
+    let mut server = Server::new(old().config());
+    server.run(&mut Plan::new(old().config(), new().config()).unwrap(), store).unwrap();
+    Plan::from_bytes(&server.saved[&Stage::Verify]).unwrap()
 }
 
-fn verify_on(plan: &mut Plan, store: &impl Store) -> Result<()> {
-    plan.verified(&prove(&Scan::new(store), &new()).unwrap())
+/// Whether a scan of `store` takes the plan on to its snapshot, with no second rewrite.
+fn is_proven_on(plan: &Plan, store: &impl Store) -> bool {
+    let mut server = Server::new(plan.archive());
+    _ = server.run(&mut plan.clone(), store);
+    server.saved.contains_key(&Stage::Snapshot) && !server.saved.contains_key(&Stage::Rewrite)
 }
 
 #[test]
 fn a_proof_made_on_an_exact_copy_is_refused() {
     let store = filled(&old(), 5);
-    let mut plan = at_verify(&store);
-    let copy = copy_of(&store);
+    let (plan, copy) = (at_verify(&store), copy_of(&store));
     (0..10).for_each(|_| put(&copy, &new(), "/registry/secrets/a/later"));
-    assert_error(verify_on(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
-    verify_on(&mut plan, &store).unwrap();
-    plan.snapshot_taken().unwrap();
-    assert_error(plan.retire(&prove(&Scan::new(&copy), &new()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
+    assert_eq!([&copy, &store].map(|store| is_proven_on(&plan, store)), [false, true]);
 }
 
 #[test]
@@ -113,47 +116,30 @@ fn a_copy_that_was_rewritten_apart_is_told_by_its_values() {
         let store = filled(&old(), count);
         let (other, copy) = (copy_of(&store), copy_of(&store));
         rewrite(&Scan::new(&copy), &both()).unwrap().check().unwrap();
-        let (mut unnamed, mut named) = (at_verify(&nameless(&store)), at_verify(&at_one_address(&other)));
-        assert_error(verify_on(&mut unnamed, &nameless(&copy)).unwrap_err(), ErrorKind::Incomplete);
-        assert_error(verify_on(&mut named, &at_one_address(&copy)).unwrap_err(), ErrorKind::Incomplete);
-        verify_on(&mut unnamed, &nameless(&store)).unwrap();
-        verify_on(&mut named, &at_one_address(&other)).unwrap();
+        let (unnamed, named) = (at_verify(&nameless(&store)), at_verify(&at_one_address(&other)));
+        assert_eq!([&copy, &store].map(|store| is_proven_on(&unnamed, &nameless(store))), [false, true]);
+        assert_eq!([&copy, &other].map(|store| is_proven_on(&named, &at_one_address(store))), [false, true]);
     }
 }
 
 #[test]
 fn a_busy_store_is_still_itself() {
-    let store = filled(&old(), 5);
-    let (mut named, unnamed) = (at_verify(&store), at_verify(&nameless(&store)));
-    (1..5).for_each(|i| put(&store, &new(), &etcd_key(i)));
-    verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap();
-    put(&store, &new(), &etcd_key(0));
-    verify_on(&mut named, &store).unwrap();
+    let (store, other) = (filled(&old(), 5), filled(&old(), 5));
+    let (named, unnamed) = (at_verify(&store), at_verify(&nameless(&other)));
+    (0..5).for_each(|i| put(&store, &new(), &etcd_key(i)));
+    (1..5).for_each(|i| put(&other, &new(), &etcd_key(i)));
+    assert!(is_proven_on(&named, &store) && is_proven_on(&unnamed, &nameless(&other)));
     // With no name and no value left to know it by, it could be any store.
-    assert_error(verify_on(&mut unnamed.clone(), &nameless(&store)).unwrap_err(), ErrorKind::Incomplete);
-}
-
-#[test]
-fn nothing_made_on_a_backup_counts() {
-    let store = filled(&old(), 5);
-    let (backup, mut plan) = (Named(&store, StoreId::backup()), at_verify(&nameless(&store)));
-    assert_error(verify_on(&mut plan, &backup).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(
-        at_rewrite().rewritten(&rewrite(&Scan::new(&backup), &both()).unwrap()).unwrap_err(),
-        ErrorKind::Incomplete,
-    );
+    put(&other, &new(), &etcd_key(0));
+    assert!(!is_proven_on(&unnamed, &nameless(&other)));
 }
 
 #[test]
 fn a_plan_keeps_to_the_store_of_its_checkpoint() {
-    let (store, mut plan) = (filled(&old(), 20), at_rewrite());
-    let copy = copy_of(&store);
-    plan.set_checkpoint(halfway(&store, &both(), false)).unwrap();
-    assert_error(plan.set_checkpoint(halfway(&copy, &both(), false)).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(
-        plan.rewritten(&rewrite(&Scan::new(&copy), &both()).unwrap()).unwrap_err(),
-        ErrorKind::Incomplete,
-    );
+    let store = filled(&old(), 20);
+    let (copy, mut plan) = (copy_of(&store), within_rewrite(&store));
+    assert_error(Server::new(both().config()).run(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
+    assert_eq!(intact(&copy, &old()), 20);
 }
 
 #[test]
@@ -229,18 +215,11 @@ fn the_sample_is_of_the_32_encrypted_values_with_the_lowest_key_hashes() {
 
     let store = filled(&registry("secrets", [cbc("old", 1)]), 200);
     (0..200).for_each(|i| store.put(format!("/registry/pods/a/{i}"), "{}"));
-    let mut plan = Plan::new(
-        registry("secrets", [cbc("old", 1)]).config(),
-        registry("secrets", [gcm("new", 2)]).config(),
-    )
-    .unwrap();
-    for _ in 0..2 {
-        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
-    }
-    plan.rewritten(&rewrite(&Scan::new(&store), &Registry::new(plan.config().clone()).unwrap()).unwrap())
-        .unwrap();
+    let [current, target] = [cbc("old", 1), gcm("new", 2)].map(|provider| config("secrets", [provider]));
+    let mut server = Server::new(&current);
+    server.run(&mut Plan::new(&current, &target).unwrap(), &store).unwrap();
 
-    let state: serde_json::Value = serde_json::from_slice(&plan.to_bytes()).unwrap();
+    let state: serde_json::Value = serde_json::from_slice(&server.saved[&Stage::Verify]).unwrap();
     let marks = state["sample"]["marks"].as_array().unwrap().iter().map(|mark| mark["key"].as_str().unwrap());
     let mut hashes: Vec<_> = (0..200).map(|i| hex::encode(&Sha256::digest(etcd_key(i))[..8])).collect();
     hashes.sort();
@@ -250,16 +229,17 @@ fn the_sample_is_of_the_32_encrypted_values_with_the_lowest_key_hashes() {
 #[test]
 fn a_value_that_differs_with_no_new_revision_gives_a_copy_away() {
     let store = filled(&old(), 5);
-    let mut plan = at_verify(&nameless(&store));
+    let plan = at_verify(&nameless(&store));
     let copy = filled(&new(), 1);
     store.records().into_iter().skip(1).for_each(|record| copy.put(record.key, record.value));
-    assert_error(verify_on(&mut plan, &nameless(&copy)).unwrap_err(), ErrorKind::Incomplete);
+    (0..10).for_each(|_| put(&copy, &new(), "/registry/secrets/a/later"));
+    assert!(!is_proven_on(&plan, &nameless(&copy)));
 }
 
 #[test]
 fn a_plan_goes_on_under_a_layout_that_its_checkpoint_does_not_fit() {
-    let (store, mut plan, mut server) = (filled(&old(), 20), at_rewrite(), Server::new(both().config()));
-    plan.set_checkpoint(halfway(&store, &both(), false)).unwrap();
+    let (store, mut server) = (filled(&old(), 20), Server::new(both().config()));
+    let mut plan = within_rewrite(&store);
     let layout = k8s_enc::resource::KubernetesLayout::new().directory("gadgets", "gadgets").unwrap();
     block_on(plan.run(&Scan::new(&store).layout(layout), &Loader::new(), RewriteOptions::new(), &mut server))
         .unwrap();

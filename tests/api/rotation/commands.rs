@@ -3,11 +3,11 @@
 use std::fs;
 use std::time::Duration;
 
-use k8s_enc::rotation::{Cancel, FileOperator, SavedRun, Servers, error_to_json};
+use k8s_enc::rotation::{Cancel, FileOperator, SavedRun, Servers};
 
 use super::rig::Rig;
 use super::*;
-use crate::support::{assert_error, assert_says, kind};
+use crate::support::{assert_error, kind};
 
 /// Starts a pipeline's end, an orphan and a child in a process group of its own. Each holds the pipe
 /// `held` open, writes to it once it has started, and would write again much later.
@@ -189,7 +189,7 @@ fn a_rewrite_command_is_judged_by_the_store_and_not_by_its_exit_status() {
     let rig = Rig::new();
     let before = rig.store.records();
     let rotate = |command| rig.rotate(rig.operator("true").rewrite_command(rig.command(command)));
-    assert_says(error_to_json(&rotate("echo >>count").unwrap_err()), r#""verdict":"stale""#);
+    assert_eq!(rotate("echo >>count").unwrap_err().verdict(), Verdict::Stale);
     assert_error(rotate("echo >>count; exit 9").unwrap_err(), ErrorKind::Incomplete);
     assert!(rig.read("count").len() == 5 && rig.store.records() == before);
 
@@ -229,7 +229,7 @@ fn a_rehearsal_counts_and_changes_nothing_and_a_status_needs_no_lock() {
     };
     assert_eq!(rehearse(&mut operator).unwrap().stale, 5);
     fs::rename(rig.path("loaded"), rig.path("away")).unwrap();
-    assert_says(error_to_json(&rehearse(&mut operator).unwrap_err()), r#""verdict":"unreachable""#);
+    assert_eq!(rehearse(&mut operator).unwrap_err().verdict(), Verdict::Unreachable);
     assert!(rig.store.records() == before && fs::read_dir(rig.path("")).unwrap().count() == 4);
     assert_untouched(&rig);
     assert_eq!(kind(SavedRun::read(rig.path("state"))), ErrorKind::InvalidInput);

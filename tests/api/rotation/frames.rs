@@ -3,8 +3,8 @@
 use k8s_enc::config::ProviderConfig::Identity;
 
 use super::*;
+use crate::support::assert_wording;
 use crate::support::frames::{forged, frame};
-use crate::support::{assert_says, assert_wording};
 
 fn long_frame() -> Vec<u8> {
     frame(&object("a long object ").repeat(50))
@@ -29,7 +29,6 @@ fn a_whole_rotation_keeps_frames_and_yaml_byte_for_byte() {
     }
     let census = block_on(Scan::new(&store).census()).unwrap();
     assert_eq!(Vec::from_iter(census.rows.iter().map(|row| (row.values, row.compressed))), [(3, 0), (3, 2)]);
-    assert_says(census.to_json(), r#""compressed":2"#);
 
     let before = plaintexts(&store, &first);
     Server::new(first.config()).run(&mut Plan::new(first.config(), new().config()).unwrap(), &store).unwrap();
@@ -66,7 +65,7 @@ fn a_frame_that_a_server_could_not_use_is_left_alone_under_any_cipher() {
             let before = store.records();
             let report = rewrite(&Scan::new(&store), &registry("*.*", [gcm("new", 2), provider])).unwrap();
             assert_eq!((report.summary().causes[0].kind, store.records()), (kind, before));
-            assert_says(report.to_json(), r#""verdict":"unreadable""#);
+            assert_eq!(Verdict::of(&report.check()), Verdict::Unreadable);
         }
     }
 }

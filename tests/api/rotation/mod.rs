@@ -27,6 +27,7 @@ use bytes::Bytes;
 use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::rotation::{
     MemoryStore, Operator, Page, Plan, Record, RewriteOptions, RewriteReport, Scan, Stage, Store, Swap,
+    Verdict,
 };
 use k8s_enc::{Context, Error, ErrorKind, Result};
 use pollster::block_on;
@@ -121,6 +122,11 @@ impl Fuse {
     fn has_blown(&self) -> bool {
         self.1.load(Relaxed) > self.0
     }
+}
+
+/// The state that a plan saves, as JSON.
+fn state_of(plan: &Plan) -> serde_json::Value {
+    serde_json::from_slice(&plan.to_bytes()).unwrap()
 }
 
 /// Another store with the same keys, values and order of writes.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use k8s_enc::config::ProviderConfig::Identity;
-use k8s_enc::rotation::{Cancel, ServerState, Sighting, StoreId};
+use k8s_enc::rotation::{Cancel, ClusterState, ServerState, StoreId};
 
 use super::*;
 use crate::support::configs::config;
@@ -239,10 +239,10 @@ impl Operator for Admin<'_> {
         Ok(hashes.into())
     }
 
-    async fn look(&mut self) -> Result<Sighting> {
+    async fn look(&mut self) -> Result<ClusterState> {
         let (hashes, reloads) = (self.loaded_hashes().await?, self.model.world().reloads);
         let state = |(hash, reloads): (&String, _)| ServerState::new(hash).unwrap().reloads(reloads, 0);
-        Ok(Sighting::new(hashes.iter().zip(reloads).map(state).collect()))
+        Ok(ClusterState::new(hashes.iter().zip(reloads).map(state).collect()))
     }
 
     async fn snapshot(&mut self) -> Result<()> {

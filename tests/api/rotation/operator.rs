@@ -117,3 +117,17 @@ fn a_damaged_state_is_left_as_it_is() {
     fs::write(rig.path("state"), "{\"format\": 1, \"sta").unwrap();
     assert_error(rig.stuck_operator("true").unwrap_err(), ErrorKind::InvalidInput);
 }
+
+#[test]
+fn a_first_release_state_that_has_not_yet_replaced_a_hand_written_file_finishes() {
+    let rig = Rig::new();
+    let by_hand = Config::parse([b"# Ours.\n", old().config().file()].concat()).unwrap();
+    ["live", "loaded"].iter().for_each(|name| rig.write(name, by_hand.file()));
+    let plan = Plan::new_key(&by_hand, "key2").unwrap();
+    let mut state = state_of(&plan);
+    state.as_object_mut().unwrap().retain(|name, _| !name.starts_with("current"));
+    rig.write("state", state.to_string());
+    rig.rotate(rig.operator("true")).unwrap();
+    rig.assert_done();
+    assert!(rig.read("live") == plan.target().file());
+}

@@ -1,10 +1,8 @@
 //! Saved plans that the cluster has left behind.
 
-use k8s_enc::rotation::error_to_json;
-
 use super::*;
 use crate::support::configs::config;
-use crate::support::{assert_error, assert_says, kind};
+use crate::support::{assert_error, path};
 
 const ROLL_OUTS: [Stage; 3] = [Stage::Add, Stage::Promote, Stage::Remove];
 const SCANS: [Stage; 4] = [Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire];
@@ -32,10 +30,7 @@ fn assert_outdated(server: &mut Server, store: &MemoryStore, state: &[u8]) {
         let (stage, before) = (plan.stage(), (server.rolled_out, store.records()));
         for _ in 0..3 {
             let error = server.run(&mut plan, store).unwrap_err();
-            assert_says(
-                error_to_json(&error),
-                if is_silent { r#""verdict":"unreadable""# } else { r#""verdict":"outdated""# },
-            );
+            assert_eq!(error.verdict(), if is_silent { Verdict::Unreadable } else { Verdict::Outdated });
             assert_eq!(error.kind(), ErrorKind::Incomplete);
             assert!((server.rolled_out, store.records()) == before, "{stage}");
         }
@@ -63,12 +58,12 @@ fn an_outdated_plan_and_a_value_that_does_not_open_are_told_apart() {
     server.run(&mut Plan::new_key(new().config(), "third").unwrap(), &store).unwrap();
     for stage in ROLL_OUTS.into_iter().chain(SCANS) {
         let error = server.run(&mut Plan::from_bytes(&saved[&stage]).unwrap(), &store).unwrap_err();
-        assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+        assert_eq!(error.verdict(), Verdict::Outdated);
     }
     put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
     let mut fresh = Plan::new_key(&server.loaded, "fourth").unwrap();
-    let json = error_to_json(&server.run(&mut fresh, &store).unwrap_err());
-    assert!(json.contains(r#""verdict":"unreadable""#) && !json.contains("outdated"), "{json}");
+    let error = server.run(&mut fresh, &store).unwrap_err();
+    assert!(error.verdict() == Verdict::Unreadable && !error.to_string().contains("outdated"), "{error}");
 }
 
 #[test]
@@ -125,36 +120,24 @@ fn a_first_release_state_at_the_first_stage_cannot_know_a_file_written_by_hand()
 }
 
 #[test]
-fn a_plan_driven_by_hand_names_a_foreign_hash() {
-    let mut plan = Plan::new(old().config(), new().config()).unwrap();
-    let foreign = config("*.*", [gcm("third", 3)]);
-    assert_error(plan.rolled_out([foreign.hash()]).unwrap_err(), ErrorKind::Incomplete);
-    assert_eq!(kind(plan.rolled_out([old().config().hash()])), ErrorKind::Incomplete);
-}
-
-#[test]
-fn a_plan_driven_by_hand_can_ask_before_it_rolls_a_file_out() {
-    let (store, plan) = (filled(&old(), 3), Plan::new(old().config(), new().config()).unwrap());
-    let proof = |config: &Config| prove(&Scan::new(&store), &Registry::new(config.clone()).unwrap()).unwrap();
-    plan.check_roll_out(&proof(plan.config()), [old().config().hash(), plan.config().hash(), ""]).unwrap();
-    assert_error(
-        plan.check_roll_out(&proof(plan.config()), [new().config().hash()]).unwrap_err(),
-        ErrorKind::Incomplete,
-    );
-    assert_error(plan.check_roll_out(&proof(old().config()), [""]).unwrap_err(), ErrorKind::Incomplete);
-}
-
-#[test]
-fn a_later_file_of_the_plan_is_not_waited_for_and_a_hash_must_be_hex() {
-    let mut plan = Plan::new(old().config(), new().config()).unwrap();
-    assert_error(plan.rolled_out([plan.archive().hash().to_owned()]).unwrap_err(), ErrorKind::Incomplete);
-    assert_eq!(kind(plan.rolled_out(["z".repeat(64)])), ErrorKind::InvalidInput);
-}
-
-#[test]
 fn the_message_names_the_file_that_does_not_open_the_store() {
     let (store, mut server, saved) = rotated();
     put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
     let error = server.run(&mut Plan::from_bytes(&saved[&Stage::Promote]).unwrap(), &store).unwrap_err();
     assert_error(error, ErrorKind::Incomplete);
+}
+
+#[test]
+fn each_stored_plan_finishes() {
+    for name in ["plan-1.json", "plan-1-bound.json", "plan-1-current.json"] {
+        let mut plan = Plan::from_bytes(&std::fs::read(path("tests/fixtures").join(name)).unwrap()).unwrap();
+        let (store, mut server) =
+            (filled(&Registry::new(plan.added().clone()).unwrap(), 3), Server::new(plan.config()));
+        if name == "plan-1-bound.json" {
+            assert_eq!(Verdict::of(&server.run(&mut plan, &store)), Verdict::Incomplete);
+            plan.forget_store();
+        }
+        server.run(&mut plan, &store).unwrap();
+        assert_eq!((server.loaded.hash(), intact(&store, &server.registry())), (plan.target().hash(), 3));
+    }
 }

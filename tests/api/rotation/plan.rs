@@ -136,45 +136,26 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
 }
 
 #[test]
-fn no_stage_can_be_skipped_and_only_the_right_proof_retires_a_key() {
-    let store = filled(&new(), 2);
-    let (scan, mut plan) = (Scan::new(&store), Plan::new(old().config(), new().config()).unwrap());
-    let early = prove(&scan, &new()).unwrap();
-    assert_eq!(
-        [kind(plan.retire(&early)), kind(plan.verified(&early)), kind(plan.snapshot_taken())],
-        [InvalidInput; 3]
+fn a_narrowed_scan_cannot_run_a_plan() {
+    let (store, mut server) = (filled(&old(), 2), Server::new(old().config()));
+    let (narrowed, mut plan) = (
+        Scan::new(&store).scope(Scope::whole().resources(["secrets"])),
+        Plan::new(old().config(), new().config()).unwrap(),
     );
-    put(&store, &old(), &etcd_key(2));
+    let ending = block_on(plan.run(&narrowed, &Loader::new(), RewriteOptions::new(), &mut server));
+    assert_eq!((kind(ending), server.rolled_out), (InvalidInput, 0));
+}
 
-    for _ in 0..2 {
-        let hash = plan.config().hash().to_owned();
-        assert_error(plan.rolled_out([&hash, ""]).unwrap_err(), ErrorKind::Incomplete);
-        assert_eq!(kind(plan.rolled_out([""; 0])), Incomplete);
-        assert_eq!(kind(plan.rolled_out([&hash[1..]])), InvalidInput);
-        plan.rolled_out([&hash, &hash["sha256:".len()..]]).unwrap();
+#[test]
+fn a_hash_is_64_hex_digits_with_or_without_its_prefix() {
+    let hash = old().config().hash().to_owned();
+    for (reported, is_valid) in
+        [(&hash["sha256:".len()..], true), (&hash[1..], false), (&"z".repeat(64), false)]
+    {
+        let mut server = Server { reports: Some(reported.into()), ..Server::new(old().config()) };
+        let ending = server.run(&mut Plan::new(old().config(), new().config()).unwrap(), &filled(&old(), 1));
+        assert_eq!(Verdict::of(&ending), if is_valid { Verdict::Ok } else { Verdict::Invalid });
     }
-    let narrowed = Scan::new(&store).scope(Scope::whole().resources(["secrets"]));
-    assert_error(plan.rewritten(&rewrite(&scan, &old()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(plan.rewritten(&rewrite(&narrowed, &both()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(plan.rewritten(&rewrite(&scan, &new()).unwrap()).unwrap_err(), ErrorKind::Incomplete);
-    plan.rewritten(&rewrite(&scan, &both()).unwrap()).unwrap();
-
-    let reformatted = Registry::new(Config::parse(new().config().to_json()).unwrap()).unwrap();
-    for accept in [Plan::verified, Plan::retire] {
-        assert_error(accept(&mut plan, &early).unwrap_err(), ErrorKind::Incomplete);
-        assert_error(
-            accept(&mut plan, &prove(&narrowed, &new()).unwrap()).unwrap_err(),
-            ErrorKind::Incomplete,
-        );
-        assert_error(
-            accept(&mut plan, &prove(&scan, &reformatted).unwrap()).unwrap_err(),
-            ErrorKind::Incomplete,
-        );
-        assert_eq!(plan.config().hash(), both().config().hash());
-        accept(&mut plan, &prove(&scan, &new()).unwrap()).unwrap();
-        _ = plan.snapshot_taken();
-    }
-    assert_eq!((plan.stage(), plan.config().hash()), (Stage::Remove, new().config().hash()));
 }
 
 #[test]
@@ -260,22 +241,6 @@ fn a_server_that_changes_its_file_during_the_scan_voids_the_proof() {
         }
     });
     assert_eq!(stage, Stage::Add);
-}
-
-#[test]
-fn a_plan_keeps_only_a_checkpoint_of_its_own_rewrite() {
-    let (store, mut plan) = (filled(&old(), 3), Plan::new(old().config(), new().config()).unwrap());
-    let checkpoint =
-        |registry| rewrite(&Scan::new(&store), &registry).unwrap().checkpoint().cloned().unwrap();
-    let (other, own) = (checkpoint(old()), checkpoint(both()));
-    assert_eq!(kind(plan.set_checkpoint(own.clone())), InvalidInput);
-    for _ in 0..2 {
-        plan.rolled_out([plan.config().hash().to_owned()]).unwrap();
-    }
-    assert_error(plan.set_checkpoint(other).unwrap_err(), ErrorKind::Incomplete);
-    assert_eq!(plan.checkpoint(), None);
-    plan.set_checkpoint(own.clone()).unwrap();
-    assert_eq!(Plan::from_bytes(&plan.to_bytes()).unwrap().checkpoint(), Some(&own));
 }
 
 #[test]
@@ -426,7 +391,7 @@ fn a_rewrite_saves_each_page_and_stops_when_the_servers_move_on() {
         &mut operator,
     ));
     assert_error(result.unwrap_err(), ErrorKind::Incomplete);
-    assert!(Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap().checkpoint().is_some());
+    assert!(state_of(&Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap())["checkpoint"].is_object());
     // The servers wrote two values, and the first page had one more.
     assert_eq!(intact(&store, &new()), 3);
 }

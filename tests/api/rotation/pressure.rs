@@ -185,10 +185,10 @@ fn a_cancellation_ends_the_wait_for_a_kms_that_never_answers() {
         let report = unless_stuck(move || {
             let store = filled(&old(), 20);
             let scan = Scan::new(&store).page_size(10).cancel_on(job_cancel);
-            rewrite(&scan.on_progress(|_| job_fake.set_fault(Some(Fault::Hang))), &registry).unwrap()
+            rewrite(&scan.on_progress(|_| job_fake.set_fault(Some(Fault::Hang))), &registry)
         });
-        assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
-        assert_eq!(report.summary().failed, 0);
+        assert_eq!(report.as_ref().ok().map(|report| report.summary().failed), (!hang_at_start).then_some(0));
+        assert_error(report.and_then(|report| report.check()).unwrap_err(), ErrorKind::Incomplete);
     }
 }
 

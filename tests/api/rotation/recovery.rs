@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use k8s_enc::rotation::{Cancel, error_to_json};
+use k8s_enc::rotation::Cancel;
 
 use super::rig::Rig;
 use super::*;
@@ -25,11 +25,10 @@ fn a_config_on_disk_opens_the_store_when_the_live_file_is_lost_and_each_failure_
     let mut operator = rig.operator("echo '# Not ours.' >>live; false");
     let mut plan = operator.plan_new_key("key2").unwrap();
     let archive = operator.archive_path(&plan).unwrap();
-    for verdict in ["incomplete", "outdated"] {
+    for verdict in [Verdict::Incomplete, Verdict::Outdated] {
         let ending = rig.run(&mut plan, &mut operator);
         assert_eq!(rig.intact_under(&archive), 5);
-        let json: serde_json::Value = serde_json::from_str(&operator.to_json(&plan, &ending)).unwrap();
-        assert_eq!((json["verdict"].as_str(), json["archive"].as_str()), (Some(verdict), archive.to_str()));
+        assert_eq!(Verdict::of(&ending), verdict);
         assert_says(ending.unwrap_err(), archive.to_str().unwrap());
     }
     fs::copy(&archive, rig.path("live")).unwrap();
@@ -61,7 +60,7 @@ fn a_server_that_is_put_back_again_and_again_is_named_and_keeps_the_old_key() {
         .unwrap_err();
     assert_error(&error, ErrorKind::Incomplete);
     assert_eq!((rig.saved().stage(), rig.read("count").len()), (Stage::Rewrite, 4));
-    assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+    assert_eq!(error.verdict(), Verdict::Outdated);
     assert_eq!(rig.intact_under(&rig.path("live")), 5);
 }
 
@@ -72,7 +71,7 @@ fn a_last_file_that_is_put_back_four_times_leaves_every_key_in_place() {
     rig.write("promoted", promoted.file());
     let put_back = "echo >>count; if [ $(wc -l <count) -le 4 ]; then cp promoted live; fi; cp live loaded";
     let error = rig.rotate(rig.operator("true").roll_out_command(rig.command(put_back))).unwrap_err();
-    assert_says(error_to_json(&error), r#""verdict":"outdated""#);
+    assert_eq!(error.verdict(), Verdict::Outdated);
     assert!(rig.read("live") == promoted.file() && rig.read("loaded") == promoted.file());
     rig.rotate(rig.operator("true")).unwrap();
     rig.assert_done();

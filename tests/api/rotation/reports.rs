@@ -1,11 +1,10 @@
-//! What a job tells its user: causes, warnings and JSON.
+//! What a job tells its user: causes, warnings and verdicts.
 
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::rotation::{Scope, VerifyReport, compare, error_to_json, hazards_to_json};
+use k8s_enc::rotation::{Scope, VerifyReport};
 use k8s_enc::testing::FakeKms;
-use serde_json::{Value, json};
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
@@ -13,11 +12,6 @@ use crate::support::{assert_error, assert_says, assert_wording};
 
 fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
     block_on(Scan::new(store).verify(registry)).unwrap()
-}
-
-fn parse(json: String) -> Value {
-    assert!(json.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{json}");
-    serde_json::from_str(&json).unwrap()
 }
 
 #[test]
@@ -98,50 +92,27 @@ fn a_wrong_etcd_prefix_is_named() {
 }
 
 #[test]
-fn json_tells_stale_unreadable_and_unreachable_apart() {
+fn a_verdict_tells_stale_unreadable_and_unreachable_apart() {
     let store = filled(&old(), 2);
-    store.put("/elsewhere/\u{9b}é", "");
-    let [ok, stale, unreadable] =
-        [old(), both(), new()].map(|registry| parse(verify(&store, &registry).to_json()));
-    assert_eq!((&ok["verdict"], &ok["message"], &ok["current"]), (&json!("ok"), &Value::Null, &json!(2)));
-    assert_eq!(ok["proof"], json!({"config_hash": old().config().hash(), "revision": 3, "prefixes": ["/"]}));
-    assert_eq!(ok["unmapped_keys"], json!(["/elsewhere/\u{9b}é"]));
-    assert_eq!((&stale["verdict"], &stale["stale"]), (&json!("stale"), &json!(2)));
-    assert_eq!((&unreadable["verdict"], &unreadable["proof"]), (&json!("unreadable"), &Value::Null));
-    assert_eq!(
-        (&unreadable["causes"][0]["kind"], &unreadable["causes"][0]["values"]),
-        (&json!("UnknownKey"), &json!(2))
-    );
-
-    let verdict = |json: String| parse(json)["verdict"].as_str().unwrap().to_owned();
+    let verdicts = [old(), both(), new()]
+        .map(|registry| Verdict::of(&verify(&store, &registry).proof_with_nothing_stale()));
+    assert_eq!(verdicts, [Verdict::Ok, Verdict::Stale, Verdict::Unreadable]);
     let down = hooked(&store, |_| Err(Error::new(ErrorKind::Unavailable, "down")));
-    assert_eq!(verdict(error_to_json(&prove(&Scan::new(&down), &old()).unwrap_err())), "unreachable");
-    assert_eq!(verdict(error_to_json(&prove(&Scan::new(&store), &new()).unwrap_err())), "unreadable");
-    assert_eq!(verdict(error_to_json(&Config::load("/no/such/file").unwrap_err())), "invalid");
-    assert_eq!(verdict(verify(&MemoryStore::new(), &old()).to_json()), "incomplete");
+    assert_eq!(Verdict::of(&prove(&Scan::new(&down), &old())), Verdict::Unreachable);
+    assert_eq!(Verdict::of(&Config::load("/no/such/file")), Verdict::Invalid);
+    assert_eq!(Verdict::of(&verify(&MemoryStore::new(), &old()).proof()), Verdict::Incomplete);
+}
 
+#[test]
+fn a_rewrite_that_leaves_values_that_open_is_stale() {
+    let store = filled(&old(), 2);
     let dry_run = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().dry_run(true))).unwrap();
     let full = hooked(&store, |call| match call {
         Call::BeforeSwap(_) => Err(Error::new(ErrorKind::InvalidInput, "too large")),
         _ => Ok(()),
     });
-    assert_eq!(
-        [dry_run.to_json(), rewrite(&Scan::new(&full), &both()).unwrap().to_json()].map(verdict),
-        ["stale"; 2]
-    );
-    assert_eq!(parse(rewrite(&Scan::new(&store), &both()).unwrap().to_json())["rewritten"], 2);
-
-    let census = parse(block_on(Scan::new(&store).census()).unwrap().to_json());
-    assert_eq!(
-        (&census["verdict"], &census["rows"][1]["name"], &census["rows"][1]["values"]),
-        (&json!("ok"), &json!("new"), &json!(2))
-    );
-    let hazards = |after: Registry| parse(hazards_to_json(&compare(old().config(), after.config()).unwrap()));
-    assert_eq!(hazards(old()), json!({"verdict": "ok", "hazards": []}));
-    assert_eq!(
-        (&hazards(new())["verdict"], &hazards(new())["hazards"][0]["kind"]),
-        (&json!("unsafe"), &json!("RemovedKey"))
-    );
+    let refused = rewrite(&Scan::new(&full), &both()).unwrap();
+    assert_eq!([dry_run, refused].map(|report| Verdict::of(&report.check())), [Verdict::Stale; 2]);
 }
 
 #[test]
@@ -186,15 +157,6 @@ fn a_plan_from_a_file_to_itself_touches_only_what_is_stale() {
         assert_eq!((server.rolled_out, server.saved.contains_key(&Stage::Snapshot)), (0, snapshots));
         assert_eq!(intact(&store, &new()), 3);
     }
-}
-
-#[test]
-fn a_plans_json_has_its_stage_and_hashes_and_no_key() {
-    let plan = Plan::new(old().config(), new().config()).unwrap();
-    let [current, added, promoted, target] =
-        [old().config(), plan.config(), plan.archive(), plan.target()].map(|config| config.hash().to_owned());
-    let hashes = json!({"current": current, "added": added, "promoted": promoted, "target": target});
-    assert_eq!(parse(plan.to_json()), json!({"verdict": "ok", "stage": "add", "hashes": hashes}));
 }
 
 #[test]

@@ -14,7 +14,10 @@ use crate::support::{assert_error, assert_says, assert_wording, kind};
 #[test]
 fn stale_values_are_rewritten_one_by_one_with_their_leases_and_nothing_else_is_touched() {
     let (store, event) = (filled(&old(), 10), "/registry/events/a/b");
-    store.put_with_lease(event, seal(&old(), event, &object(event)), 77);
+    put(&store, &old(), event);
+    let mut leased = store.get(event).unwrap();
+    leased.lease = 77;
+    block_on(store.swap(&leased, leased.value.clone())).unwrap();
     put(&store, &new(), "/registry/secrets/a/fresh");
     let others = [
         "/registry/ranges/servicenodeports",

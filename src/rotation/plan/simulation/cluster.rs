@@ -9,7 +9,7 @@ use super::world::{KEYS, World, etcd_key};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::time::Time;
-use crate::rotation::plan::{Operator, Plan, ServerState, Sighting, Stage};
+use crate::rotation::plan::{ClusterState, Operator, Plan, ServerState, Stage};
 use crate::rotation::scan::Cancel;
 use crate::rotation::store::{Page, Record, Store, StoreId, Swap};
 
@@ -112,14 +112,14 @@ impl Operator for Cluster<'_> {
         if is_late { Err(Error::new(ErrorKind::Incomplete, "timed out")) } else { Ok(()) }
     }
 
-    async fn look(&mut self) -> Result<Sighting> {
+    async fn look(&mut self) -> Result<ClusterState> {
         self.call(|world| {
             let servers = world.servers.iter_mut().map(|server| {
                 (server.has_loaded, server.has_restarted) = (false, false);
                 let hash = if server.is_up { world.files[server.loaded].config().hash() } else { "" };
                 ServerState::new(hash).unwrap().reloads(server.reloads, server.refusals)
             });
-            let mut seen = Sighting::new(servers.collect()).live_file(world.files[world.live].config());
+            let mut seen = ClusterState::new(servers.collect()).live_file(world.files[world.live].config());
             seen.resend_after = (!world.is_shared).then_some(TIMEOUT / 2);
             seen
         })

@@ -78,7 +78,7 @@ pub(super) struct World {
 
 impl World {
     pub(super) fn new(seed: u64, plan: &Plan) -> Self {
-        let (mut rng, files) = (fastrand::Rng::with_seed(seed), &plan.state.files);
+        let (mut rng, files) = (fastrand::Rng::with_seed(seed), &plan.files);
         let first = files.current_file.as_ref().unwrap();
         let foreign = Config::parse([b"# Theirs.\n", first.file()].concat()).unwrap();
         let faults = [

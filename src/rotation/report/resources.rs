@@ -1,4 +1,4 @@
-//! What a scan notes on its way, and the mistakes that only a whole scan can show: a wrong root, and a
+//! The resources that a scan meets, and the mistakes that only a whole scan can show: a wrong root, and a
 //! misspelt resource.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,11 +10,10 @@ use crate::config::Config;
 use crate::resource::Resource;
 use crate::resource::builtin::BUILT_IN;
 use crate::resource::layout::{KubernetesLayout, Layout, Location};
-use crate::rotation::store::Record;
 use crate::support::escape::quoted;
 
 /// So that memory stays flat.
-pub(in crate::rotation) const MAX_RESOURCES: usize = 10_000;
+const MAX_RESOURCES: usize = 10_000;
 const MAX_WARNINGS: usize = 20;
 /// How many slips of a letter a name may be from the one that was meant.
 const MAX_SLIPS: usize = 2;
@@ -23,52 +22,44 @@ const MAX_LEASE_DIRECTORIES: usize = 16;
 pub(in crate::rotation) const LEASES: &str = "leases.coordination.k8s.io";
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::rotation) struct Survey {
+pub(in crate::rotation) struct StoredResources {
     /// Each resource, with its first key.
-    pub(in crate::rotation) resources: BTreeMap<String, Bytes>,
+    pub(in crate::rotation) first_keys: BTreeMap<String, Bytes>,
     pub(in crate::rotation) with_stale_values: BTreeSet<String>,
     /// The directories in which API servers keep their leases.
     pub(in crate::rotation) lease_directories: BTreeSet<String>,
 }
 
-impl Survey {
-    pub(in crate::rotation) fn note_stale(&mut self, layout: &dyn Layout, key: &[u8]) {
-        if let Location::Object(object) = layout.locate(key)
-            && self.resources.contains_key(&*object.resource)
-            && !self.with_stale_values.contains(&*object.resource)
-        {
-            self.with_stale_values.insert(object.resource.into());
+impl StoredResources {
+    pub(in crate::rotation) fn note_stale(&mut self, resource: &str) {
+        if self.first_keys.contains_key(resource) && !self.with_stale_values.contains(resource) {
+            self.with_stale_values.insert(resource.into());
         }
     }
 
-    pub(in crate::rotation) fn note_page(&mut self, layout: &dyn Layout, records: &[Record]) {
-        for Record { key, .. } in records {
-            let directory = || Some(str::from_utf8(key).ok()?.rsplit_once('/')?.0);
-            let leases = match layout.locate(key) {
-                Location::Object(object) => {
-                    if self.resources.len() < MAX_RESOURCES && !self.resources.contains_key(&*object.resource)
-                    {
-                        self.resources.insert(object.resource.to_string(), key.clone());
-                    }
-                    (object.resource == LEASES && object.namespace == Some("kube-system"))
-                        .then(directory)
-                        .flatten()
+    pub(in crate::rotation) fn note(&mut self, layout: &dyn Layout, key: &Bytes) {
+        let directory = || Some(str::from_utf8(key).ok()?.rsplit_once('/')?.0);
+        let is_lease = match layout.locate(key) {
+            Location::Object(object) => {
+                if self.first_keys.len() < MAX_RESOURCES && !self.first_keys.contains_key(&*object.resource) {
+                    self.first_keys.insert(object.resource.to_string(), key.clone());
                 }
-                Location::Internal => directory().filter(|directory| directory.ends_with("/masterleases")),
-                Location::Unmapped => None,
-            };
-            if self.lease_directories.len() < MAX_LEASE_DIRECTORIES {
-                self.lease_directories.extend(leases.map(|directory| format!("{directory}/")));
+                object.resource == LEASES && object.namespace == Some("kube-system")
             }
+            Location::Internal => directory().is_some_and(|directory| directory.ends_with("/masterleases")),
+            Location::Unmapped => false,
+        };
+        if is_lease && self.lease_directories.len() < MAX_LEASE_DIRECTORIES {
+            self.lease_directories.extend(directory().map(|directory| format!("{directory}/")));
         }
     }
 
     /// Call it once a scan has met every key in the store.
     pub(in crate::rotation) fn advise(&self, config: &Config, summary: &mut Summary) {
-        if self.resources.is_empty() {
+        if self.first_keys.is_empty() {
             let problems = summary.problems.iter().map(|problem| &problem.key);
             summary.other_root = summary.unmapped_keys.iter().chain(problems).find_map(|key| root_of(key));
-        } else if self.resources.len() < MAX_RESOURCES {
+        } else if self.first_keys.len() < MAX_RESOURCES {
             let listed = config.rules().iter().enumerate().flat_map(|(i, rule)| {
                 rule.resources
                     .iter()
@@ -83,7 +74,7 @@ impl Survey {
 
     fn warning(&self, path: &str, text: &str) -> Option<String> {
         let listed = Resource::parse(text);
-        if self.resources.keys().any(|stored| listed.covers(Resource::parse(stored))) {
+        if self.first_keys.keys().any(|stored| listed.covers(Resource::parse(stored))) {
             return None;
         }
         // A slip can put a key in any field of a config, so only a name that is known is shown.
@@ -91,7 +82,7 @@ impl Survey {
             return Some(format!("the config's {path}, {text}, matches nothing in the store"));
         }
         let near = self
-            .resources
+            .first_keys
             .keys()
             .filter_map(|stored| Some((distance(listed, Resource::parse(stored))?, stored)));
         let suggestion = near.min().map(|(_, stored)| format!("; did you mean {}?", quoted(stored)));

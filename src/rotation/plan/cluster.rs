@@ -3,14 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::files::parse_hash;
 use crate::config::Config;
 use crate::error::{Error, Result, Verdict};
 
 /// The result of [`Operator::look`](super::Operator::look).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Sighting {
+pub struct ClusterState {
     pub(in crate::rotation) servers: Vec<ServerState>,
     pub(super) live_hash: Option<String>,
     /// How long a server may lag before its file is delivered once more, if that could help.
@@ -36,7 +35,7 @@ pub(super) enum Holder {
     Server(usize),
 }
 
-impl Sighting {
+impl ClusterState {
     /// One state for **each** server, always in the same order.
     pub fn new(servers: Vec<ServerState>) -> Self {
         Self { servers, live_hash: None, resend_after: None }
@@ -148,5 +147,16 @@ impl fmt::Display for Holder {
             Self::LiveFile => f.write_str("the live file"),
             Self::Server(number) => write!(f, "server {number}"),
         }
+    }
+}
+
+/// As `sha256:` and lower-case hex, or `None` if it is empty.
+fn parse_hash(hash: &str) -> Result<Option<String>> {
+    match hash.strip_prefix("sha256:").unwrap_or(hash) {
+        "" => Ok(None),
+        hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            Ok(Some(format!("sha256:{}", hex.to_ascii_lowercase())))
+        }
+        _ => Err(Error::invalid_input("a server's config hash is neither 64 hex digits nor empty")),
     }
 }

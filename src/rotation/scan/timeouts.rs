@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use futures_util::future::{Either, select};
 
 use super::pace::Cancel;
-use crate::config::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kms::Kms;
 use crate::op::{self, Op};
@@ -34,10 +33,10 @@ pub(crate) async fn wait<T>(op: Op<T>, cancel: &Cancel) -> Result<T> {
 }
 
 /// Asks every KMS provider how it is, until all are healthy or one has stayed down for too long.
-pub(in crate::rotation) async fn wait_until_healthy(registry: &Registry, cancel: &Cancel) -> Result<()> {
+pub(in crate::rotation) async fn wait_until_healthy(providers: &[Kms], cancel: &Cancel) -> Result<()> {
     let (start, mut failures) = (Instant::now(), 0);
     loop {
-        match wait(op::all(registry.kms_providers().iter().map(Kms::poll)), cancel).await {
+        match wait(op::all(providers.iter().map(Kms::poll)), cancel).await {
             Err(error) if error.is_retryable() && start.elapsed() < MAX_UNHEALTHY => {}
             result => return result,
         }
@@ -49,43 +48,6 @@ pub(in crate::rotation) async fn wait_until_healthy(registry: &Registry, cancel:
 /// The pause before a retry, which doubles from 50 ms to 1.6 s with the number of earlier ones.
 pub(super) fn pause_after(retries: u32) -> Duration {
     Duration::from_millis(50 << retries.min(5))
-}
-
-/// The key ID of each KMS v2 provider that a job began with, in the order of the file. What is stale depends on them.
-#[derive(PartialEq)]
-pub(super) struct KeyIds(pub(super) Vec<String>);
-
-impl KeyIds {
-    /// Asks every KMS provider now.
-    pub(super) async fn poll(registry: &Registry, cancel: &Cancel) -> Result<Self> {
-        wait_until_healthy(registry, cancel).await?;
-        Ok(Self::known(registry))
-    }
-
-    /// Between pages: polls what is due, so that a long job keeps its seed and notices a change.
-    pub(super) async fn recheck(&self, registry: &Registry, cancel: &Cancel) -> Result<()> {
-        match wait(registry.refresh(), cancel).await {
-            Ok(()) => self.expect(&Self::known(registry)),
-            Err(_) => self.confirm(registry, cancel).await,
-        }
-    }
-
-    /// At the end of a job.
-    pub(super) async fn confirm(&self, registry: &Registry, cancel: &Cancel) -> Result<()> {
-        self.expect(&Self::poll(registry, cancel).await?)
-    }
-
-    fn known(registry: &Registry) -> Self {
-        Self(registry.kms_providers().iter().filter_map(Kms::key_id).collect())
-    }
-
-    fn expect(&self, now: &Self) -> Result<()> {
-        if self == now {
-            Ok(())
-        } else {
-            Err(Error::incomplete("a KMS key ID changed during the scan; run it again"))
-        }
-    }
 }
 
 #[cfg(test)]

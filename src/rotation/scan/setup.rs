@@ -1,16 +1,14 @@
-//! What every job over a store is told: where, how much, how fast, and whom to tell. A census needs no more.
+//! What every job over a store is told: where, how much, how fast, and whom to tell.
 
 use std::fmt;
 use std::num::NonZeroU32;
 
 use super::pace::Cancel;
-use super::page::Pager;
+use super::pager::Pager;
 use crate::error::Result;
 use crate::resource::layout::{KubernetesLayout, Layout};
-use crate::rotation::report::census::CensusCounter;
-use crate::rotation::report::summary::Outcome;
-use crate::rotation::report::{Census, Checkpoint, Problem};
-use crate::rotation::store::{Record, Scope, Store};
+use crate::rotation::report::{Checkpoint, Problem};
+use crate::rotation::store::{Scope, Store};
 
 /// A store and how to go through it: for a [census](Self::census), a [rewrite](Self::rewrite) or a
 /// [verification](Self::verify).
@@ -67,8 +65,8 @@ impl<'a, S: Store> Scan<'a, S> {
         self
     }
 
-    /// The most values to work on at once, and at least 1. The default is 64 with a KMS, and otherwise
-    /// [what the store takes well](Store::concurrency).
+    /// The most values to work on at once, and at least 1. The default is 64 calls to a KMS, and as many writes
+    /// as [the store takes well](Store::concurrency).
     pub fn concurrency(mut self, values: usize) -> Self {
         self.concurrency = Some(values.max(1));
         self
@@ -100,37 +98,8 @@ impl<'a, S: Store> Scan<'a, S> {
         self
     }
 
-    /// Counts values and bytes by resource, provider, key name and KMS key ID.
-    ///
-    /// # Errors
-    ///
-    /// The store's error, or [`Incomplete`](crate::ErrorKind::Incomplete) if cancelled.
-    pub async fn census(&self) -> Result<Census> {
-        let mut counts = CensusCounter::default();
-        let mut pager = self.pager(self.prefixes()?);
-        while let Some(records) = pager.next_page().await? {
-            for record in records {
-                let location = self.layout.locate(&record.key);
-                if self.scope.contains(&location) {
-                    counts.add(&record.key, location, &record.value, record.value.len() as u64);
-                }
-            }
-            self.report_progress(&pager, None);
-        }
-        Ok(Census { warnings: self.store.caveats(), ..counts.finish() })
-    }
-
     pub(crate) fn prefixes(&self) -> Result<Vec<String>> {
         self.scope.prefixes(&*self.layout)
-    }
-
-    /// Every record in a directory that is known to be small.
-    pub(in crate::rotation) async fn read_directory(&self, directory: &str) -> Result<Vec<Record>> {
-        let (mut pager, mut all) = (self.pager(vec![directory.into()]), Vec::new());
-        while let Some(records) = pager.next_page().await? {
-            all.extend(records);
-        }
-        Ok(all)
     }
 
     pub(crate) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
@@ -138,13 +107,7 @@ impl<'a, S: Store> Scan<'a, S> {
     }
 
     pub(crate) fn report_progress(&self, pager: &Pager<'_, S>, checkpoint: Option<&Checkpoint>) {
-        (self.on_progress)(&Progress { scanned: pager.scanned(), total: pager.total(), checkpoint });
-    }
-
-    pub(super) fn report_problem(&self, record: &Record, outcome: &Outcome) {
-        if let Outcome::Failed(error) | Outcome::NotSealed(error) = outcome {
-            (self.on_problem)(&Problem { key: record.key.clone(), error: error.clone() });
-        }
+        (self.on_progress)(&Progress { scanned: pager.scanned, total: pager.total(), checkpoint });
     }
 }
 

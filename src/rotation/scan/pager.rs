@@ -20,9 +20,8 @@ pub(crate) struct Pager<'s, S> {
     /// The last key read under the current prefix.
     after: Option<Bytes>,
     orders: Orders,
-    first_revision: Option<i64>,
-    latest_revision: Option<i64>,
-    scanned: u64,
+    revisions: Option<(i64, i64)>,
+    pub(super) scanned: u64,
     total: Option<u64>,
 }
 
@@ -35,8 +34,7 @@ impl<'s, S: Store> Pager<'s, S> {
             cancel,
             after: None,
             orders: Orders::all(),
-            first_revision: None,
-            latest_revision: None,
+            revisions: None,
             scanned: 0,
             total: None,
         }
@@ -44,11 +42,8 @@ impl<'s, S: Store> Pager<'s, S> {
 
     /// Keeps a page to ten seconds of work at `rate`. A checkpoint is saved, and a plan asks the servers,
     /// only between two pages.
-    pub(super) fn paced(mut self, rate: Option<NonZeroU32>) -> Self {
-        if let Some(rate) = rate {
-            self.page_size = self.page_size.min((rate.get() as usize).saturating_mul(10));
-        }
-        self
+    pub(super) fn fit_to(&mut self, rate: NonZeroU32) {
+        self.page_size = self.page_size.min((rate.get() as usize).saturating_mul(10));
     }
 
     /// The next records, or `None` once the store has said that there are no more.
@@ -68,8 +63,7 @@ impl<'s, S: Store> Pager<'s, S> {
             self.after = None;
             self.prefixes.pop_front();
         }
-        self.first_revision.get_or_insert(page.revision);
-        self.latest_revision = Some(page.revision);
+        self.revisions.get_or_insert((page.revision, 0)).1 = page.revision;
         if let Some(remaining) = page.remaining {
             self.total = Some(self.scanned.saturating_add(remaining));
         }
@@ -82,7 +76,7 @@ impl<'s, S: Store> Pager<'s, S> {
         if page.more && page.records.is_empty() {
             return Err("it promised more keys and gave none");
         }
-        if self.latest_revision.is_some_and(|latest| page.revision < latest) {
+        if self.revisions.is_some_and(|(_, latest)| page.revision < latest) {
             return Err("its revision went back, as after a restore");
         }
         let mut previous = self.after.as_ref();
@@ -100,18 +94,9 @@ impl<'s, S: Store> Pager<'s, S> {
         Ok(())
     }
 
-    /// The store's revision at the first page.
-    pub(super) fn first_revision(&self) -> i64 {
-        self.first_revision.unwrap_or(0)
-    }
-
-    /// The store's revision at the latest page.
-    pub(super) fn latest_revision(&self) -> i64 {
-        self.latest_revision.unwrap_or(0)
-    }
-
-    pub(super) fn scanned(&self) -> u64 {
-        self.scanned
+    /// The store's revision at the first page, and at the latest.
+    pub(super) fn revisions(&self) -> (i64, i64) {
+        self.revisions.unwrap_or_default()
     }
 
     pub(super) fn total(&self) -> Option<u64> {

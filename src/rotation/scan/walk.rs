@@ -1,0 +1,184 @@
+//! Going through a store under a config: reading each page, finding what its values are, and counting what became of them.
+
+use std::sync::OnceLock;
+
+use super::definitions::Definitions;
+use super::finding::{Failure, Finder, Finding};
+use super::pager::Pager;
+use super::retry::{KmsSign, KnownFailures, Retries, is_under_a_kms};
+use super::setup::Scan;
+use super::timeouts::{wait, wait_until_healthy};
+use crate::config::Registry;
+use crate::error::{Error, Result};
+use crate::format::header::is_encrypted;
+use crate::kms::Kms;
+use crate::rotation::report::resources::StoredResources;
+use crate::rotation::report::summary::Outcome;
+use crate::rotation::report::{Problem, Summary};
+use crate::rotation::store::{Record, Store};
+use crate::support::escape::quoted;
+
+pub(crate) struct Walk<'s, S> {
+    pub(crate) scan: &'s Scan<'s, S>,
+    pub(crate) pager: Pager<'s, S>,
+    finder: Finder<'s, S>,
+    retries: Retries<'s>,
+    /// The KMS providers that were healthy at the start.
+    pub(super) providers: Vec<Kms>,
+    /// The key ID of each KMS v2 among them, in the order of the file. What is stale depends on them.
+    pub(super) key_ids: Vec<String>,
+    pub(crate) summary: Summary,
+    pub(super) resources: StoredResources,
+}
+
+impl<'s, S: Store> Walk<'s, S> {
+    /// Waits until every KMS is healthy.
+    pub(crate) async fn start(scan: &'s Scan<'s, S>, registry: &Registry) -> Result<Self> {
+        wait_until_healthy(registry.kms_providers(), &scan.cancel).await?;
+        Self::new(scan, registry, registry.kms_providers().into(), KnownFailures::default())
+    }
+
+    fn new(
+        scan: &'s Scan<'s, S>,
+        registry: &Registry,
+        providers: Vec<Kms>,
+        known_failures: KnownFailures,
+    ) -> Result<Self> {
+        let (registry, definitions) = (registry.clone(), Definitions::default());
+        Ok(Self {
+            scan,
+            pager: scan.pager(scan.prefixes()?),
+            finder: Finder {
+                scan,
+                registry,
+                definitions,
+                known_failures,
+                unknown_compression: OnceLock::new(),
+            },
+            retries: Retries::new(scan, providers.clone()),
+            key_ids: providers.iter().filter_map(Kms::key_id).collect(),
+            providers,
+            summary: Summary::default(),
+            resources: StoredResources::default(),
+        })
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.finder.registry
+    }
+
+    /// A finding for each record. It fails only if the store does, a KMS stays down, or the job is cancelled.
+    pub(crate) async fn find(&mut self, records: &[Record]) -> Result<Vec<Finding>> {
+        self.scan.cancel.check()?;
+        for record in records {
+            self.resources.note(&*self.scan.layout, &record.key);
+            if !is_encrypted(&record.value) {
+                self.finder.definitions.load(self.scan, self.finder.registry.config(), record).await?;
+            }
+        }
+        let finder = &self.finder;
+        if !self.retries.are_needed() {
+            let mut findings = Vec::with_capacity(records.len());
+            for record in records {
+                findings.push(finder.find(record).await.unwrap_or_else(Finding::Unreadable));
+            }
+            return Ok(findings);
+        }
+        let attempt = |index: usize| async move {
+            let record = &records[index];
+            let finding = finder.find(record).await.unwrap_or_else(Finding::Unreadable);
+            let is_new = || finder.known_failures.check(record).is_ok();
+            let sign = match &finding {
+                Finding::Unreadable(Failure { error, .. }) if error.is_retryable() && is_new() => {
+                    KmsSign::Failed(error.clone())
+                }
+                Finding::Opens(_) if is_under_a_kms(record) => KmsSign::Served,
+                _ => KmsSign::None,
+            };
+            (finding, sign)
+        };
+        self.retries
+            .run(records.len(), attempt, |index, error| finder.known_failures.add(&records[index], error))
+            .await
+    }
+
+    pub(crate) fn count(&mut self, record: &Record, outcome: Outcome) {
+        if let Outcome::Failed(error) = &outcome {
+            (self.scan.on_problem)(&Problem { key: record.key.clone(), error: error.clone() });
+        }
+        self.summary.add(record, outcome);
+    }
+
+    /// Between pages: polls what is due, so that a long job keeps its seed and notices a new key ID.
+    pub(crate) async fn refresh(&self) -> Result<()> {
+        match wait(self.registry().refresh(), &self.scan.cancel).await {
+            Ok(()) => self.check_key_ids(),
+            Err(_) => self.confirm_key_ids().await,
+        }
+    }
+
+    /// After the last page: asks every KMS once more, and adds the mistakes that only a whole scan can show.
+    pub(crate) async fn finish(&mut self) -> Result<()> {
+        self.confirm_key_ids().await?;
+        if let Some(key) = self.finder.unknown_compression.get() {
+            self.summary.warnings.push(format!(
+                "some values, such as {}, are compressed in a way that this release does not know; their checksums \
+                 are right and their bytes are kept, but what they hold was not checked",
+                quoted(key)
+            ));
+        }
+        if self.scan.scope.is_whole() {
+            self.resources.advise(self.finder.registry.config(), &mut self.summary);
+        }
+        Ok(())
+    }
+
+    async fn confirm_key_ids(&self) -> Result<()> {
+        wait_until_healthy(&self.providers, &self.scan.cancel).await?;
+        self.check_key_ids()
+    }
+
+    fn check_key_ids(&self) -> Result<()> {
+        if self.providers.iter().filter_map(Kms::key_id).eq(self.key_ids.iter().cloned()) {
+            return Ok(());
+        }
+        Err(Error::incomplete("a KMS key ID changed during the scan; run it again"))
+    }
+}
+
+#[cfg(all(feature = "backup", unix))]
+impl<'s, S: Store> Walk<'s, S> {
+    /// Goes on without each KMS that is down, whose values then fail at once.
+    pub(crate) async fn start_despite_outages(scan: &'s Scan<'s, S>, registry: &Registry) -> Result<Self> {
+        let checks = futures_util::future::join_all(
+            registry.kms_providers().iter().map(|kms| wait(kms.poll(), &scan.cancel)),
+        )
+        .await;
+        scan.cancel.check()?;
+        let (mut healthy, mut down) = (Vec::new(), KnownFailures::default());
+        for (kms, check) in registry.kms_providers().iter().zip(checks) {
+            match check {
+                Ok(()) => healthy.push(kms.clone()),
+                Err(error) => down.providers.push((kms.prefix().into(), error)),
+            }
+        }
+        Self::new(scan, registry, healthy, down)
+    }
+
+    /// For a value or two: no KMS is checked, and nothing is tried again.
+    pub(crate) fn without_retries(scan: &'s Scan<'s, S>, registry: &Registry) -> Result<Self> {
+        Self::new(scan, registry, Vec::new(), KnownFailures::default())
+    }
+
+    /// Whether `record` has the key of a custom object, and nothing shows that it is this server's.
+    pub(crate) async fn may_be_anothers(
+        &mut self,
+        record: &Record,
+        object: &crate::resource::Object<'_>,
+    ) -> Result<bool> {
+        let Finder { registry, definitions, .. } = &mut self.finder;
+        definitions.load(self.scan, registry.config(), record).await?;
+        let is_uncovered = registry.find_chain(&object.resource).is_none();
+        Ok(definitions.lack(registry.config(), object) || (is_uncovered && object.custom_root.is_some()))
+    }
+}
