@@ -1,12 +1,8 @@
 //! Time and memory below each limit and past it, each in a process capped at 1 GiB and 10 s.
 //!
-//!     cargo bench --bench limits
+//!     cargo bench -p benches --bench limits
 
-#[path = "common/child.rs"]
-mod child;
-mod common;
-
-use common::{ETCD_KEY, chain, config, keys, object, provider, read, write};
+use benches::{ETCD_KEY, chain, child, config, keys, object, provider, read, write};
 use k8s_enc::config::{Config, Loader, MAX_FILE_LEN, ProviderConfig, Registry};
 use k8s_enc::rotation::Plan;
 use k8s_enc::{Context, Key, MAX_VALUE_LEN};

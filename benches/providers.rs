@@ -1,12 +1,10 @@
 //! Each provider in both directions through a chain, and KMS v2 on one and two threads.
 
-mod common;
-
 use std::hint::black_box;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use common::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
+use benches::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use k8s_enc::config::Loader;
 

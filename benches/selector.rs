@@ -1,14 +1,11 @@
 //! The chain's selector beside the structures that it was chosen over.
 
-#[path = "../src/chain/selector.rs"]
-mod selector;
-
 use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use foldhash::HashMap;
-use selector::{Matches, Selector};
+use k8s_enc::internal::{Matches, Selector};
 
 /// The alternatives get an easier job than the selector has: they assume that no prefixes overlap.
 fn one(position: Option<usize>) -> Matches {

@@ -18,11 +18,11 @@ for flag in "$@"; do
   case $flag in
     --tsv | --keys | --quick) ;;
     --lists) bench=lists ;;
-    --portable) cargo_flags+=(--no-default-features --features config) ;;
+    --portable) cargo_flags+=(--no-default-features) ;;
     --metrics) cargo_flags+=(--features metrics) ;;
     *) echo "unknown flag $flag; see the top of $0" >&2 && exit 2 ;;
   esac
 done
 
-tests/tools/install.sh go >&2
-K8S_ENC_PEER=$PWD/target/tools/bin/peer cargo bench --quiet "${cargo_flags[@]}" --bench "$bench" -- "$@"
+testkit/tools/install.sh go >&2
+K8S_ENC_PEER=$PWD/target/tools/bin/peer cargo bench --quiet --package benches "${cargo_flags[@]}" --bench "$bench" -- "$@"

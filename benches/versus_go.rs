@@ -1,18 +1,14 @@
 //! This crate and the Go library, in turns. Run it with `benches/versus-go.sh`.
 
-mod common;
-#[path = "../tests/support/peer.rs"]
-mod peer;
-
 use std::env;
 use std::hint::black_box;
 
-use common::bare::Bare;
-use common::turns::{GO_TURN, fastest, has_flag, round, time};
-use common::{ETCD_KEY, KEY_COUNTS, PROVIDERS, SIZES, chain, config, keys, object, provider, read, write};
+use benches::bare::Bare;
+use benches::turns::{GO_TURN, fastest, has_flag, round, time};
+use benches::{ETCD_KEY, KEY_COUNTS, PROVIDERS, SIZES, chain, config, keys, object, provider, read, write};
 use k8s_enc::config::{Loader, ProviderConfig};
-use peer::Peer;
 use serde_json::json;
+use testkit::peer::Peer;
 
 const ROUNDS: usize = 25;
 

@@ -30,21 +30,12 @@ use std::{env, thread};
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use k8s_enc::config::{Config, Finding, Loader, Registry};
 use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened, Transformer};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// Room for the longest value in base64, and the rest of a request.
 const MAX_LINE_LEN: usize = MAX_VALUE_LEN / 2 * 3;
 
 const LINE_END: &str = "; it ends in a newline, which `etcdctl get --print-value-only`, echo and editors add";
-
-#[derive(Deserialize)]
-struct Request {
-    op: String,
-    resource: String,
-    key: String,
-    data: String,
-}
 
 /// Gives the transformer of a resource.
 type Storage = Box<dyn Fn(&str) -> Box<dyn Transformer>>;
@@ -121,11 +112,15 @@ fn serve(storage: &Storage) -> io::Result<()> {
 
 fn answer(storage: &Storage, line: &[u8]) -> Result<Value, Box<dyn Error>> {
     // The parsers' own messages quote their input, which may be plaintext.
-    let Request { op, resource, key, data } = serde_json::from_slice(line)
-        .map_err(|_| "a request is a JSON object with the strings op, resource, key and data")?;
+    let request: Value = serde_json::from_slice(line).unwrap_or_default();
+    let [Some(op), Some(resource), Some(key), Some(data)] =
+        ["op", "resource", "key", "data"].map(|name| request[name].as_str())
+    else {
+        return Err("a request is a JSON object with the strings op, resource, key and data".into());
+    };
     let data = BASE64.decode(data).map_err(|_| "data is not standard base64")?;
-    let (chain, cx) = (storage(&resource), Context::new(&key));
-    match op.as_str() {
+    let (chain, cx) = (storage(resource), Context::new(key));
+    match op {
         "read" => {
             let printed_form = Header::printed_form(&data);
             let ending = if data.ends_with(b"\n") { LINE_END } else { "" };

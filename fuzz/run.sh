@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 seconds=${1:?seconds for each target}
 shift
 
-tests/tools/install.sh fuzz
+testkit/tools/install.sh fuzz
 PATH=$PWD/target/tools/bin:$PATH
 targets=("$@")
 ((${#targets[@]})) || mapfile -t targets < <(cargo fuzz list)

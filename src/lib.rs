@@ -41,10 +41,10 @@
 //! |---|---|---|
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
 //! | `dryoc` | yes | Faster secretbox |
-//! | `libdeflate` | yes | Faster compression, and `compression`. Needs a C compiler |
 //! | `config` | yes | The modules `config` and `resource` |
-//! | `compression` | yes | The module `compression` with its config file, and `config` |
-//! | `rotation` | yes | The module `rotation`, and `compression` |
+//! | `compression` | no | The module `compression` with its config file, and `config` |
+//! | `libdeflate` | no | Faster compression, and `compression`. Needs a C compiler |
+//! | `rotation` | no | The module `rotation`, and `compression` |
 //! | `grpc` | no | The module `grpc`, a client for KMS plugins, and `config` |
 //! | `kms-server` | no | `grpc::Server`, a KMS plugin for your own service (Unix only), and `grpc` |
 //! | `etcd-no-provider` | no | The module `etcd`, a store to rotate, and `rotation`. TLS uses the process's default rustls provider |
@@ -105,6 +105,8 @@ pub mod testing;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
+#[doc(hidden)]
+pub mod internal;
 #[cfg(any(doc, doctest))]
 pub mod manual;
 

@@ -8,7 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-DROPPED = ("[dev-dependencies]", "[[", "[profile")
+DROPPED = ("[workspace.dependencies]", "[dev-dependencies]", "[profile")
 
-tables = re.split(r"(?m)^(?=\[)", Path(sys.argv[1]).read_text().replace('members = ["cli"]', ""))
+manifest = re.sub(r"(?m)^(members|default-members|autoexamples) = .*", "", Path(sys.argv[1]).read_text())
+tables = re.split(r"(?m)^(?=\[)", manifest)
 print("".join(table for table in tables if not table.startswith(DROPPED)))

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 repo=$(cd ../.. && pwd)
-"$repo/tests/tools/install.sh" wasm
+"$repo/testkit/tools/install.sh" wasm
 PATH=$repo/target/tools/wasm/bin:$PATH
 export CARGO_TARGET_DIR=$repo/target/wasm RUSTFLAGS='-D warnings --cfg getrandom_backend="custom"'
 

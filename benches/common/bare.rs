@@ -15,7 +15,7 @@ use super::ETCD_KEY;
 const KEY: [u8; 32] = [1; 32];
 const TAG_LEN: usize = 16;
 
-pub(crate) struct Bare {
+pub struct Bare {
     cipher: Cipher,
     /// The plaintext, and room for a tag or a block of padding.
     plain: Vec<u8>,
@@ -32,7 +32,7 @@ enum Cipher {
 
 impl Bare {
     /// `plain` must be whole blocks.
-    pub(crate) fn new(provider: &str, plain: &[u8]) -> Self {
+    pub fn new(provider: &str, plain: &[u8]) -> Self {
         let cipher = match provider {
             "aescbc" => Cipher::AesCbc(aes::Cbc::new(&KEY).into()),
             "aesgcm" => Cipher::AesGcm(aes::Gcm::new(&KEY).into()),
@@ -48,25 +48,29 @@ impl Bare {
         this
     }
 
-    pub(crate) fn seal(&mut self) {
+    #[inline]
+    pub fn seal(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.plain));
         self.cipher.seal(&mut self.buffer);
     }
 
-    pub(crate) fn open(&mut self) {
+    #[inline]
+    pub fn open(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.sealed));
         self.cipher.open(&mut self.buffer);
     }
 
     /// The least that a safe read of borrowed bytes adds: a buffer is allocated, wiped and freed.
-    pub(crate) fn open_and_wipe(&mut self) {
+    #[inline]
+    pub fn open_and_wipe(&mut self) {
         self.buffer = black_box(&self.sealed).clone();
         self.cipher.open(&mut self.buffer);
         self.buffer[..].zeroize();
     }
 
     /// A sealed value for each of `sizes`, rounded up to whole blocks.
-    pub(crate) fn seal_list(&self, sizes: &[usize]) -> Vec<Vec<u8>> {
+    #[inline]
+    pub fn seal_list(&self, sizes: &[usize]) -> Vec<Vec<u8>> {
         let mut list: Vec<_> =
             sizes.iter().map(|size| vec![1; size.next_multiple_of(16) + TAG_LEN]).collect();
         list.iter_mut().for_each(|buffer| self.cipher.seal(buffer));
@@ -74,7 +78,8 @@ impl Bare {
     }
 
     /// Opens each value in place. They are wiped when the result is dropped.
-    pub(crate) fn open_list(&self, list: impl Iterator<Item = Vec<u8>>) -> Vec<Plaintext> {
+    #[inline]
+    pub fn open_list(&self, list: impl Iterator<Item = Vec<u8>>) -> Vec<Plaintext> {
         let open = |mut buffer: Vec<u8>| {
             self.cipher.open(&mut buffer);
             Plaintext::from(buffer)

@@ -7,13 +7,13 @@ use std::{env, fs};
 const FLAG: &str = "--job";
 
 /// The arguments of the job, if this process is a child.
-pub(crate) fn job() -> Option<Vec<String>> {
+pub fn job() -> Option<Vec<String>> {
     let args: Vec<_> = env::args().skip(1).collect();
     args.first().is_some_and(|first| first == FLAG).then(|| args[1..].to_vec())
 }
 
 /// In the child: times `work`, and prints the seconds and the process's peak resident MiB.
-pub(crate) fn measure(work: impl FnOnce()) {
+pub fn measure(work: impl FnOnce()) {
     let start = Instant::now();
     work();
     let seconds = start.elapsed().as_secs_f64();
@@ -23,7 +23,7 @@ pub(crate) fn measure(work: impl FnOnce()) {
 }
 
 /// In the parent: runs a job, and gives what it printed.
-pub(crate) fn run(args: &[&str]) -> (f64, f64) {
+pub fn run(args: &[&str]) -> (f64, f64) {
     let output = Command::new(env::current_exe().unwrap()).arg(FLAG).args(args).output().unwrap();
     assert!(
         output.status.success(),

@@ -10,14 +10,14 @@ const TURN: Duration = Duration::from_millis(1);
 const TURNS_PER_ROUND: usize = 10;
 
 /// Long enough to take in several of Go's garbage collections.
-pub(crate) const GO_TURN: Duration = Duration::from_millis(25);
+pub const GO_TURN: Duration = Duration::from_millis(25);
 
-pub(crate) fn has_flag(flag: &str) -> bool {
+pub fn has_flag(flag: &str) -> bool {
     std::env::args().any(|arg| arg == flag)
 }
 
 /// The nanoseconds of one call, averaged over a turn.
-pub(crate) fn time<T>(mut call: impl FnMut() -> T) -> f64 {
+pub fn time<T>(mut call: impl FnMut() -> T) -> f64 {
     let (mut batch, mut calls, start) = (1, 0, Instant::now());
     while start.elapsed() < TURN {
         (0..batch).for_each(|_| drop(black_box(call())));
@@ -28,7 +28,7 @@ pub(crate) fn time<T>(mut call: impl FnMut() -> T) -> f64 {
 }
 
 /// The nanoseconds of one long call, with the dropping of its result.
-pub(crate) fn time_once<T>(call: impl FnOnce() -> T) -> f64 {
+pub fn time_once<T>(call: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
     drop(black_box(call()));
     start.elapsed().as_nanos() as f64
@@ -36,7 +36,7 @@ pub(crate) fn time_once<T>(call: impl FnOnce() -> T) -> f64 {
 
 /// Like [`time_once`], but only the time in which this thread ran, in the kernel too. A call that
 /// outlasts its time slice then does not count other processes' work.
-pub(crate) fn cpu_time_once<T>(call: impl FnOnce() -> T) -> f64 {
+pub fn cpu_time_once<T>(call: impl FnOnce() -> T) -> f64 {
     let now = || {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: `time` is a valid place for the result.
@@ -49,12 +49,12 @@ pub(crate) fn cpu_time_once<T>(call: impl FnOnce() -> T) -> f64 {
 }
 
 /// Each side's fastest of a few turns.
-pub(crate) fn round<const SIDES: usize>(mut turns: impl FnMut() -> [f64; SIDES]) -> [f64; SIDES] {
+pub fn round<const SIDES: usize>(mut turns: impl FnMut() -> [f64; SIDES]) -> [f64; SIDES] {
     (0..TURNS_PER_ROUND).map(|_| turns()).reduce(faster).unwrap()
 }
 
 /// Each row's and side's fastest of `rounds` rounds, or of one with `--quick`.
-pub(crate) fn fastest<const SIDES: usize>(
+pub fn fastest<const SIDES: usize>(
     rounds: usize,
     mut round: impl FnMut() -> Vec<[f64; SIDES]>,
 ) -> Vec<[f64; SIDES]> {

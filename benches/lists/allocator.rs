@@ -11,9 +11,9 @@ use k8s_enc::config::Loader;
 use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Context, Result};
 
-use crate::common::sizes::secret_sizes;
-use crate::common::turns::{cpu_time_once, fastest, has_flag, round};
-use crate::common::{ETCD_KEY, chain, config, object, provider, registry, write};
+use benches::sizes::secret_sizes;
+use benches::turns::{cpu_time_once, fastest, has_flag, round};
+use benches::{ETCD_KEY, chain, config, object, provider, registry, write};
 
 /// A setting cannot be put back, so each turn is a process of its own, which gets one of these flags.
 const SETTINGS: [&str; 3] = ["--memory-kept", "--memory-by-default", "--memory-given-back"];

@@ -10,12 +10,12 @@ use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Chain, Context, Provider, Result, Secret};
 use serde_json::json;
 
-use crate::common::bare::Bare;
-use crate::common::sizes::secret_sizes;
-use crate::common::turns::{cpu_time_once, fastest, has_flag, round, time, time_once};
-use crate::common::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
-use crate::peer::Peer;
 use crate::{Target, row, shown};
+use benches::bare::Bare;
+use benches::sizes::secret_sizes;
+use benches::turns::{cpu_time_once, fastest, has_flag, round, time, time_once};
+use benches::{ETCD_KEY, PROVIDERS, chain, config, object, provider, registry, write};
+use testkit::peer::Peer;
 
 const KEY_PREFIX: &str = "/registry/secrets/default/secret-";
 const KMS_DELAY: Duration = Duration::from_millis(5);

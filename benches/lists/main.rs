@@ -1,18 +1,13 @@
 //! What a shim or a server sees: lists, look-ups by key, and what a read adds to its cipher library.
 //! Run it with `benches/versus-go.sh --lists`.
 
-#[path = "../common/mod.rs"]
-mod common;
-#[path = "../../tests/support/peer.rs"]
-mod peer;
-
 mod allocator;
 mod long;
 mod single;
 
 use std::env;
 
-use peer::Peer;
+use testkit::peer::Peer;
 
 fn main() {
     if allocator::take_turn() {

@@ -6,10 +6,10 @@ use k8s_enc::Context;
 use k8s_enc::config::{Config, Loader, ProviderConfig, Rule};
 use k8s_enc::resource::{KcpLayout, KubernetesLayout};
 
-use crate::common::bare::Bare;
-use crate::common::turns::{fastest, round, time};
-use crate::common::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
 use crate::{Target, row, shown};
+use benches::bare::Bare;
+use benches::turns::{fastest, round, time};
+use benches::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
 
 const ROUNDS: usize = 50;
 

@@ -6,7 +6,8 @@ mod explain;
 pub(crate) mod list;
 mod provider;
 mod report;
-mod selector;
+#[doc(hidden)]
+pub(crate) mod selector;
 mod table;
 
 use std::fmt;

@@ -1,14 +1,15 @@
 //! Finding the prefixes that a value starts with.
 //!
-//! A radix tree that looks only at the bytes where prefixes part, then compares once. It imports
-//! nothing, so that `benches/selector.rs` can compile it beside the alternatives.
+//! A radix tree that looks only at the bytes where prefixes part, then compares once.
+//! `benches/selector.rs` measures it beside the alternatives.
 
 use std::ops::Range;
 
 /// In `children` and `parent`: no such node or prefix.
 const NONE: u32 = u32::MAX;
 
-pub(crate) struct Selector {
+#[derive(Debug)]
+pub struct Selector {
     /// The distinct prefixes, sorted.
     prefixes: Vec<Prefix>,
     /// The root is first.
@@ -17,6 +18,7 @@ pub(crate) struct Selector {
     children: Vec<u32>,
 }
 
+#[derive(Debug)]
 struct Prefix {
     bytes: Box<[u8]>,
     /// Where it stands in the chain, in order.
@@ -25,6 +27,7 @@ struct Prefix {
     parent: u32,
 }
 
+#[derive(Debug)]
 struct Node {
     /// How many bytes the prefixes below share. The next byte chooses a child.
     depth: usize,
@@ -36,7 +39,7 @@ struct Node {
 
 /// The positions of the prefixes that a value starts with.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Matches {
+pub enum Matches {
     None,
     One(usize),
     /// In order.
@@ -44,7 +47,7 @@ pub(crate) enum Matches {
 }
 
 impl Selector {
-    pub(crate) fn new<'a>(prefixes: impl IntoIterator<Item = (&'a [u8], usize)>) -> Self {
+    pub fn new<'a>(prefixes: impl IntoIterator<Item = (&'a [u8], usize)>) -> Self {
         let mut sorted: Vec<_> = prefixes.into_iter().collect();
         sorted.sort_unstable();
         let distinct = sorted.chunk_by(|a, b| a.0 == b.0).map(|same| Prefix {
@@ -95,7 +98,7 @@ impl Selector {
     }
 
     #[inline]
-    pub(crate) fn select(&self, value: &[u8]) -> Matches {
+    pub fn select(&self, value: &[u8]) -> Matches {
         let mut node = &self.nodes[0];
         while let Some(child) = self.child(node, value) {
             node = child;

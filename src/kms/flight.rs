@@ -3,19 +3,26 @@
 //! Any waiter that is polled drives the call. Whenever the call can go on and nobody is polling it,
 //! every waiter has been woken. So a waiter that leaves owes the others nothing, and wakes none.
 //!
-//! `tests/model` compiles this file with loom's mutex, and tries every order of its steps.
+//! In unit tests the mutex is loom's, with which `model` tries every order of the steps. That mutex works only
+//! within a model, so other tests of a KMS or a reloader belong in `tests/api`.
+
+#[cfg(test)]
+mod model;
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
+#[cfg(not(test))]
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::future::BoxFuture;
+#[cfg(test)]
+use loom::sync::Mutex;
 
-use super::Mutex;
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::process;
 use crate::support::sync::locked;
@@ -58,12 +65,6 @@ impl<T> Flights<T> {
             call
         });
         Flight { id: call.next_waiter.fetch_add(1, Ordering::Relaxed), call }
-    }
-
-    #[cfg(test)]
-    #[allow(dead_code, reason = "only `tests/model` asks")]
-    pub(super) fn is_empty(&self) -> bool {
-        locked(self.0.lock()).is_empty()
     }
 }
 

@@ -19,8 +19,6 @@ mod v2;
 
 use std::fmt;
 use std::sync::Arc;
-// For `flight`, which the model checker compiles with another mutex.
-use std::sync::Mutex;
 
 use self::common::Common;
 pub use self::options::Options;

@@ -1,6 +1,7 @@
 //! Everything that speaks gRPC: the transport, and the KMS and etcd protocols on top of it.
 
-mod transport;
+#[doc(hidden)]
+pub(crate) mod transport;
 
 #[cfg(feature = "etcd-no-provider")]
 pub mod etcd;

@@ -1,9 +1,6 @@
 //! The public API, with nothing but this process.
-//!
-//! The crate depends on itself to turn `testing` on, so a suite is left out only with its own feature.
 
-#[path = "../support/mod.rs"]
-mod support;
+use testkit::support;
 
 mod chain;
 mod envelope;

@@ -1,4 +1,4 @@
-//! `tests/system` also compares these series with a real server's.
+//! `system/tests` also compares these series with a real server's.
 
 use std::fs;
 use std::sync::Arc;

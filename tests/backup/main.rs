@@ -1,9 +1,8 @@
-//! Backups, with nothing but this process. `tests/system` holds them against the real servers.
+//! Backups, with nothing but this process. `system/tests` holds them against the real servers.
 
 #![cfg(unix)]
 
-#[path = "../support/mod.rs"]
-mod support;
+use testkit::support;
 
 mod files;
 

@@ -2,9 +2,6 @@
 //!
 //! It sees Rust's heap only: not the stack, and not what aws-lc allocates in C.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 #[cfg(feature = "compression")]
 mod compression;
 mod lists;
@@ -17,7 +14,7 @@ use futures_util::FutureExt;
 use k8s_enc::kms::{Kms, Options, Service, Status, V1Service, V2Service, Wrapped};
 use k8s_enc::testing::{FakeKms, Fault};
 use k8s_enc::{Chain, Key, Provider, Result, Secret, Stored};
-use support::*;
+use testkit::support::{self, *};
 
 const KEY: &[u8; 32] = b"a key that must not outlive use!";
 const KEY_IN_BASE64: &str = "YSBrZXkgdGhhdCBtdXN0IG5vdCBvdXRsaXZlIHVzZSE=";

@@ -4,8 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../support/mod.rs"]
-mod support;
+use testkit::support;
 
 mod child;
 mod nonces;

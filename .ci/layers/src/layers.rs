@@ -18,7 +18,7 @@ const CRATE: Layers = &[
     &["backup"],
     &["net"],
     &["metrics", "testing", "tracing"],
-    &["manual"],
+    &["internal", "manual"],
 ];
 const CONFIG: Layers = &[&["file"], &["live"]];
 const ROTATION: Layers = &[&["store"], &["report"], &["scan"], &["plan"], &["operator"]];

@@ -5,28 +5,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use bytes::Bytes;
 use clap::Args;
-use http_body_util::{BodyExt, Either, Full};
-use hyper::Request;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use k8s_enc::internal::{Dial, Endpoint, to_error};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
-use tonic::{Code, Status};
+use tonic::{Code, Request};
 
-use super::address::Address;
 use super::call::RequestBody;
-use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL, framed};
+use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
 use super::stream::{Failure, cause_of};
-use super::tls::Connector;
+use super::tls;
 use crate::common::Result;
 use crate::common::output::log;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_PROBE_REPLY_LEN: usize = 16 << 20;
+const RANGE: &str = "/etcdserverpb.KV/Range";
 
 /// They have the names of etcdctl's.
 #[derive(Args)]
@@ -52,13 +51,12 @@ pub(crate) struct EtcdFlags {
 }
 
 pub(crate) struct Cluster {
-    addresses: Vec<Address>,
-    tls: Option<Connector>,
+    endpoints: Vec<Endpoint>,
     /// For each member, the result of its latest probe, if it has had one.
     probes: watch::Sender<Vec<Option<Probe>>>,
     connections: AtomicUsize,
-    /// A Range of one key, which only a member that has a quorum can answer.
-    probe: Bytes,
+    /// The key that a probe reads, which only a member that has a quorum can do.
+    probed_key: String,
 }
 
 type Probe = Result<(), String>;
@@ -73,30 +71,30 @@ pub(crate) struct Link {
 
 impl Cluster {
     pub(crate) fn new(flags: &EtcdFlags, etcd_prefix: &str) -> Result<Arc<Self>> {
-        // No message quotes a URL, since it may hold a password.
-        let parse = |(url, number): (&String, usize)| {
-            Address::parse(url, flags.cacert.is_some())
-                .map_err(|why| format!("--etcd: endpoint {number}: {why}"))
-        };
-        let addresses = flags.etcd.iter().zip(1..).map(parse).collect::<Result<Vec<_>, _>>()?;
+        if flags.cacert.is_none() && flags.etcd.iter().any(|url| url.starts_with("https://")) {
+            return Err("https needs --cacert".into());
+        }
         let identity = flags.cert.as_deref().zip(flags.key.as_deref());
         let identity = identity.map(|(certificate, key)| [("--cert", certificate), ("--key", key)]);
-        let tls = flags.cacert.as_deref().map(|ca| Connector::new(("--cacert", ca), identity)).transpose()?;
-        let probes = watch::Sender::new(vec![None; addresses.len()]);
-        // prost encodes a string as field 1, which is a Range's key.
-        let range = prost::Message::encode_to_vec(&format!("{}/health", etcd_prefix.trim_end_matches('/')));
-        let probe = framed(vec![range.into()])?.remove(0);
-        Ok(Arc::new(Self { addresses, tls, probes, probe, connections: AtomicUsize::new(0) }))
+        let tls =
+            flags.cacert.as_deref().map(|ca| tls::towards_etcd(("--cacert", ca), identity)).transpose()?;
+        let parse = |(url, number): (&String, usize)| {
+            Endpoint::parse(url, tls.as_ref()).map_err(|why| format!("--etcd: endpoint {number}: {why}"))
+        };
+        let endpoints = flags.etcd.iter().zip(1..).map(parse).collect::<Result<Vec<_>, _>>()?;
+        let probes = watch::Sender::new(vec![None; endpoints.len()]);
+        let probed_key = format!("{}/health", etcd_prefix.trim_end_matches('/'));
+        Ok(Arc::new(Self { endpoints, probes, probed_key, connections: AtomicUsize::new(0) }))
     }
 
     pub(crate) fn has_a_choice(&self) -> bool {
-        self.addresses.len() > 1
+        self.endpoints.len() > 1
     }
 
     /// Connects to the members in turn, and to those that do not answer only if no other takes the connection.
     pub(crate) async fn connect(&self) -> Option<Link> {
-        let mut members = Vec::from_iter(0..self.addresses.len());
-        members.rotate_left(self.connections.fetch_add(1, Relaxed) % self.addresses.len());
+        let mut members = Vec::from_iter(0..self.endpoints.len());
+        members.rotate_left(self.connections.fetch_add(1, Relaxed) % self.endpoints.len());
         let probes = self.probes.borrow().clone();
         members.sort_by_key(|&member| probes[member] != Some(Ok(())));
         for member in members {
@@ -109,7 +107,7 @@ impl Cluster {
     }
 
     pub(crate) fn log_lost(&self, member: usize, failure: &Failure) {
-        log(format_args!("no connection to etcd at {}: {}", self.addresses[member], cause_of(failure)));
+        log(format_args!("no connection to {}: {}", self.endpoints[member], cause_of(failure)));
     }
 
     /// Waits until `member` does not answer while another does. Such a member may well keep its connections open.
@@ -122,38 +120,38 @@ impl Cluster {
     /// Fails unless a member has answered its latest probe.
     pub(crate) fn check_health(&self) -> Probe {
         let probes = self.probes.borrow();
-        let faults = probes.iter().zip(&self.addresses).map(|(probe, address)| match probe {
-            Some(Ok(())) => None,
-            Some(Err(fault)) => Some(format!("etcd at {address} does not answer: {fault}")),
-            None => Some(format!("etcd at {address} has not answered yet")),
+        let faults = probes.iter().zip(&self.endpoints).map(|(probe, endpoint)| match probe {
+            Some(probe) => probe.clone().err(),
+            None => Some(format!("{endpoint} has not answered yet")),
         });
         faults.collect::<Option<Vec<_>>>().map_or(Ok(()), |faults| Err(faults.join("\n")))
     }
 
     pub(crate) fn keep_probing(self: &Arc<Self>) {
-        for member in 0..self.addresses.len() {
+        for member in 0..self.endpoints.len() {
             tokio::spawn(self.clone().keep_probing_one(member));
         }
     }
 
     async fn keep_probing_one(self: Arc<Self>, member: usize) {
-        let (mut link, address) = (None, &self.addresses[member]);
+        let endpoint = &self.endpoints[member];
+        let connection = endpoint.connection();
         loop {
-            let outcome = timeout(PROBE_TIMEOUT, self.probe(member, link.take())).await;
-            let probe = match outcome.unwrap_or_else(|_| Err("it is silent".into())) {
-                Ok(kept) => {
-                    link = Some(kept);
-                    Ok(())
+            // prost encodes a string as field 1, which is a Range's key.
+            let range = Request::new(self.probed_key.clone());
+            let reply = connection.exchange::<_, ()>(RANGE, range, PROBE_TIMEOUT, MAX_PROBE_REPLY_LEN).await;
+            let probe = match reply {
+                // That code is how an etcd with users asks for a token, which clients bring themselves.
+                Err(status) if status.code() != Code::InvalidArgument => {
+                    Err(format!("{endpoint} does not answer: {}", to_error(&status)))
                 }
-                Err(failure) => Err(cause_of(&failure)),
+                _ => Ok(()),
             };
             self.probes.send_if_modified(|probes| {
                 let has_changed = probes[member].as_ref().map(Probe::is_ok) != Some(probe.is_ok());
                 match &probe {
-                    Ok(()) if has_changed => log(format_args!("etcd at {address} answers")),
-                    Err(fault) if has_changed => {
-                        log(format_args!("etcd at {address} does not answer: {fault}"))
-                    }
+                    Ok(()) if has_changed => log(format_args!("{endpoint} answers")),
+                    Err(fault) if has_changed => log(fault),
                     _ => {}
                 }
                 probes[member] = Some(probe);
@@ -163,25 +161,8 @@ impl Cluster {
         }
     }
 
-    async fn probe(&self, member: usize, link: Option<Link>) -> Result<Link, Failure> {
-        let mut link = match link.filter(|link| !link.calls.is_closed()) {
-            Some(link) => link,
-            None => self.connect_to(member).await?,
-        };
-        let request =
-            Request::post("http://etcd/etcdserverpb.KV/Range").header("content-type", "application/grpc");
-        let request = request.header("te", "trailers").body(Either::Left(Full::new(self.probe.clone())))?;
-        let (head, body) = link.calls.send_request(request).await?.into_parts();
-        let status = Status::from_header_map(body.collect().await?.trailers().unwrap_or(&head.headers));
-        match status.ok_or("it is no gRPC server")?.code() {
-            // The second is how an etcd with users asks for a token, which clients bring themselves.
-            Code::Ok | Code::InvalidArgument => Ok(link),
-            code => Err(format!("it says {code:?}").into()),
-        }
-    }
-
     async fn connect_to(&self, member: usize) -> Result<Link, Failure> {
-        let stream = timeout(CONNECT_TIMEOUT, self.addresses[member].dial(self.tls.as_ref())).await??;
+        let stream = timeout(CONNECT_TIMEOUT, self.endpoints[member].dial()).await??;
         let (calls, connection) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)

@@ -3,10 +3,8 @@
 //! So a client that reads slowly holds up no other, and all that it had open in etcd ends when it
 //! leaves. When its member of etcd is gone the client's connection closes too, which makes it connect again.
 
-#[path = "../../../src/net/grpc/server/authority.rs"]
-mod authority;
-
 use std::convert::Infallible;
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,14 +15,15 @@ use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use k8s_enc::config::ByKey;
+use k8s_enc::internal::hide_authority;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use super::call::{self, IsStopping, stopped};
 use super::cluster::{Cluster, Link};
 use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
 use super::stream::{Stream, cause_of};
-use super::tls::Acceptor;
 use crate::common::output::log;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +34,7 @@ const LINGER: Duration = Duration::from_secs(5);
 /// What all connections use.
 pub(crate) struct Shared {
     pub(crate) cluster: Arc<Cluster>,
-    pub(crate) acceptor: Option<Acceptor>,
+    pub(crate) acceptor: Option<TlsAcceptor>,
     pub(crate) by_key: ByKey,
     pub(crate) is_on_a_socket: bool,
 }
@@ -49,7 +48,7 @@ pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsSt
     };
     let Some((client, link)) = pair else { return };
     let (client, feeding): (Stream, _) = if shared.is_on_a_socket {
-        let (client, feeding) = authority::hide(client);
+        let (client, feeding) = hide_authority(client);
         (Box::new(client), feeding.left_future())
     } else {
         (client, future::pending().right_future())
@@ -64,9 +63,12 @@ pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsSt
 
 async fn admit(client: Stream, shared: &Shared) -> Option<Stream> {
     let Some(acceptor) = &shared.acceptor else { return Some(client) };
-    let admitted =
-        timeout(HANDSHAKE_TIMEOUT, acceptor.accept(client)).await.unwrap_or_else(|late| Err(late.into()));
-    admitted.map_err(|failure| log(format_args!("refused a client: {}", cause_of(&failure)))).ok()
+    let admitted = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(client)).await;
+    match admitted.unwrap_or_else(|late| Err(io::Error::other(late))) {
+        Ok(client) => return Some(Box::new(client)),
+        Err(error) => log(format_args!("refused a client: {}", cause_of(&error.into()))),
+    }
+    None
 }
 
 async fn relay(client: Stream, Link { member, calls, task }: Link, shared: &Shared, is_stopping: IsStopping) {

@@ -14,17 +14,17 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use k8s_enc::config::Reloader;
 use k8s_enc::kms::Kms;
+use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::sync::watch;
 
 use super::cluster::Cluster;
 use super::listener::Listener;
-use super::metrics::Metrics;
 
 #[derive(Clone)]
 pub(crate) struct Health {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) reloader: Reloader,
-    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) metrics: PrometheusHandle,
     pub(crate) is_stopping: watch::Sender<bool>,
 }
 

@@ -1,19 +1,17 @@
 //! Where clients connect, and who may.
 
-#[path = "../../../src/net/grpc/server/socket.rs"]
-mod socket;
-
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
 use clap::Args;
+use k8s_enc::internal::{SocketFile, listen};
 use tokio::net::{TcpListener, UnixListener};
+use tokio_rustls::TlsAcceptor;
 
-use self::socket::SocketFile;
 use super::stream::Stream;
-use super::tls::Acceptor;
+use super::tls;
 use crate::common::Result;
 use crate::common::output::log;
 
@@ -48,12 +46,12 @@ fn not_abstract(address: &str) -> Result<String, &'static str> {
 }
 
 impl ClientFlags {
-    pub(crate) fn acceptor(&self) -> Result<Option<Acceptor>> {
+    pub(crate) fn acceptor(&self) -> Result<Option<TlsAcceptor>> {
         let Some((certificate, key)) = self.cert_file.as_deref().zip(self.key_file.as_deref()) else {
             return Ok(None);
         };
         let client_ca = self.trusted_ca_file.as_deref().map(|path| ("--trusted-ca-file", path));
-        Acceptor::new([("--cert-file", certificate), ("--key-file", key)], client_ca).map(Some)
+        tls::towards_clients([("--cert-file", certificate), ("--key-file", key)], client_ca).map(Some)
     }
 
     pub(crate) fn warn_if_exposed(&self, listener: &Listener) {
@@ -78,7 +76,7 @@ impl Listener {
     pub(crate) async fn bind(flag: &str, address: &str) -> Result<Self> {
         let bound = async {
             if let Some(path) = address.strip_prefix("unix://") {
-                let (listener, _file) = socket::listen(Path::new(path)).await?;
+                let (listener, _file) = listen(Path::new(path)).await?;
                 return Ok(Self::Unix { listener, path: path.into(), _file });
             }
             let listener = TcpListener::bind(address).await?;

@@ -11,7 +11,6 @@ mod stream;
 mod tls;
 mod values;
 
-mod address;
 mod metrics;
 mod replies;
 
@@ -32,6 +31,7 @@ use clap::Parser;
 use k8s_enc::config::{Loader, Reloader};
 use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Event, Observer};
+use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -41,7 +41,6 @@ use self::cluster::{Cluster, EtcdFlags};
 use self::connection::Shared;
 use self::health::Health;
 use self::listener::{ClientFlags, Listener};
-use self::metrics::Metrics;
 use crate::common::Result;
 use crate::common::output::log;
 
@@ -94,10 +93,9 @@ impl Shim {
     }
 
     /// Reads every file that a flag names.
-    fn prepare(&self) -> Result<(Arc<Shared>, Reloader, Option<Arc<Metrics>>)> {
+    fn prepare(&self) -> Result<(Arc<Shared>, Reloader, Option<PrometheusHandle>)> {
         let (cluster, acceptor) = (Cluster::new(&self.etcd, &self.etcd_prefix)?, self.clients.acceptor()?);
-        let metrics = self.health_listen.as_deref().map(Metrics::install).transpose()?;
-        let recorder = metrics.clone();
+        let (recorder, metrics) = self.health_listen.as_deref().map(metrics::install).transpose()?.unzip();
         let observer = move |event: &Event<'_>| {
             log_reloads(event);
             recorder.iter().for_each(|metrics| metrics.observe(event));
@@ -115,7 +113,12 @@ impl Shim {
         Ok((Arc::new(Shared { cluster, acceptor, by_key, is_on_a_socket }), reloader, metrics))
     }
 
-    async fn serve(&self, shared: Arc<Shared>, reloader: Reloader, metrics: Option<Arc<Metrics>>) -> Result {
+    async fn serve(
+        &self,
+        shared: Arc<Shared>,
+        reloader: Reloader,
+        metrics: Option<PrometheusHandle>,
+    ) -> Result {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // Each connection holds a receiver, so this also tells when all have ended.

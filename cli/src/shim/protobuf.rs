@@ -146,8 +146,7 @@ impl Field {
 
     fn encode(&self, out: &mut Vec<u8>) {
         let mut encode_bytes = |bytes: &[u8]| {
-            encode_key(self.number, WireType::LengthDelimited, out);
-            encode_varint(bytes.len() as u64, out);
+            Head::encode(self.number, bytes.len(), out);
             out.extend_from_slice(bytes);
         };
         match &self.content {
@@ -162,8 +161,7 @@ impl Field {
             Content::Bytes(bytes) => encode_bytes(bytes),
             Content::Replaced(bytes) => encode_bytes(bytes),
             Content::Message(message) => {
-                encode_key(self.number, WireType::LengthDelimited, out);
-                encode_varint(message.encoded_len() as u64, out);
+                Head::encode(self.number, message.encoded_len(), out);
                 message.encode(out);
             }
             Content::Removed => {}
@@ -206,11 +204,9 @@ impl Head {
         input.len() - rest.len()
     }
 
-    pub(crate) fn encode(number: u32, content_len: usize) -> Bytes {
-        let mut out = Vec::new();
-        encode_key(number, WireType::LengthDelimited, &mut out);
-        encode_varint(content_len as u64, &mut out);
-        out.into()
+    pub(crate) fn encode(number: u32, content_len: usize, out: &mut Vec<u8>) {
+        encode_key(number, WireType::LengthDelimited, out);
+        encode_varint(content_len as u64, out);
     }
 }
 

@@ -59,7 +59,9 @@ impl Replies {
                 Some(inner) => {
                     self.reader.take(first.len).await?;
                     let content = Box::pin(self.open(inner, first.content_len)).await?;
-                    pieces.push(Head::encode(first.number, content.iter().map(Bytes::len).sum()));
+                    let mut head = Vec::new();
+                    Head::encode(first.number, content.iter().map(Bytes::len).sum(), &mut head);
+                    pieces.push(head.into());
                     pieces.extend(content);
                 }
                 None => {

@@ -3,13 +3,7 @@
 use std::error::Error;
 use std::iter;
 
-use tokio::io::{AsyncRead, AsyncWrite};
-
-pub(crate) type Stream = Box<dyn Duplex>;
-
-pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub(crate) type Stream = Box<dyn k8s_enc::internal::Stream>;
 
 pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 

@@ -1,96 +1,64 @@
 //! TLS on both sides, from the files that the flags name.
 
-#[path = "../../../src/net/etcd/trust.rs"]
-mod trust;
-
 use std::path::Path;
 use std::sync::Arc;
 
+use k8s_enc::internal::{Certificates, Tls, certified, roots, valid_certificates};
+use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::client::verify_server_cert_signed_by_trust_anchor;
 use tokio_rustls::rustls::crypto::{CryptoProvider, aws_lc_rs};
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use tokio_rustls::rustls::pki_types::{CertificateDer, UnixTime};
 use tokio_rustls::rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use tokio_rustls::rustls::sign::SingleCertAndKey;
-use tokio_rustls::rustls::{self, CertificateError, ClientConfig, RootCertStore, ServerConfig};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{self, CertificateError, RootCertStore, ServerConfig};
 
-use self::trust::{Certificates, Trust};
-use super::stream::{Failure, Stream};
 use crate::common::{Result, read_text};
 
 /// A flag, and the file that it names.
 type File<'a> = (&'static str, &'a Path);
 
-pub(crate) struct Connector(TlsConnector);
-
-impl Connector {
-    /// `identity` is a certificate and its key.
-    pub(crate) fn new(ca: File<'_>, identity: Option<[File<'_>; 2]>) -> Result<Self> {
-        let trust = Trust::new(authorities(ca)?.0, provider()).ok_or("no certificate is trusted")?;
-        let builder =
-            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(trust);
-        let mut config = match identity {
-            Some(files) => builder.with_client_cert_resolver(certified(files)?),
-            None => builder.with_no_client_auth(),
-        };
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self(Arc::new(config).into()))
-    }
-
-    pub(crate) async fn connect(&self, host: &str, stream: Stream) -> Result<Stream, Failure> {
-        Ok(Box::new(self.0.connect(ServerName::try_from(host.to_owned())?, stream).await?))
-    }
+/// `identity` is a certificate and its key.
+pub(crate) fn towards_etcd(ca: File<'_>, identity: Option<[File<'_>; 2]>) -> Result<Tls> {
+    Ok(Tls::trusting(authorities(ca)?, identity.map(key).transpose()?, provider())?)
 }
 
-pub(crate) struct Acceptor(TlsAcceptor);
-
-impl Acceptor {
-    /// With `client_ca`, each client needs a certificate from it.
-    pub(crate) fn new(identity: [File<'_>; 2], client_ca: Option<File<'_>>) -> Result<Self> {
-        let clients = match client_ca {
-            Some(ca) => {
-                WebPkiClientVerifier::builder_with_provider(authorities(ca)?.1.into(), provider()).build()?
-            }
-            None => WebPkiClientVerifier::no_client_auth(),
-        };
-        let mut config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(clients)
-            .with_cert_resolver(certified(identity)?);
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self(Arc::new(config).into()))
-    }
-
-    pub(crate) async fn accept(&self, stream: Stream) -> Result<Stream, Failure> {
-        Ok(Box::new(self.0.accept(stream).await?))
-    }
+/// With `client_ca`, each client needs a certificate from it.
+pub(crate) fn towards_clients(identity: [File<'_>; 2], client_ca: Option<File<'_>>) -> Result<TlsAcceptor> {
+    let clients = match client_ca.map(authorities).transpose()? {
+        Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(&ca).into(), provider()).build()?,
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(key(identity)?)));
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(Arc::new(config).into())
 }
 
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
-fn authorities(file: File<'_>) -> Result<(Certificates, RootCertStore)> {
+/// Only those that are valid now, since rustls would trust a CA whatever its dates are.
+fn authorities(file: File<'_>) -> Result<Certificates> {
     read(file, |pem| {
-        let mut certificates = trust::certificates(pem)?;
-        // rustls would trust a CA whatever its dates are.
-        let mut faults = Vec::new();
-        certificates.retain(|certificate| check_dates(certificate).map_err(|f| faults.push(f)).is_ok());
-        if certificates.is_empty() {
-            return Err(faults[0]);
+        let mut certificates = valid_certificates(pem)?;
+        let first = check_dates(&certificates[0]);
+        certificates.retain(|certificate| check_dates(certificate).is_ok());
+        match first {
+            Err(fault) if certificates.is_empty() => Err(fault),
+            _ => Ok(certificates),
         }
-        trust::roots(&certificates).map(|roots| (certificates, roots))
     })
 }
 
-fn certified([certificate, key]: [File<'_>; 2]) -> Result<Arc<SingleCertAndKey>> {
+fn key([certificate, key]: [File<'_>; 2]) -> Result<CertifiedKey> {
     let certificates = read(certificate, |pem| {
-        let certificates = trust::certificates(pem)?;
-        trust::roots(&certificates)?;
+        let certificates = valid_certificates(pem)?;
         check_dates(&certificates[0]).map(|()| certificates)
     })?;
-    Ok(Arc::new(read(key, |pem| trust::certified(certificates, pem, &provider()))?.into()))
+    read(key, |pem| certified(certificates, pem, &provider()))
 }
 
 /// rustls looks at the dates before it looks for an issuer. It cannot parse X.509 v1, which is left to the peer.

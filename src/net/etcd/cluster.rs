@@ -1,7 +1,7 @@
 //! Calls to a cluster: failing over, retrying, and staying with the same cluster.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -22,18 +22,12 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Use it within [`transport::run`](crate::net::transport::run).
 pub(super) struct Cluster {
-    seats: Vec<Seat>,
-    /// The seat to try first.
+    members: Vec<Member>,
+    /// The member to try first.
     preferred: AtomicUsize,
     id: OnceLock<u64>,
     timeout: Duration,
     retries: u32,
-}
-
-struct Seat {
-    member: Member,
-    /// Whether the last attempt here was answered by our cluster.
-    is_checked: AtomicBool,
 }
 
 impl Cluster {
@@ -47,21 +41,21 @@ impl Cluster {
             name: name.into_bytes(),
             password: password.into_bytes(),
         });
-        let mut seats = Vec::new();
+        let mut members = Vec::new();
         for text in endpoints {
             let endpoint = Endpoint::parse(text.as_ref(), tls.as_ref())
-                .map_err(|error| error.context(format_args!("etcd endpoint {}", seats.len() + 1)))?;
-            seats.push(Seat { member: Member::new(endpoint, user.clone()), is_checked: false.into() });
+                .map_err(|error| error.context(format_args!("etcd endpoint {}", members.len() + 1)))?;
+            members.push(Member::new(endpoint, user.clone()));
         }
-        if seats.is_empty() {
+        if members.is_empty() {
             return Err(Error::invalid_input("etcd needs at least one endpoint"));
         }
         let (timeout, retries) = (options.timeout.min(MAX_TIMEOUT), options.retries);
-        Ok(Self { seats, preferred: 0.into(), id: OnceLock::new(), timeout, retries })
+        Ok(Self { members, preferred: 0.into(), id: OnceLock::new(), timeout, retries })
     }
 
     pub(super) fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        self.seats.iter().map(|seat| &seat.member.endpoint)
+        self.members.iter().map(|member| &member.endpoint)
     }
 
     /// Whether it is known to be etcd. kine has no cluster ID.
@@ -87,26 +81,26 @@ impl Cluster {
     pub(super) async fn statuses(&self) -> Vec<StatusReply> {
         let timeout = self.timeout.min(STATUS_TIMEOUT);
         let replies =
-            join_all(self.seats.iter().map(|seat| seat.member.call(&StatusRequest {}, timeout))).await;
+            join_all(self.members.iter().map(|member| member.call(&StatusRequest {}, timeout))).await;
         let is_ours = |reply: &StatusReply| self.id.get().is_none_or(|id| *id == reply.header.cluster_id);
         replies.into_iter().flatten().filter(is_ours).collect()
     }
 
     pub(super) async fn call<C: Call>(&self, mut request: C) -> Result<C::Reply> {
-        let (first, count) = (self.preferred.load(Relaxed), self.seats.len());
+        let (first, count) = (self.preferred.load(Relaxed), self.members.len());
         let (mut attempts, mut pause) = (0, FIRST_PAUSE);
         loop {
             let position = (first + attempts) % count;
-            let seat = &self.seats[position];
-            let outcome = self.attempt(seat, &request).await;
+            let member = &self.members[position];
+            let outcome = self.attempt(member, &request).await;
             // After a failure, whatever answers there next may be another server.
-            seat.is_checked.store(outcome.is_ok(), Relaxed);
+            member.is_checked.store(outcome.is_ok(), Relaxed);
             let error = match outcome {
                 Ok(reply) => {
                     self.preferred.store(position, Relaxed);
                     return Ok(reply);
                 }
-                Err(error) => error.context(&seat.member.endpoint),
+                Err(error) => error.context(&member.endpoint),
             };
             attempts += 1;
             if !error.is_retryable() || attempts >= count.saturating_add(self.retries as usize) {
@@ -123,13 +117,13 @@ impl Cluster {
     }
 
     /// Before a write to an unchecked endpoint, reads the same key, which any role that writes it may do.
-    async fn attempt<C: Call>(&self, seat: &Seat, request: &C) -> Result<C::Reply> {
+    async fn attempt<C: Call>(&self, member: &Member, request: &C) -> Result<C::Reply> {
         if let Some(key) = request.written_key()
-            && !seat.is_checked.load(Relaxed)
+            && !member.is_checked.load(Relaxed)
         {
-            self.check(&seat.member.call(&messages::get(key.clone()), self.timeout).await?.header)?;
+            self.check(&member.call(&messages::get(key.clone()), self.timeout).await?.header)?;
         }
-        let reply = seat.member.call(request, self.timeout).await?;
+        let reply = member.call(request, self.timeout).await?;
         self.check(C::header(&reply))?;
         Ok(reply)
     }

@@ -12,15 +12,16 @@ use tonic::transport::Uri;
 
 use super::tls::Tls;
 use crate::error::{Error, Result};
-use crate::net::transport::{self, Dial, Stream};
+use crate::net::transport::{self, Connection, Dial, Stream};
 use crate::support::escape::quoted;
 
 const DEFAULT_PORT: u16 = 2379;
 
 #[derive(Clone)]
-pub(super) struct Endpoint {
+#[allow(missing_debug_implementations, reason = "a mistyped path may hold a password")]
+pub struct Endpoint {
     /// The scheme in requests stays `http`: the dialer does the TLS, unseen by the gRPC library.
-    pub(super) origin: Uri,
+    origin: Uri,
     pub(super) tls: Option<Tls>,
     host: ServerName<'static>,
     address: Address,
@@ -33,7 +34,7 @@ enum Address {
 }
 
 impl Endpoint {
-    pub(super) fn parse(text: &str, tls: Option<&Tls>) -> Result<Self> {
+    pub fn parse(text: &str, tls: Option<&Tls>) -> Result<Self> {
         let default_scheme = if tls.is_some() { "https" } else { "http" };
         let (scheme, rest) = text.split_once("://").unwrap_or((default_scheme, text));
         let is_unix = match (scheme, tls) {
@@ -47,6 +48,9 @@ impl Endpoint {
             }
             _ => return Err(Error::invalid_input("the scheme must be http, https, unix or unixs")),
         };
+        if is_unix && rest.is_empty() {
+            return Err(Error::invalid_input("expected the path of a socket"));
+        }
         if !is_unix && rest.contains('@') {
             return Err(Error::invalid_input("it must not hold a user or a password; give those apart"));
         }
@@ -54,6 +58,10 @@ impl Endpoint {
             .ok_or_else(|| Error::invalid_input("expected a host and a port"))?;
         let address = if is_unix { Address::Unix(rest.into()) } else { Address::Tcp(port) };
         Ok(Self { origin, tls: tls.cloned(), host, address })
+    }
+
+    pub fn connection(&self) -> Connection<Self> {
+        Connection::new(self.origin.clone(), self.clone())
     }
 
     /// The same text for every spelling of one address.

@@ -1,5 +1,6 @@
 //! One attempt at one endpoint, signed in if there is a user.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::lock::Mutex;
@@ -21,6 +22,8 @@ const MAX_SIGN_INS: u32 = 3;
 
 pub(super) struct Member {
     pub(super) endpoint: Endpoint,
+    /// Whether the last attempt here was answered by our cluster.
+    pub(super) is_checked: AtomicBool,
     connection: Connection<Endpoint>,
     user: Option<AuthenticateRequest>,
     /// Locked while signing in, so that calls wait for one token: each costs etcd a bcrypt hash.
@@ -36,8 +39,13 @@ struct Session {
 
 impl Member {
     pub(super) fn new(endpoint: Endpoint, user: Option<AuthenticateRequest>) -> Self {
-        let connection = Connection::new(endpoint.origin.clone(), endpoint.clone());
-        Self { endpoint, connection, user, session: PerProcess::new() }
+        Self {
+            connection: endpoint.connection(),
+            endpoint,
+            is_checked: false.into(),
+            user,
+            session: PerProcess::new(),
+        }
     }
 
     pub(super) async fn call<C: Call>(&self, request: &C, timeout: Duration) -> Result<C::Reply> {

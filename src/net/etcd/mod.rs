@@ -18,15 +18,18 @@
 
 mod call;
 mod cluster;
-mod endpoint;
+#[doc(hidden)]
+pub(crate) mod endpoint;
 mod member;
 mod messages;
 mod options;
 mod paging;
 mod quota;
 mod refusal;
-mod tls;
-mod trust;
+#[doc(hidden)]
+pub(crate) mod tls;
+#[doc(hidden)]
+pub(crate) mod trust;
 
 use std::fmt;
 use std::sync::Arc;

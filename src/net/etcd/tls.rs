@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 use crate::net::transport::Stream;
 use crate::support::text::decode_start;
 
-#[derive(Clone)]
-pub(super) struct Tls {
-    connector: TlsConnector,
+#[derive(Clone, Debug)]
+pub struct Tls {
+    config: Arc<ClientConfig>,
     identity: Arc<Identity>,
     /// The name that servers' certificates must have, if not that of their host.
     server_name: Option<ServerName<'static>>,
@@ -35,11 +35,23 @@ impl Tls {
                 (None, None) => Ok(None),
             };
         }
-        let provider = provider()?;
-        let trust = Trust::new(trusted(options)?, Arc::clone(&provider))
-            .ok_or_else(|| Error::invalid_input("none of the system's CA certificates is valid"))?;
+        let (provider, trusted) = (provider()?, trusted(options)?);
         let key = options.identity.as_ref().map(|(certificate, key)| certified(certificate, key, &provider));
-        let identity = Arc::new(Identity { key: key.transpose()?.map(Arc::new), was_asked: false.into() });
+        let tls = Self::trusting(trusted, key.transpose()?, provider)?;
+        let server_name = options.server_name.clone().map(ServerName::try_from).transpose();
+        let server_name = server_name
+            .map_err(|_| Error::invalid_input("the TLS server name is not a host name or an IP address"))?;
+        Ok(Some(Self { server_name, ..tls }))
+    }
+
+    pub fn trusting(
+        trusted: Certificates,
+        key: Option<CertifiedKey>,
+        provider: Arc<CryptoProvider>,
+    ) -> Result<Self> {
+        let trust = Trust::new(trusted, Arc::clone(&provider))
+            .ok_or_else(|| Error::invalid_input("none of the system's CA certificates is valid"))?;
+        let identity = Arc::new(Identity { key: key.map(Arc::new), was_asked: false.into() });
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(Error::invalid_input)?
@@ -47,10 +59,7 @@ impl Tls {
             .with_custom_certificate_verifier(trust)
             .with_client_cert_resolver(identity.clone());
         config.alpn_protocols = vec![b"h2".to_vec()];
-        let server_name = options.server_name.clone().map(ServerName::try_from).transpose();
-        let server_name = server_name
-            .map_err(|_| Error::invalid_input("the TLS server name is not a host name or an IP address"))?;
-        Ok(Some(Self { connector: Arc::new(config).into(), identity, server_name }))
+        Ok(Self { config: Arc::new(config), identity, server_name: None })
     }
 
     pub(super) async fn connect(
@@ -59,7 +68,7 @@ impl Tls {
         stream: Box<dyn Stream>,
     ) -> io::Result<Box<dyn Stream>> {
         let name = self.server_name.as_ref().unwrap_or(host).clone();
-        Ok(Box::new(self.connector.connect(name, stream).await?))
+        Ok(Box::new(TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await?))
     }
 
     /// Whether a server has asked for a certificate, and we had none. It then hangs up after the
@@ -112,8 +121,7 @@ fn trusted(options: &Options) -> Result<Certificates> {
         trusted = found.certs;
     }
     if let Some(ca) = &options.ca {
-        let given = trust::certificates(&decode_start(ca).0).and_then(|all| trust::roots(&all).map(|_| all));
-        trusted.extend(given.map_err(fault_of("CA certificate"))?);
+        trusted.extend(trust::valid_certificates(&decode_start(ca).0).map_err(fault_of("CA certificate"))?);
     }
     Ok(trusted)
 }

@@ -1,7 +1,4 @@
 //! Certificates and keys in PEM, and the check of a server's certificate.
-//!
-//! The shim in `cli` includes this file by its path, since no type of rustls can be public. So it imports
-//! nothing from this crate.
 
 use std::sync::Arc;
 
@@ -16,7 +13,7 @@ use tokio_rustls::rustls::{
     CertificateError, DigitallySignedStruct, Error, InconsistentKeys, RootCertStore, SignatureScheme,
 };
 
-pub(super) type Certificates = Vec<CertificateDer<'static>>;
+pub type Certificates = Vec<CertificateDer<'static>>;
 
 /// The error here and below is the rest of a sentence whose subject is the file.
 pub(super) fn certificates(pem: &str) -> Result<Certificates, &'static str> {
@@ -25,16 +22,20 @@ pub(super) fn certificates(pem: &str) -> Result<Certificates, &'static str> {
     certificates.filter(|all| !all.is_empty()).ok_or("is not in PEM")
 }
 
-pub(super) fn roots(certificates: &Certificates) -> Result<RootCertStore, &'static str> {
+pub fn valid_certificates(pem: &str) -> Result<Certificates, &'static str> {
+    let all = certificates(pem)?;
+    if roots(&all).len() == all.len() { Ok(all) } else { Err("is not a valid X.509 certificate") }
+}
+
+/// Leaves out what is not a valid certificate.
+pub fn roots(certificates: &Certificates) -> RootCertStore {
     let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates.iter().cloned()) {
-        (_, 0) => Ok(roots),
-        _ => Err("is not a valid X.509 certificate"),
-    }
+    roots.add_parsable_certificates(certificates.iter().cloned());
+    roots
 }
 
 /// The error speaks of the key.
-pub(super) fn certified(
+pub fn certified(
     certificates: Certificates,
     key_pem: &str,
     provider: &CryptoProvider,
@@ -60,9 +61,8 @@ pub(super) struct Trust {
 impl Trust {
     /// `None` if nothing in `trusted` is a certificate.
     pub(super) fn new(trusted: Certificates, provider: Arc<CryptoProvider>) -> Option<Arc<Self>> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().cloned());
-        let by_issuer = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().ok()?;
+        let by_issuer =
+            WebPkiServerVerifier::builder_with_provider(roots(&trusted).into(), provider).build().ok()?;
         Some(Arc::new(Self { by_issuer, trusted }))
     }
 }

@@ -19,7 +19,7 @@
 
 mod messages;
 #[cfg(all(feature = "kms-server", unix))]
-mod server;
+pub(crate) mod server;
 
 use std::collections::HashMap;
 use std::io;

@@ -1,4 +1,4 @@
-//! Kubernetes 1.38's compressed values. `tests/system` also puts them to upstream's code.
+//! Kubernetes 1.38's compressed values. `system/tests` also puts them to upstream's code.
 
 mod configs;
 mod corpus;

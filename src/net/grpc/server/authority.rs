@@ -6,8 +6,6 @@
 //!
 //! HPACK (RFC 7541) gives both names by an index in one byte, and they are equally long. Changing that
 //! byte therefore keeps every length and the two sides' header tables in step, with nothing decoded.
-//!
-//! The shim in `cli` includes this file by its path, so it imports nothing from this crate.
 
 use std::io;
 
@@ -26,7 +24,7 @@ const AUTHORITY: u8 = 0x40 | 1;
 const USER_AGENT: u8 = 0x40 | 58;
 
 /// The stream to serve, and the work that feeds it until the client has gone.
-pub(super) fn hide(
+pub fn hide_authority(
     stream: impl AsyncRead + AsyncWrite,
 ) -> (impl AsyncRead + AsyncWrite + Unpin, impl Future<Output = io::Result<()>>) {
     let (from_client, to_client) = tokio::io::split(stream);

@@ -1,8 +1,10 @@
 //! A KMS plugin: services behind a unix socket.
 
-mod authority;
+#[doc(hidden)]
+pub(crate) mod authority;
 mod methods;
-mod socket;
+#[doc(hidden)]
+pub(crate) mod socket;
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
@@ -22,6 +24,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::authority::hide_authority;
 use self::methods::Services;
 use self::socket::SocketFile;
 use crate::error::{Error, ErrorKind, Result};
@@ -39,14 +42,13 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 ///
 /// ```
 /// use k8s_enc::grpc::Server;
-/// use k8s_enc::kms::Service;
-/// # let dir = tempfile::tempdir().unwrap();
-/// # let (socket, my_kms) = (dir.path().join("kms.sock"), k8s_enc::testing::FakeKms::new());
+/// use k8s_enc::kms::{Service, V2Service};
 ///
-/// let server = Server::start(socket, [Service::v2(my_kms)])?;
+/// # fn serve(my_kms: impl V2Service) -> k8s_enc::Result<()> {
+/// let server = Server::start("/run/kms.sock", [Service::v2(my_kms)])?;
 /// // Wait for a signal to stop, and then:
-/// server.shutdown().wait()?;
-/// # Ok::<(), k8s_enc::Error>(())
+/// server.shutdown().wait()
+/// # }
 /// ```
 ///
 /// It needs no runtime of yours. Calls run side by side on one thread of the server's own, in a tokio
@@ -171,7 +173,7 @@ async fn accept(listener: UnixListener, services: Arc<Services>, must_stop: Sign
 
 async fn serve(stream: UnixStream, services: Arc<Services>, must_stop: Signal) {
     let answer = service_fn(move |request| Arc::clone(&services).answer(request).map(Ok::<_, Infallible>));
-    let (stream, relay) = authority::hide(stream);
+    let (stream, relay) = hide_authority(stream);
     let connection =
         pin!(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), answer));
     let until_closed = async {

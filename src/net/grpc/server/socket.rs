@@ -1,6 +1,4 @@
 //! Taking a socket's address, without taking it from anyone else.
-//!
-//! The shim in `cli` includes this file by its path, so it imports nothing from this crate.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions, TryLockError};
@@ -19,7 +17,8 @@ const LOCK_ATTEMPTS: usize = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// A socket's file, which is removed on drop unless another has taken its place.
-pub(crate) struct SocketFile {
+#[derive(Debug)]
+pub struct SocketFile {
     path: PathBuf,
     identity: (u64, u64),
 }
@@ -37,7 +36,7 @@ fn identity(file: &Metadata) -> (u64, u64) {
 }
 
 /// Listens at a file's path, or at `@` and an abstract name, which has no file. Only `AddrInUse` may pass.
-pub(super) async fn listen(address: &Path) -> Result<(UnixListener, Option<SocketFile>)> {
+pub async fn listen(address: &Path) -> Result<(UnixListener, Option<SocketFile>)> {
     let socket = UnixSocket::new_stream()?;
     if let Some(name) = address.as_os_str().as_bytes().strip_prefix(b"@") {
         socket.bind(OsStr::from_bytes(&[b"\0", name].concat())).map_err(name_if_in_use)?;

@@ -1,0 +1,1 @@
+../../../tests/corpus/configs/aescbc.yaml

@@ -1,0 +1,1 @@
+../../../tests/slips/configs/key-with-newline.yaml

@@ -1,0 +1,1 @@
+../../../tests/corpus/configs/secretbox.yaml
