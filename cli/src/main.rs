@@ -32,8 +32,8 @@ enum Program {
 
 fn main() -> ExitCode {
     match Program::parse() {
-        Program::Rotate(tool) => tool.run(),
-        Program::Backup(tool) => tool.run(),
+        Program::Rotate(tool) => pollster::block_on(tool.run()),
+        Program::Backup(tool) => pollster::block_on(tool.run()),
         Program::Shim(tool) => tool.run(),
         Program::Completions { shell } => {
             let mut script = Vec::new();

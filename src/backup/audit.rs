@@ -6,7 +6,7 @@ use super::carve;
 use super::database::{Content, Place};
 use super::scan::is_under;
 use super::store::{Backup, is_kines_own};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::resource::layout::Location;
 use crate::rotation::report::census::CensusCounter;
 use crate::rotation::{Census, Scan};
@@ -52,13 +52,11 @@ impl Audit {
     ///
     /// # Errors
     ///
-    /// [`Incomplete`](ErrorKind::Incomplete).
+    /// [`Incomplete`](crate::ErrorKind::Incomplete).
     pub fn check(&self) -> Result<()> {
         if !self.has_live_object {
-            return Err(Error::new(
-                ErrorKind::Incomplete,
-                "the backup has no live object where the audit looked; check the etcd prefix",
-            ));
+            let why = "the backup has no live object where the audit looked; check the etcd prefix";
+            return Err(Error::incomplete(why));
         }
         Ok(())
     }
@@ -83,7 +81,7 @@ impl Scan<'_, Backup> {
     ///
     /// # Errors
     ///
-    /// If the file cannot be read or has changed, or [`Incomplete`](ErrorKind::Incomplete) if
+    /// If the file cannot be read or has changed, or [`Incomplete`](crate::ErrorKind::Incomplete) if
     /// cancelled.
     pub async fn audit(&self) -> Result<Audit> {
         let (database, prefixes) = (&self.store.database, self.prefixes()?);
@@ -139,15 +137,12 @@ impl Scan<'_, Backup> {
         let [mut live, history, old_values, free_space, other_files] =
             [live, history, old_values, free_space, other_files].map(CensusCounter::finish);
         live.warnings.extend(self.store.caveat());
-        let files = self
-            .store
-            .others
-            .unread
-            .iter()
-            .map(|name| format!("{name}, which is packed, or is no regular file"));
-        let values = (left_out > 0)
-            .then(|| format!("values outside the prefixes or the scope that were given: {left_out}"));
-        let unread = files.chain(values).collect();
+        let files = self.store.others.unread.iter();
+        let mut unread =
+            Vec::from_iter(files.map(|name| format!("{name}, which is packed, or is no regular file")));
+        if left_out > 0 {
+            unread.push(format!("values outside the prefixes or the scope that were given: {left_out}"));
+        }
         Ok(Audit {
             live,
             history,

@@ -12,9 +12,9 @@ use bytes::Bytes;
 
 use super::database::{Database, Format};
 use super::index::Entry;
-use super::input::{beside, write_failed};
+use super::input::write_failed;
 use crate::error::{Error, Result};
-use crate::support::draft::Draft;
+use crate::support::draft::{Draft, beside};
 
 /// The next values, or `None` after the last.
 type Message = Option<Vec<(Entry, Bytes)>>;

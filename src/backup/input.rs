@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::support::draft::beside;
 
 pub(super) struct Input {
     pub(super) file: File,
@@ -64,13 +65,6 @@ pub(super) fn side_file(database: &Path) -> Option<&'static str> {
 /// Whether the file with this suffix is beside `database`, and is not empty.
 pub(super) fn has_beside(database: &Path, suffix: &str) -> bool {
     fs::metadata(beside(database, suffix)).is_ok_and(|file| file.len() > 0)
-}
-
-/// The path of a file that SQLite keeps beside a database.
-pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
-    let mut path = database.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
 }
 
 /// The `N` bytes at `at`, which the caller has checked to be there.

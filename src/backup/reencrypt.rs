@@ -1,6 +1,5 @@
 //! Re-encrypting a backup into a new file.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -18,7 +17,7 @@ use crate::rotation::scan::rewrite::{Action, decide};
 use crate::rotation::scan::verify::Verification;
 use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Record, RewriteOptions, Scan, Summary};
-use crate::support::escape::quoted;
+use crate::support::escape::quoted_path;
 
 const K3S_WARNING: &str = "the value under /bootstrap/ was copied as it is. If k3s or RKE2 manages the encryption \
     config, that value still holds the old keys, sealed under the server's token, and a restore brings the old config back";
@@ -47,9 +46,9 @@ impl Scan<'_, Backup> {
         options: RewriteOptions,
     ) -> Result<Summary> {
         let destination = destination.as_ref();
-        self.try_reencrypt(registry, destination, options).await.map_err(|error| {
-            error.context(format_args!("{} was not written", quoted(destination.as_os_str().as_bytes())))
-        })
+        self.try_reencrypt(registry, destination, options)
+            .await
+            .map_err(|error| error.context(format_args!("{} was not written", quoted_path(destination))))
     }
 
     async fn try_reencrypt(

@@ -1,6 +1,5 @@
 //! A backup as a store.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,7 +13,7 @@ use super::index::{Entry, Slot};
 use super::open;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::{Page, Record, Store, StoreId, Swap};
-use crate::support::escape::quoted;
+use crate::support::escape::{quoted, quoted_path};
 
 /// A page ends once it has this many bytes of values.
 const MAX_PAGE_LEN: usize = 1 << 20;
@@ -68,9 +67,8 @@ impl Backup {
     /// As for [`open`](Self::open).
     pub fn open_with_limit(path: impl AsRef<Path>, max_unpacked_len: u64) -> Result<Self> {
         let path = path.as_ref();
-        let (database, others, file) = open::backup(path, max_unpacked_len).map_err(|error| {
-            error.context(format_args!("cannot open {}", quoted(path.as_os_str().as_bytes())))
-        })?;
+        let (database, others, file) = open::backup(path, max_unpacked_len)
+            .map_err(|error| error.context(format_args!("cannot open {}", quoted_path(path))))?;
         Ok(Self { database, others, modified: file.metadata().and_then(|file| file.modified()).ok() })
     }
 

@@ -13,6 +13,11 @@ pub(crate) fn quoted(text: &(impl AsRef<[u8]> + ?Sized)) -> Quoted<'_> {
     Quoted(Escaped(text.as_ref()))
 }
 
+#[cfg(feature = "rotation")]
+pub(crate) fn quoted_path(path: &std::path::Path) -> Quoted<'_> {
+    quoted(path.as_os_str().as_encoded_bytes())
+}
+
 pub(crate) struct Quoted<'a>(Escaped<'a>);
 
 impl fmt::Display for Escaped<'_> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use k8s_enc::backup::Remedy::{self, *};
 use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
 use k8s_enc::bytes::Bytes;
-use k8s_enc::config::{Loader, Registry};
+use k8s_enc::config::{KmsConfig, Loader, ProviderConfig, Registry};
 use k8s_enc::kms::{Service, V1Service, Version};
 use k8s_enc::rotation::{Cancel, MemoryStore, Page, Record, Scan, Scope, Store, Swap, Verdict};
 use k8s_enc::testing::{FakeKms, Fault};
@@ -348,6 +348,37 @@ fn a_kms_that_fails_for_a_moment_is_asked_again() {
     let report = block_on(Scan::new(&store).repair(&flaky.build(config).unwrap(), options)).unwrap();
     assert!(report.values.iter().map(|value| value.remedy).eq([Unwrapped; 10]), "{report}");
     report.check().unwrap();
+}
+
+/// Its key is in another region, say, so it answers every call with `NotFound`.
+struct Misdirected;
+
+impl V1Service for Misdirected {
+    async fn encrypt(&self, _: &Secret) -> Result<Vec<u8>> {
+        Err(Error::new(ErrorKind::UnknownKey, "no such key"))
+    }
+
+    async fn decrypt(&self, _: &[u8]) -> Result<Secret> {
+        Err(Error::new(ErrorKind::UnknownKey, "no such key"))
+    }
+}
+
+#[test]
+fn a_failed_health_check_is_no_loss() {
+    let (store, folder) = (MemoryStore::new(), Folder::new());
+    let socket = folder.path("kms.sock");
+    let _server = k8s_enc::grpc::Server::start(&socket, [Service::v1(Misdirected)]).unwrap();
+    let plugin = KmsConfig::new(Version::V1, "k", format!("unix://{}", socket.display()));
+    let writer = loader(&FakeKms::new()).build(config("*.*", [kms(Version::V1, "k")])).unwrap();
+    store.put(key("good"), seal(&new(), "good", &object("good")));
+    store.put(key("kms"), seal(&writer, "kms", &object("kms")));
+
+    let config = config("*.*", [gcm("new", 2), ProviderConfig::Kms(plugin)]);
+    let registry = Loader::new().connector(k8s_enc::grpc::connect).build(config).unwrap();
+    let report =
+        repair(&store, &registry, RepairOptions::with_quarantine(folder.path("q")).delete(true)).unwrap();
+    assert_eq!(remedies(&report), [("kms", Left)], "{report}");
+    assert!(store.get(key("kms")).is_some());
 }
 
 /// A store whose swaps take a moment. It counts how many are under way, and the most that were.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::common::Result;
 use crate::common::gates::Place;
-use crate::common::json::Row;
+use crate::common::json::{Row, rows};
 use crate::common::output::say;
 use crate::common::report::print_census;
 
@@ -24,11 +24,11 @@ pub(crate) struct AuditJson<'a> {
 impl<'a> AuditJson<'a> {
     pub(crate) fn new(audit: &'a Audit) -> Self {
         Self {
-            live: Row::all(&audit.live),
-            history: Row::all(&audit.history),
-            old_values: Row::all(&audit.old_values),
-            free_space: Row::all(&audit.free_space),
-            other_files: Row::all(&audit.other_files),
+            live: rows(&audit.live),
+            history: rows(&audit.history),
+            old_values: rows(&audit.old_values),
+            free_space: rows(&audit.free_space),
+            other_files: rows(&audit.other_files),
             unerased_bytes: audit.unerased_bytes,
             unread: &audit.unread,
             warnings: &audit.live.warnings,

@@ -16,7 +16,7 @@ use k8s_enc::config::Config;
 use k8s_enc::rotation::{RewriteOptions, Store, Summary};
 
 use self::source::{Source, registry};
-use crate::common::output::{note, say};
+use crate::common::output::{note, say, warn};
 use crate::common::progress::clear_bar;
 use crate::common::report::{Output, print_summary};
 use crate::common::{Result, decrypting_registry, load_config};
@@ -63,29 +63,27 @@ enum Command {
 }
 
 impl Tool {
-    pub(crate) fn run(self) -> ExitCode {
-        pollster::block_on(run(self.command))
+    pub(crate) async fn run(self) -> ExitCode {
+        let mut output = Output::new(match &self.command {
+            Command::Census(check) | Command::Verify(checks::Verify { check, .. }) => check.json,
+            _ => false,
+        });
+        let result = match self.command {
+            Command::Census(check) => check.census(&mut output).await,
+            Command::Verify(verify) => verify.run(&mut output).await,
+            Command::WhichConfig { source, configs } => which_config(&source, &configs).await,
+            Command::Get(get) => get.run().await,
+            Command::Reencrypt { source, config, out, force } => {
+                reencrypt(&source, &config, &out, force).await
+            }
+        };
+        output.finish(result)
     }
-}
-
-async fn run(command: Command) -> ExitCode {
-    let mut output = Output::new(match &command {
-        Command::Census(check) | Command::Verify(checks::Verify { check, .. }) => check.json,
-        _ => false,
-    });
-    let result = match command {
-        Command::Census(check) => check.census(&mut output).await,
-        Command::Verify(verify) => verify.run(&mut output).await,
-        Command::WhichConfig { source, configs } => which_config(&source, &configs).await,
-        Command::Get(get) => get.run().await,
-        Command::Reencrypt { source, config, out, force } => reencrypt(&source, &config, &out, force).await,
-    };
-    output.finish(result)
 }
 
 async fn which_config(source: &Source, configs: &[PathBuf]) -> Result {
     let (backup, mut is_opened) = (source.open()?, false);
-    backup.caveats().iter().for_each(|caveat| note(format_args!("warning: {caveat}")));
+    backup.caveats().iter().for_each(warn);
     for path in configs {
         let verdict = try_config(source, &backup, path).await;
         clear_bar();
@@ -112,7 +110,7 @@ async fn reencrypt(source: &Source, config: &Path, out: &Path, force: bool) -> R
     let (registry, options) = (registry(config).await?, RewriteOptions::new().force(force));
     let summary = source.scan(&backup)?.reencrypt(&registry, out, options).await?;
     clear_bar();
-    backup.caveats().iter().for_each(|caveat| note(format_args!("warning: {caveat}")));
+    backup.caveats().iter().for_each(warn);
     print_summary(&summary)?;
     if source.is_narrowed()? {
         note("keys outside the prefixes that were read are copied as they are");

@@ -72,7 +72,7 @@ impl Gates {
         for place in places {
             for row in place.census.rows.iter().filter(|row| self.denies(row, place, registry.as_ref())) {
                 note(format_args!("denied ({}): {row}", place.name));
-                denied.push(Denied { place: place.name, row: Row::new(row) });
+                denied.push(Denied { place: place.name, row: Row(row) });
             }
         }
         if !denied.is_empty() {

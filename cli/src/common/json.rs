@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use k8s_enc::bytes::Bytes;
 use k8s_enc::rotation::{self, Verdict};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// What every command prints: its own fields, a verdict, and a message unless all is well.
 #[derive(Serialize)]
@@ -24,38 +24,31 @@ impl<T> Reply<T> {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Row<'a> {
-    resource: &'a str,
-    provider: &'a str,
-    version: Option<&'a str>,
-    name: Option<&'a str>,
-    kms_key_id: Option<&'a str>,
+pub(crate) struct Row<'a>(#[serde(with = "RowFields")] pub(crate) &'a rotation::CensusRow);
+
+#[derive(Serialize)]
+#[serde(remote = "rotation::CensusRow")]
+struct RowFields {
+    resource: String,
+    provider: String,
+    version: Option<String>,
+    name: Option<String>,
+    kms_key_id: Option<String>,
     values: u64,
     bytes: u64,
     compressed: u64,
 }
 
-impl<'a> Row<'a> {
-    pub(crate) fn new(row: &'a rotation::CensusRow) -> Self {
-        Self {
-            resource: &row.resource,
-            provider: &row.provider,
-            version: row.version.as_deref(),
-            name: row.name.as_deref(),
-            kms_key_id: row.kms_key_id.as_deref(),
-            values: row.values,
-            bytes: row.bytes,
-            compressed: row.compressed,
-        }
-    }
-
-    pub(crate) fn all(census: &'a rotation::Census) -> Vec<Self> {
-        census.rows.iter().map(Self::new).collect()
-    }
+pub(crate) fn rows(census: &rotation::Census) -> Vec<Row<'_>> {
+    census.rows.iter().map(Row).collect()
 }
 
 #[derive(Serialize)]
-pub(crate) struct Summary<'a> {
+pub(crate) struct Summary<'a>(#[serde(with = "SummaryFields")] pub(crate) &'a rotation::Summary);
+
+#[derive(Serialize)]
+#[serde(remote = "rotation::Summary")]
+struct SummaryFields {
     current: u64,
     stale: u64,
     rewritten: u64,
@@ -63,13 +56,16 @@ pub(crate) struct Summary<'a> {
     deleted: u64,
     internal: u64,
     unmapped: u64,
-    unmapped_keys: Vec<Cow<'a, str>>,
+    #[serde(serialize_with = "as_text")]
+    unmapped_keys: Vec<Bytes>,
     failed: u64,
     unauthenticated: u64,
     malformed: u64,
-    malformed_keys: Vec<Cow<'a, str>>,
-    causes: Vec<Cause<'a>>,
-    warnings: &'a [String],
+    #[serde(serialize_with = "as_text")]
+    malformed_keys: Vec<Bytes>,
+    #[serde(serialize_with = "causes")]
+    causes: Vec<rotation::Cause>,
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -79,40 +75,23 @@ struct Cause<'a> {
     key_name: Option<&'a str>,
     message: &'a str,
     values: u64,
-    keys: Vec<Cow<'a, str>>,
+    #[serde(serialize_with = "as_text")]
+    keys: &'a [Bytes],
 }
 
-impl<'a> Summary<'a> {
-    pub(crate) fn new(summary: &'a rotation::Summary) -> Self {
-        let cause = |cause: &'a rotation::Cause| Cause {
-            kind: format!("{:?}", cause.kind),
-            provider: cause.provider.as_deref(),
-            key_name: cause.key_name.as_deref(),
-            message: &cause.message,
-            values: cause.values,
-            keys: as_text(&cause.keys),
-        };
-        Self {
-            current: summary.current,
-            stale: summary.stale,
-            rewritten: summary.rewritten,
-            caught_up: summary.caught_up,
-            deleted: summary.deleted,
-            internal: summary.internal,
-            unmapped: summary.unmapped,
-            unmapped_keys: as_text(&summary.unmapped_keys),
-            failed: summary.failed,
-            unauthenticated: summary.unauthenticated,
-            malformed: summary.malformed,
-            malformed_keys: as_text(&summary.malformed_keys),
-            causes: summary.causes.iter().map(cause).collect(),
-            warnings: &summary.warnings,
-        }
-    }
+fn causes<S: Serializer>(causes: &[rotation::Cause], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(causes.iter().map(|cause| Cause {
+        kind: format!("{:?}", cause.kind),
+        provider: cause.provider.as_deref(),
+        key_name: cause.key_name.as_deref(),
+        message: &cause.message,
+        values: cause.values,
+        keys: &cause.keys,
+    }))
 }
 
-fn as_text(keys: &[Bytes]) -> Vec<Cow<'_, str>> {
-    keys.iter().map(|key| String::from_utf8_lossy(key)).collect()
+fn as_text<S: Serializer>(keys: &[Bytes], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(keys.iter().map(|key| String::from_utf8_lossy(key)))
 }
 
 #[derive(Serialize)]
@@ -124,7 +103,7 @@ pub(crate) struct Census<'a> {
 
 impl<'a> Census<'a> {
     pub(crate) fn new(census: &'a rotation::Census) -> Self {
-        Self { rows: Row::all(census), other_roots: &census.other_roots, warnings: &census.warnings }
+        Self { rows: rows(census), other_roots: &census.other_roots, warnings: &census.warnings }
     }
 }
 
@@ -168,7 +147,7 @@ impl<'a> Verification<'a> {
             message: problem.error.to_string(),
         };
         let failures = all_failures.map(|problems| problems.iter().map(failure).collect());
-        Self { summary: Summary::new(report.summary()), proof, failures }
+        Self { summary: Summary(report.summary()), proof, failures }
     }
 }
 

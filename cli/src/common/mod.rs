@@ -36,9 +36,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 /// Loads a config, and shows its warnings.
 pub(crate) fn load_config(path: &Path) -> Result<Config> {
     let config = Config::load(path)?;
-    for warning in config.warnings() {
-        output::note(format_args!("warning: {warning}"));
-    }
+    config.warnings().iter().for_each(output::warn);
     Ok(config)
 }
 

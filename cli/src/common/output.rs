@@ -19,6 +19,10 @@ pub(crate) fn note(line: impl Display) {
     log(shorten_hashes(line));
 }
 
+pub(crate) fn warn(warning: impl Display) {
+    note(format_args!("warning: {warning}"));
+}
+
 /// As [`note`], but with every hash whole.
 pub(crate) fn log(line: impl Display) {
     _ = writeln!(io::stderr(), "k8s-enc: {line}");

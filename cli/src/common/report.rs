@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Result;
 use super::json::Reply;
-use super::output::{escape_controls, note, say, shorten_hashes};
+use super::output::{escape_controls, note, say, shorten_hashes, warn};
 use super::progress::clear_bar;
 use super::table::print_table;
 
@@ -42,12 +42,12 @@ impl Output {
         if !self.is_json {
             return text();
         }
-        let reply = match (&self.failure, Verdict::of(ending)) {
-            (Some((verdict, message)), Verdict::Ok | Verdict::Stale) => {
-                Reply { verdict: verdict.to_string(), message: Some(message.clone()), fields }
-            }
-            _ => Reply::new(ending, fields),
-        };
+        let mut reply = Reply::new(ending, fields);
+        if let (Some((verdict, message)), Verdict::Ok | Verdict::Stale) = (&self.failure, Verdict::of(ending))
+        {
+            reply.verdict = verdict.to_string();
+            reply.message = Some(message.clone());
+        }
         say(escape_controls(&serde_json::to_string(&reply)?))
     }
 
@@ -68,9 +68,7 @@ impl Output {
 }
 
 pub(crate) fn note_warnings(census: &Census) {
-    for warning in &census.warnings {
-        note(format_args!("warning: {warning}"));
-    }
+    census.warnings.iter().for_each(warn);
     for root in &census.other_roots {
         note(format_args!(
             "there are objects under {root:?}; give that as --etcd-prefix if they are this server's"
@@ -123,9 +121,7 @@ pub(crate) fn print_verification(report: &VerifyReport) -> Result {
 
 /// Prints the warnings, the keys that were left alone, and the problems, on standard error.
 pub(crate) fn note_findings(summary: &Summary) {
-    for warning in &summary.warnings {
-        note(format_args!("warning: {warning}"));
-    }
+    summary.warnings.iter().for_each(warn);
     for key in summary.unmapped_keys.iter().take(MAX_UNMAPPED_SHOWN) {
         note(format_args!(
             "\"{}\" belongs to no known resource of this server, and was left alone",

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::error::ErrorKind::MissingRequiredArgument;
+use k8s_enc::etcd::{EtcdStore, Options};
 
-use crate::common::Result;
+use crate::common::{Result, read_text};
 
 #[derive(Args, Clone)]
 pub(crate) struct Connection {
@@ -66,13 +67,13 @@ impl Connection {
         self
     }
 
-    pub(crate) fn connect(&self) -> Result<k8s_enc::etcd::EtcdStore> {
+    pub(crate) fn connect(&self) -> Result<EtcdStore> {
         self.clone().with_variables().store()
     }
 
-    fn store(&self) -> Result<k8s_enc::etcd::EtcdStore> {
-        let read = |path| crate::common::read_text(path).map(String::into_bytes);
-        let mut options = k8s_enc::etcd::Options::new();
+    fn store(&self) -> Result<EtcdStore> {
+        let read = |path| read_text(path).map(String::into_bytes);
+        let mut options = Options::new();
         if let Some(ca) = &self.cacert {
             options = options.ca_certificate(read(ca)?);
         }
@@ -98,12 +99,12 @@ impl Connection {
         if let Some(quota) = self.quota {
             options = options.quota(quota);
         }
-        Ok(k8s_enc::etcd::EtcdStore::new(&self.endpoints, &options)?)
+        Ok(EtcdStore::new(&self.endpoints, &options)?)
     }
 
     fn password(&self) -> Result<Vec<u8>> {
         Ok(match (&self.password_file, &self.password, env::var_os("ETCDCTL_PASSWORD")) {
-            (Some(path), ..) => crate::common::read_text(path)?.trim_end_matches(['\r', '\n']).into(),
+            (Some(path), ..) => read_text(path)?.trim_end_matches(['\r', '\n']).into(),
             (_, Some(password), _) => password.clone().into(),
             (.., Some(password)) => password.into_encoded_bytes(),
             _ => return Err("the user needs a password; set ETCDCTL_PASSWORD or give --password-file".into()),

@@ -56,22 +56,18 @@ enum Command {
 }
 
 impl Rotate {
-    pub(crate) fn run(self) -> ExitCode {
-        pollster::block_on(run(self))
+    pub(crate) async fn run(self) -> ExitCode {
+        let mut output = Output::new(self.json);
+        let result = match self.command {
+            Command::Run(args) => run::run(&args, &mut output).await,
+            Command::Status { state } => run::status(&state, &mut output),
+            Command::Plan(args) => plans::write_files(&args, &mut output),
+            Command::Compare { old, new } => plans::compare(&old, &new, &mut output),
+            Command::Census(args) => scans::census(&args, &mut output).await,
+            Command::Rewrite(args) => scans::rewrite(&args, &mut output).await,
+            Command::Verify(args) => scans::verify(&args, &mut output).await,
+            Command::Repair(args) => args.run(&mut output).await,
+        };
+        output.finish(result)
     }
-}
-
-async fn run(Rotate { command, json }: Rotate) -> ExitCode {
-    let mut output = Output::new(json);
-    let result = match command {
-        Command::Run(args) => run::run(&args, &mut output).await,
-        Command::Status { state } => run::status(&state, &mut output),
-        Command::Plan(args) => plans::write_files(&args, &mut output),
-        Command::Compare { old, new } => plans::compare(&old, &new, &mut output),
-        Command::Census(args) => scans::census(&args, &mut output).await,
-        Command::Rewrite(args) => scans::rewrite(&args, &mut output).await,
-        Command::Verify(args) => scans::verify(&args, &mut output).await,
-        Command::Repair(args) => args.run(&mut output).await,
-    };
-    output.finish(result)
 }

@@ -105,7 +105,7 @@ fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Res
         backup_revision: value.remedy.backup_revision(),
         cause: value.cause.as_ref().map(ToString::to_string),
     });
-    let scan = report.verification.as_ref().ok().map(|report| json::Summary::new(report.summary()));
+    let scan = report.verification.as_ref().ok().map(|report| json::Summary(report.summary()));
     let fields =
         RepairJson { values: values.collect(), dry_run: report.is_dry_run, scan, backup: backup.as_ref() };
     let text = || {

@@ -113,7 +113,7 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
             .archive_path(&plan)
             .filter(|path| path.exists())
             .map(|path| path.display().to_string()),
-        scan: operator.last_scan().map(json::Summary::new),
+        scan: operator.last_scan().map(json::Summary),
         dry_run: rehearsal.map(|summary| DryRunJson {
             stages: stages_left(&plan).map(|stage| stage.to_string()).collect(),
             to_rewrite: summary.stale,

@@ -155,8 +155,7 @@ pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {
     }
 
     let report = scan.rewrite(&loader().build(config)?, options).await?;
-    output
-        .print(&report.check(), json::Summary::new(report.summary()), || print_summary(report.summary()))?;
+    output.print(&report.check(), json::Summary(report.summary()), || print_summary(report.summary()))?;
     report.check()?;
     if let Some(path) = saved() {
         fs::remove_file(path)?;

@@ -10,7 +10,7 @@ use crate::backup::sniff::sqlite_page_size;
 use crate::error::Result;
 
 /// The first page starts with the file's own header.
-const FILE_HEADER_LEN: usize = 100;
+pub(super) const FILE_HEADER_LEN: usize = 100;
 
 /// Shows `visit` the gaps in the pages that kine and SQLite use, and then the other pages. Those include
 /// any other table's, which may be a copy of kine's that someone has left.

@@ -12,21 +12,18 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use self::sqlite::{SqlError, SqlResult};
+use self::free_space::FILE_HEADER_LEN;
+use self::sqlite::{SqlResult, sql_failed};
 use self::wal::Wal;
 use super::database::{Change, Content, Database, Format, LiveWrites, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
-use super::input::{
-    Input, beside, changed, cut_off, damaged, has_beside, read_failed, side_file, with_advice,
-};
+use super::input::{Input, changed, cut_off, damaged, has_beside, read_failed, side_file, with_advice};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::rotation::Record;
-use crate::support::draft::Draft;
+use crate::support::draft::{Draft, beside};
 use crate::support::sync::locked;
 use crate::value::MAX_VALUE_LEN;
-
-const FILE_HEADER_LEN: usize = 100;
 
 pub(super) struct KineFile {
     connection: Mutex<Connection>,
@@ -90,26 +87,6 @@ impl KineFile {
         let (index, revision) =
             read.map_err(|error| with_advice(error, "`.recover` in sqlite3 may salvage a part of a copy"))?;
         Ok(Self { connection: Mutex::new(connection), input, source, index, revision })
-    }
-
-    fn read_row(&self, key: &[u8], id: i64) -> SqlResult<Record> {
-        let connection = locked(self.connection.lock());
-        // The row of a deletion has the last value in one column or the other.
-        let mut statement = connection.prepare_cached(
-            "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0)
-             FROM kine WHERE id = ?",
-        )?;
-        Ok(statement.query_row([id], |row| {
-            let record = Record::new(Bytes::copy_from_slice(key), Bytes::copy_from_slice(bytes(row, 0)?), id);
-            Ok(Record { lease: row.get(1)?, ..record })
-        })?)
-    }
-
-    fn changes_of(&self, key: &[u8]) -> SqlResult<Vec<Change>> {
-        let connection = locked(self.connection.lock());
-        let sql = "SELECT id, ifnull(deleted, 0) FROM kine WHERE CAST(name AS BLOB) = ? ORDER BY id";
-        let change = |row: &Row<'_>| Ok(Change { entry: entry(row.get(0)?), is_deletion: row.get(1)? });
-        Ok(connection.prepare(sql)?.query_map([key], change)?.collect::<Result<_, _>>()?)
     }
 
     /// The connection is not locked while a row is visited, since the visitor may read the backup too.
@@ -198,11 +175,17 @@ impl Database for KineFile {
 
     fn compacted_revision(&self) -> Result<i64> {
         let sql = "SELECT ifnull(max(prev_revision), 0) FROM kine WHERE name = 'compact_rev_key'";
-        Ok(locked(self.connection.lock()).query_row(sql, [], |row| row.get(0)).map_err(SqlError::from)?)
+        locked(self.connection.lock()).query_row(sql, [], |row| row.get(0)).map_err(sql_failed)
     }
 
     fn changes(&self, key: &[u8]) -> Result<Vec<Change>> {
-        Ok(self.changes_of(key)?)
+        let connection = locked(self.connection.lock());
+        let sql = "SELECT id, ifnull(deleted, 0) FROM kine WHERE CAST(name AS BLOB) = ? ORDER BY id";
+        let change = |row: &Row<'_>| Ok(Change { entry: entry(row.get(0)?), is_deletion: row.get(1)? });
+        connection
+            .prepare(sql)
+            .and_then(|mut query| query.query_map([key], change)?.collect())
+            .map_err(sql_failed)
     }
 
     fn index(&self) -> &Index {
@@ -210,7 +193,15 @@ impl Database for KineFile {
     }
 
     fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
-        Ok(self.read_row(key, entry.revision)?)
+        let (connection, id) = (locked(self.connection.lock()), entry.revision);
+        // The row of a deletion has the last value in one column or the other.
+        let sql = "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0)
+             FROM kine WHERE id = ?";
+        let record = |row: &Row<'_>| {
+            let record = Record::new(Bytes::copy_from_slice(key), Bytes::copy_from_slice(bytes(row, 0)?), id);
+            Ok(Record { lease: row.get(1)?, ..record })
+        };
+        connection.prepare_cached(sql).and_then(|mut query| query.query_row([id], record)).map_err(sql_failed)
     }
 
     fn check_unchanged(&self) -> Result<()> {

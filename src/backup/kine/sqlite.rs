@@ -65,7 +65,7 @@ pub(super) fn check(connection: &Connection) -> Result<()> {
     }
 }
 
-fn sql_failed(error: rusqlite::Error) -> Error {
+pub(super) fn sql_failed(error: rusqlite::Error) -> Error {
     // SQLite quotes names from the file.
     let message = error.to_string();
     let message = Escaped(message.as_bytes());

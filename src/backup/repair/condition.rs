@@ -110,7 +110,7 @@ pub(super) async fn unopened(
                 Condition::NoObject | Condition::InDoubt(_) => {}
             }
         }
-        scan.report_progress(&walk.pager, None);
+        walk.pager.report_progress(None);
     }
     lost.retain(|resource, _| !opened.contains(resource));
     Ok(lost)

@@ -42,19 +42,15 @@ impl Source<'_> {
     async fn look_up(&mut self, keys: Vec<&[u8]>) -> Result<Vec<(Record, Condition)>> {
         let records = keys.into_iter().filter_map(|key| self.walk.scan.store.get(key).transpose());
         let records = records.collect::<Result<Vec<_>>>()?;
-        let conditions =
-            conditions(&mut self.walk, &records).await?.into_iter().map(|condition| match condition {
-                Condition::Lost { resource, cause }
-                    if cause.kind() == ErrorKind::UnknownKey || self.unopened.contains_key(&resource) =>
-                {
-                    Condition::InDoubt(
-                        cause.followed_by(
-                            "give the config that opens the backup, or go on without the backup",
-                        ),
-                    )
-                }
-                condition => condition,
-            });
+        let mut conditions = conditions(&mut self.walk, &records).await?;
+        for condition in &mut conditions {
+            if let Condition::Lost { resource, cause } = condition
+                && (cause.kind() == ErrorKind::UnknownKey || self.unopened.contains_key(resource))
+            {
+                let advice = "give the config that opens the backup, or go on without the backup";
+                *condition = Condition::InDoubt(cause.clone().followed_by(advice));
+            }
+        }
         Ok(records.into_iter().zip(conditions).collect())
     }
 }
@@ -70,7 +66,7 @@ impl<S: Store> Repair<'_, S> {
             for batch in records.chunks(BATCH) {
                 self.mend(batch).await?;
             }
-            scan.report_progress(&self.walk.pager, None);
+            self.walk.pager.report_progress(None);
         }
         let Some(backup) = self.source.as_ref().map(|source| source.walk.scan.store) else { return Ok(()) };
         let mut absent = Vec::from_iter(missing.iter().flat_map(|prefix| backup.keys(prefix.as_bytes())));
@@ -79,11 +75,9 @@ impl<S: Store> Repair<'_, S> {
             scan.scope.contains(&location) && location != Location::Internal && present.insert(key.to_vec())
         });
         for keys in absent.chunks(BATCH) {
-            let (records, conditions): (Vec<_>, Vec<_>) =
-                self.in_backup(keys.into()).await?.into_iter().unzip();
-            let decisions = Vec::from_iter(
-                records.iter().zip(conditions).map(|(old, found)| self.policy.create(old, found)),
-            );
+            let in_backup = self.in_backup(keys.into()).await?.into_iter();
+            let decisions = in_backup.map(|(old, found)| (self.policy.create(&old, found), old));
+            let (decisions, records): (Vec<_>, Vec<_>) = decisions.unzip();
             self.apply(&records, decisions).await?;
         }
         Ok(())

@@ -52,10 +52,8 @@ impl<S: Store> Scan<'_, S> {
             None => None,
         };
         let quarantine = options.quarantine.as_deref().map(Quarantine::open).transpose()?;
-        let (walk, policy) = (
-            Walk::start_despite_outages(self, registry).await?,
-            Policy { registry, may_delete: options.delete },
-        );
+        let walk = Walk::start_despite_outages(self, registry).await?;
+        let policy = Policy { registry, may_delete: options.delete };
         let mut repair =
             Repair { resealer: Resealer::new(&walk)?, walk, policy, source, quarantine, values: Vec::new() };
         let verification = match repair.run(&options.missing).await {

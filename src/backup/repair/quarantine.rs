@@ -2,7 +2,6 @@
 
 use std::fs::{DirBuilder, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use crate::backup::input::write_failed;
 use crate::error::{Error, Result};
 use crate::rotation::Record;
 use crate::support::draft::Draft;
-use crate::support::escape::quoted;
+use crate::support::escape::quoted_path;
 use crate::support::hash::sha256;
 
 pub(super) struct Quarantine(PathBuf);
@@ -44,6 +43,6 @@ impl Quarantine {
     }
 
     fn failed(&self, error: io::Error) -> Error {
-        write_failed(error).context(format_args!("the quarantine {}", quoted(self.0.as_os_str().as_bytes())))
+        write_failed(error).context(format_args!("the quarantine {}", quoted_path(&self.0)))
     }
 }

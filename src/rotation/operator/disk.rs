@@ -11,16 +11,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::Plan;
 use crate::rotation::report::Checkpoint;
 use crate::rotation::report::codec::MAX_STATE_LEN;
-use crate::support::draft::Draft;
-use crate::support::escape::quoted;
+use crate::support::draft::{Draft, beside};
+use crate::support::escape::quoted_path;
 use crate::value::Plaintext;
-
-/// `path` with `suffix` added to its name.
-pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
 
 /// Where the run with this state keeps every key. `None` if the plan changes no file.
 pub(super) fn archive_path(state: &Path, plan: &Plan) -> Option<PathBuf> {
@@ -79,7 +72,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
             Err(TryLockError::Error(error)) => return Err(failed("lock", &lock_path, error)),
         }
     }
-    Err(Error::invalid_input(format_args!("another rotation is running with {}", shown(path))))
+    Err(Error::invalid_input(format_args!("another rotation is running with {}", quoted_path(path))))
 }
 
 pub(super) fn is_locked(path: &Path) -> bool {
@@ -90,7 +83,7 @@ pub(super) fn is_locked(path: &Path) -> bool {
 /// `None` if there is no such file.
 pub(super) fn read_plan(state: &Path) -> Result<Option<Plan>> {
     let bytes = read(state).map_err(|error| failed("read", state, error))?;
-    bytes.map(|bytes| Plan::from_bytes(&bytes).map_err(|error| error.context(shown(state)))).transpose()
+    bytes.map(|bytes| Plan::from_bytes(&bytes).map_err(|error| error.context(quoted_path(state)))).transpose()
 }
 
 /// At most one byte over the limit of a state, or `None` if there is no such file.
@@ -107,10 +100,6 @@ pub(super) fn read(path: &Path) -> io::Result<Option<Plaintext>> {
     read.map(|_| Some(bytes))
 }
 
-pub(super) fn shown(path: &Path) -> String {
-    quoted(path.as_os_str().as_encoded_bytes()).to_string()
-}
-
 /// A wrong path is the caller's fault. A disk that is full or failing is not.
 pub(super) fn failed(verb: &str, path: &Path, error: io::Error) -> Error {
     use io::ErrorKind::*;
@@ -121,7 +110,7 @@ pub(super) fn failed(verb: &str, path: &Path, error: io::Error) -> Error {
         StorageFull | QuotaExceeded | FileTooLarge => ErrorKind::Incomplete,
         _ => ErrorKind::Unavailable,
     };
-    Error::new(kind, format_args!("cannot {verb} {}: {error}", shown(path))).with_source(error)
+    Error::new(kind, format_args!("cannot {verb} {}: {error}", quoted_path(path))).with_source(error)
 }
 
 #[cfg(all(test, target_os = "linux"))]

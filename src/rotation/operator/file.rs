@@ -13,6 +13,7 @@ use crate::rotation::plan::{ClusterState, Operator, Plan, Stage};
 use crate::rotation::report::Summary;
 use crate::rotation::scan::Cancel;
 use crate::support::draft::Draft;
+use crate::support::escape::quoted_path;
 
 /// A server looks at its file once a minute, and may take as long again to try a new KMS.
 const RESEND_AFTER: Duration = Duration::from_secs(150);
@@ -181,7 +182,7 @@ impl FileOperator {
             // As after a server has refused the first file.
             Some(plan) if plan.has_not_changed(&live) && !is_wanted(plan.target()) => new(&live),
             Some(plan) if plan.stage() != Stage::Done && !is_wanted(plan.target()) => {
-                let (state, stage) = (disk::shown(&self.state), plan.stage());
+                let (state, stage) = (quoted_path(&self.state), plan.stage());
                 Err(self.naming_archive(Error::invalid_input(format_args!(
                     "{state} holds another rotation, at its {stage} stage; finish that one first, as it was begun"
                 ))))
@@ -195,7 +196,7 @@ impl FileOperator {
     fn naming_archive(&self, error: Error) -> Error {
         match self.saved.as_ref().and_then(|plan| self.archive_path(plan)).filter(|path| path.exists()) {
             Some(path) => {
-                error.followed_by(&format!("the old keys and the new are in {}", disk::shown(&path)))
+                error.followed_by(&format!("the old keys and the new are in {}", quoted_path(&path)))
             }
             None => error,
         }
@@ -235,7 +236,7 @@ impl Operator for FileOperator {
         if !disk::read(&path).is_ok_and(|bytes| bytes.is_some_and(|bytes| *bytes == *plan.archive().file())) {
             disk::write_private(&path, plan.archive().file())?;
         }
-        Ok(Some(disk::shown(&path)))
+        Ok(Some(quoted_path(&path).to_string()))
     }
 
     async fn save(&mut self, plan: &Plan) -> Result<()> {
@@ -254,7 +255,7 @@ impl Operator for FileOperator {
         // Someone may have changed the file since the last look.
         let (path, live) = (&self.config, Config::load(&self.config)?);
         if self.saved.as_ref().is_some_and(|plan| !plan.has_file(live.hash())) {
-            let why = format!("the plan is outdated: someone else has changed {}", disk::shown(path));
+            let why = format!("the plan is outdated: someone else has changed {}", quoted_path(path));
             return Err(Error::incomplete(why).with_verdict(Verdict::Outdated));
         }
         let failed = |error| disk::failed("replace", path, error);

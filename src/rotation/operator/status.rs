@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::disk;
 use crate::error::{Error, Result};
 use crate::rotation::plan::Plan;
+use crate::support::escape::quoted_path;
 
 /// What a [`FileOperator`](super::FileOperator) has saved. It says nothing of the servers or the store.
 #[derive(Clone, Debug)]
@@ -26,12 +27,10 @@ impl SavedRun {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if it is missing, damaged or from a newer release.
     pub fn read(state: impl AsRef<Path>) -> Result<Self> {
         let state = state.as_ref();
-        let plan = disk::read_plan(state)?.ok_or_else(|| {
-            Error::invalid_input(format_args!(
-                "there is no file {}, so no run has saved a state there",
-                disk::shown(state)
-            ))
-        })?;
+        let Some(plan) = disk::read_plan(state)? else {
+            let why = format!("there is no file {}, so no run has saved a state there", quoted_path(state));
+            return Err(Error::invalid_input(why));
+        };
         let archive = disk::archive_path(state, &plan).filter(|path| path.exists());
         Ok(Self { plan, archive, is_running: disk::is_locked(state) })
     }

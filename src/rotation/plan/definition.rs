@@ -148,7 +148,7 @@ impl Plan {
     }
 
     pub(in crate::rotation) fn has_file(&self, hash: &str) -> bool {
-        self.files.is_own(hash)
+        self.files.hashes().contains(&Some(hash))
     }
 
     /// Whether the plan is still at its first stage, and `live` is the file that it began from.

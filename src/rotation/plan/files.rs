@@ -17,10 +17,6 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn is_own(&self, hash: &str) -> bool {
-        self.hashes().contains(&Some(hash))
-    }
-
     /// Which of the plan's files `hash` is.
     pub(super) fn name(&self, hash: &str) -> &'static str {
         let mut named = self.hashes().into_iter().zip(["first", "added", "promoted"]);
@@ -53,7 +49,7 @@ impl Files {
         }
     }
 
-    fn hashes(&self) -> [Option<&str>; 4] {
+    pub(super) fn hashes(&self) -> [Option<&str>; 4] {
         [
             self.current.as_deref(),
             Some(self.added.hash()),

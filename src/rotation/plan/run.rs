@@ -13,7 +13,7 @@ use crate::config::{Config, Loader, Registry};
 use crate::error::{Error, Result, Verdict};
 use crate::rotation::report::{Proof, RewriteReport, Summary};
 use crate::rotation::scan::rewrite::Rewrite;
-use crate::rotation::scan::{Cancel, RewriteOptions, Scan};
+use crate::rotation::scan::{RewriteOptions, Scan};
 use crate::rotation::store::{Store, StoreId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ impl Plan {
         options: RewriteOptions,
         operator: &mut impl Operator,
     ) -> Result<()> {
-        self.run_by(&RealTime, scan, loader, options, operator).await
+        Driver::new(self, &RealTime, scan, loader, options, operator).run().await
     }
 
     /// Makes the checks of a [run](Self::run), and changes nothing. The summary counts the values that a run
@@ -66,36 +66,14 @@ impl Plan {
         options: RewriteOptions,
         operator: &mut impl Operator,
     ) -> Result<Summary> {
-        Driver::new(&mut self.clone(), &RealTime, scan, loader, options, operator)?.rehearse().await
-    }
-
-    pub(super) async fn run_by<S: Store>(
-        &mut self,
-        time: &impl Time,
-        scan: &Scan<'_, S>,
-        loader: &Loader,
-        options: RewriteOptions,
-        operator: &mut impl Operator,
-    ) -> Result<()> {
-        if self.stage() == Stage::Done {
-            return operator.save(self).await;
-        }
-        let mut driver = Driver::new(self, time, scan, loader, options, operator)?;
-        let ending = driver.run().await;
-        match driver.archive {
-            Some(place) => {
-                ending.map_err(|error| error.followed_by(&format!("the old keys and the new are in {place}")))
-            }
-            None => ending,
-        }
+        Driver::new(&mut self.clone(), &RealTime, scan, loader, options, operator).rehearse().await
     }
 }
 
-struct Driver<'r, 'a, S, O, T> {
+pub(super) struct Driver<'r, 'a, S, O, T> {
     plan: &'r mut Plan,
     time: &'r T,
     scan: &'r Scan<'a, S>,
-    cancel: &'r Cancel,
     loader: &'r Loader,
     options: RewriteOptions,
     operator: &'r mut O,
@@ -108,39 +86,52 @@ struct Driver<'r, 'a, S, O, T> {
 }
 
 impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
-    fn new(
+    pub(super) fn new(
         plan: &'r mut Plan,
         time: &'r T,
         scan: &'r Scan<'a, S>,
         loader: &'r Loader,
         options: RewriteOptions,
         operator: &'r mut O,
-    ) -> Result<Self> {
-        if !scan.scope.is_whole() || options.dry_run {
+    ) -> Self {
+        Self {
+            plan,
+            time,
+            scan,
+            loader,
+            options,
+            operator,
+            live_servers: LiveServers::default(),
+            archive: None,
+            rewrite: None,
+            quickest_look: Duration::MAX,
+        }
+    }
+
+    pub(super) async fn run(mut self) -> Result<()> {
+        if self.plan.stage() == Stage::Done {
+            return self.operator.save(self.plan).await;
+        }
+        self.reconcile().await.map_err(|error| match &self.archive {
+            Some(place) => error.followed_by(&format!("the old keys and the new are in {place}")),
+            None => error,
+        })
+    }
+
+    fn check_arguments(&self) -> Result<()> {
+        if !self.scan.scope.is_whole() || self.options.dry_run {
             return Err(Error::invalid_input("a plan needs a scan of the whole store, and has no dry run"));
         }
-        if options.force && operator.has_own_rewrite() {
+        if self.options.force && self.operator.has_own_rewrite() {
             return Err(Error::invalid_input(
                 "an operator's own rewrite cannot be forced, since no scan could tell whether it was done",
             ));
         }
-        let (cancel, live_servers) = (&scan.cancel, LiveServers::default());
-        Ok(Self {
-            plan,
-            time,
-            scan,
-            cancel,
-            loader,
-            options,
-            operator,
-            live_servers,
-            archive: None,
-            rewrite: None,
-            quickest_look: Duration::MAX,
-        })
+        Ok(())
     }
 
-    async fn run(&mut self) -> Result<()> {
+    async fn reconcile(&mut self) -> Result<()> {
+        self.check_arguments()?;
         if self.plan.stage() != Stage::Add {
             self.archive = self.operator.archive(self.plan).await?;
         }
@@ -159,6 +150,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     }
 
     async fn rehearse(&mut self) -> Result<Summary> {
+        self.check_arguments()?;
         self.prepare().await?;
         let seen = self.look().await?;
         if let Some(foreign) = find_foreign(self.plan, &seen) {
@@ -178,19 +170,19 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     }
 
     async fn prepare(&mut self) -> Result<StoreId> {
-        self.cancel.check()?;
-        self.operator.prepare(self.plan, self.cancel).await?;
+        self.scan.cancel.check()?;
+        self.operator.prepare(self.plan, &self.scan.cancel).await?;
         let store = self.scan.store.identify().await?;
         self.plan.binding.check("scan", &store).map(|()| store)
     }
 
     /// Asking can take a while, so a cancellation is looked for afterwards too.
     async fn look(&mut self) -> Result<ClusterState> {
-        self.cancel.check()?;
+        self.scan.cancel.check()?;
         let asked_at = self.time.now();
         let seen = self.operator.look().await?;
         self.quickest_look = self.quickest_look.min(self.time.now().saturating_duration_since(asked_at));
-        self.cancel.check().map_err(|cancelled| self.with_laggards(cancelled, &seen))?;
+        self.scan.cancel.check().map_err(|cancelled| self.with_laggards(cancelled, &seen))?;
         Ok(seen)
     }
 
@@ -210,7 +202,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             Step::ScanAlone(config) => reconciler.scanned(self.verify(&config).await.flatten()),
             Step::RollOut => {
                 if let Err(error) = self.operator.roll_out(self.plan.config()).await {
-                    self.cancel.check()?;
+                    self.scan.cancel.check()?;
                     reconciler.give_up(error)?;
                 }
             }
@@ -222,14 +214,14 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             }
             Step::Wait(waited) => match self.operator.waiting(self.plan.config(), &seen.hashes(), waited) {
                 Ok(()) => {
-                    let slept = self.time.sleep(POLL_INTERVAL, self.cancel).await;
+                    let slept = self.time.sleep(POLL_INTERVAL, &self.scan.cancel).await;
                     slept.map_err(|cancelled| self.with_laggards(cancelled, seen))?;
                 }
                 Err(error) => reconciler.give_up(error)?,
             },
             Step::Drain(left) => {
                 self.operator.note("waiting for writes that may still be under way with the old key");
-                self.time.sleep(left.min(DRAIN_POLL_INTERVAL), self.cancel).await?;
+                self.time.sleep(left.min(DRAIN_POLL_INTERVAL), &self.scan.cancel).await?;
             }
             Step::Snapshot => {
                 self.operator.snapshot().await?;
@@ -275,7 +267,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     /// The store judges the operator's work: `kubectl replace` fails for a conflict that has left nothing stale.
     async fn have_rewritten(&mut self) -> Result<RewriteReport> {
         let ending = self.operator.rewrite().await;
-        self.cancel.check()?;
+        self.scan.cancel.check()?;
         let report = self.count_stale().await?;
         report.check().or(ending).map(|()| report)
     }
@@ -335,7 +327,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             if !self.operator.has_own_rewrite() {
                 check_writable(self.scan.store, self.plan, stored).await?;
             }
-            let trial = check_kms(&self.registry(self.plan.archive())?, &reader, self.cancel).await;
+            let trial = check_kms(&self.registry(self.plan.archive())?, &reader, &self.scan.cancel).await;
             trial.map_err(|error| error.context("the new write key failed its trial"))?;
         }
         if !self.options.allows_unnamed_servers {

@@ -49,34 +49,24 @@ pub struct Cause {
 
 impl Cause {
     /// Counts `problem`, of a value with this header, under its cause, which is added if it is new.
-    pub(in crate::rotation) fn count(
+    pub(super) fn count(
         causes: &mut Vec<Self>,
         Problem { key, error }: &Problem,
         header: Option<Header<'_>>,
     ) {
-        let (provider, key_name) =
-            (header.map(|header| header.provider()), header.and_then(|header| header.name()));
-        let message = error.clone().without_key().to_string();
-        let mut fields = (error.kind(), provider, key_name, &*message);
-        let find = |causes: &[Self], fields| {
-            causes.iter().position(|cause| {
-                (cause.kind, cause.provider.as_deref(), cause.key_name.as_deref(), &*cause.message) == fields
-            })
+        let mut new = Self {
+            kind: error.kind(),
+            provider: header.map(|header| header.provider().into()),
+            key_name: header.and_then(|header| header.name()).map(Into::into),
+            message: error.clone().without_key().to_string(),
+            values: 0,
+            keys: Vec::new(),
         };
-        if causes.len() >= MAX_CAUSES && find(causes, fields).is_none() {
-            fields = (error.kind(), None, None, "other causes");
+        if causes.len() >= MAX_CAUSES && !causes.iter().any(|cause| cause.is_same(&new)) {
+            new = Self { provider: None, key_name: None, message: "other causes".into(), ..new };
         }
-        let at = find(causes, fields).unwrap_or_else(|| {
-            let (kind, provider, key_name, message) = fields;
-            let (provider, key_name) = (provider.map(Into::into), key_name.map(Into::into));
-            causes.push(Self {
-                kind,
-                provider,
-                key_name,
-                message: message.into(),
-                values: 0,
-                keys: Vec::new(),
-            });
+        let at = causes.iter().position(|cause| cause.is_same(&new)).unwrap_or_else(|| {
+            causes.push(new);
             causes.len() - 1
         });
         let cause = &mut causes[at];
@@ -84,6 +74,11 @@ impl Cause {
         if cause.keys.len() < MAX_KEYS_SHOWN {
             cause.keys.push(key.clone());
         }
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        (self.kind, &self.provider, &self.key_name, &self.message)
+            == (other.kind, &other.provider, &other.key_name, &other.message)
     }
 }
 

@@ -21,7 +21,7 @@ impl<S: Store> Scan<'_, S> {
                     counts.add(&record.key, location, &record.value, record.value.len() as u64);
                 }
             }
-            self.report_progress(&pager, None);
+            pager.report_progress(None);
         }
         Ok(Census { warnings: self.store.caveats(), ..counts.finish() })
     }

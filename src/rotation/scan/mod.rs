@@ -6,6 +6,7 @@
 //! 2. The job's policy, a function that does no I/O, says what is to become of each.
 //! 3. What is to be written is [resealed](reseal).
 //! 4. A [sink](sink) writes it.
+//! 5. The walk counts what became of each value, its `Outcome`, in the job's [`Summary`](super::Summary).
 //!
 //! Each job is a file: `census`, `verify` and `rewrite` here, and `reencrypt` and `repair` in `backup`. A new job is one
 //! more, with a policy and a loop over a walk's pages.
@@ -16,17 +17,17 @@ mod options;
 mod pace;
 mod pressure;
 
-mod pager;
+mod setup;
 pub(crate) mod timeouts;
 
-mod setup;
+mod pager;
 
 mod definitions;
 mod retry;
 
+mod bookmark;
 pub(crate) mod finding;
 pub(crate) mod reseal;
-mod resume;
 pub(crate) mod sink;
 
 pub(crate) mod walk;

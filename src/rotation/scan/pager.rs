@@ -7,39 +7,40 @@ use std::task::Poll;
 
 use bytes::Bytes;
 
-use super::pace::Cancel;
+use super::setup::{Progress, Scan};
 use crate::error::{Error, ErrorKind, Result};
+use crate::rotation::report::Checkpoint;
 use crate::rotation::store::{Page, Record, Store};
 
 pub(crate) struct Pager<'s, S> {
-    store: &'s S,
+    scan: &'s Scan<'s, S>,
     /// Those not yet finished.
     prefixes: VecDeque<String>,
     page_size: usize,
-    cancel: &'s Cancel,
     /// The last key read under the current prefix.
     after: Option<Bytes>,
     orders: Orders,
     revisions: Option<(i64, i64)>,
-    pub(super) scanned: u64,
+    scanned: u64,
     total: Option<u64>,
 }
 
-impl<'s, S: Store> Pager<'s, S> {
-    pub(super) fn new(store: &'s S, prefixes: Vec<String>, page_size: usize, cancel: &'s Cancel) -> Self {
-        Self {
-            store,
+impl<S: Store> Scan<'_, S> {
+    pub(crate) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
+        Pager {
+            scan: self,
             prefixes: prefixes.into(),
-            page_size,
-            cancel,
+            page_size: self.page_size,
             after: None,
-            orders: Orders::all(),
+            orders: Orders(FOLDS.into()),
             revisions: None,
             scanned: 0,
             total: None,
         }
     }
+}
 
+impl<S: Store> Pager<'_, S> {
     /// Keeps a page to ten seconds of work at `rate`. A checkpoint is saved, and a plan asks the servers,
     /// only between two pages.
     pub(super) fn fit_to(&mut self, rate: NonZeroU32) {
@@ -51,9 +52,9 @@ impl<'s, S: Store> Pager<'s, S> {
         let Some(prefix) = self.prefixes.front().cloned() else {
             return Ok(None);
         };
-        self.cancel.check()?;
+        self.scan.cancel.check()?;
         yield_now().await;
-        let page = self.store.range(&prefix, self.after.as_deref(), self.page_size).await?;
+        let page = self.scan.store.range(&prefix, self.after.as_deref(), self.page_size).await?;
         self.check(&page, &prefix).map_err(|fault| {
             Error::new(ErrorKind::Rejected, format_args!("the store cannot be scanned: {fault}"))
         })?;
@@ -99,8 +100,9 @@ impl<'s, S: Store> Pager<'s, S> {
         self.revisions.unwrap_or_default()
     }
 
-    pub(super) fn total(&self) -> Option<u64> {
-        self.total.map(|total| total.max(self.scanned))
+    pub(crate) fn report_progress(&self, checkpoint: Option<&Checkpoint>) {
+        let total = self.total.map(|total| total.max(self.scanned));
+        (self.scan.on_progress)(&Progress { scanned: self.scanned, total, checkpoint });
     }
 }
 
@@ -128,10 +130,6 @@ const FOLDS: [fn(&u8) -> u8; 3] = [|byte| *byte, u8::to_ascii_uppercase, u8::to_
 struct Orders(Vec<fn(&u8) -> u8>);
 
 impl Orders {
-    fn all() -> Self {
-        Self(FOLDS.into())
-    }
-
     /// Keeps the orders in which `key` is under `prefix`, and says whether any is left.
     fn note_within(&mut self, prefix: &[u8], key: &[u8]) -> bool {
         if !key.starts_with(prefix) {

@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 
+use super::bookmark::Bookmark;
 use super::finding::{Finding, OpenedObject};
 use super::options::RewriteOptions;
 use super::reseal::Resealer;
-use super::resume::Bookmark;
 use super::setup::Scan;
 use super::sink::{Sink, Write};
 use super::walk::Walk;
@@ -68,10 +68,12 @@ pub(in crate::rotation) struct Rewrite<'s, S> {
     stopped: Option<Error>,
 }
 
-/// The walk, with all that is kept of each value.
+/// The walk, with all else that has to hear what became of each value.
 struct Tally<'s, S> {
     walk: Walk<'s, S>,
+    /// For a later run to resume from.
     bookmark: Bookmark,
+    /// For a plan to recognise the store by.
     sampler: Sampler,
     /// The store has at least this revision.
     revision: i64,
@@ -160,11 +162,11 @@ impl<'s, S: Store> Rewrite<'s, S> {
         if let Some(last) = records.last() {
             bookmark.move_to(last, &walk.summary);
         }
-        walk.scan.report_progress(&walk.pager, bookmark.checkpoint.as_ref());
+        walk.pager.report_progress(bookmark.checkpoint.as_ref());
         Ok(())
     }
 
-    /// Finds, decides, reseals and swaps. Gives the records that others wrote first.
+    /// Finds, decides, reseals, swaps and counts. Gives the records that others wrote first.
     async fn attempt(
         &mut self,
         records: &[Record],

@@ -4,7 +4,6 @@ use std::fmt;
 use std::num::NonZeroU32;
 
 use super::pace::Cancel;
-use super::pager::Pager;
 use crate::error::Result;
 use crate::resource::layout::{KubernetesLayout, Layout};
 use crate::rotation::report::{Checkpoint, Problem};
@@ -100,14 +99,6 @@ impl<'a, S: Store> Scan<'a, S> {
 
     pub(crate) fn prefixes(&self) -> Result<Vec<String>> {
         self.scope.prefixes(&*self.layout)
-    }
-
-    pub(crate) fn pager(&self, prefixes: Vec<String>) -> Pager<'_, S> {
-        Pager::new(self.store, prefixes, self.page_size, &self.cancel)
-    }
-
-    pub(crate) fn report_progress(&self, pager: &Pager<'_, S>, checkpoint: Option<&Checkpoint>) {
-        (self.on_progress)(&Progress { scanned: pager.scanned, total: pager.total(), checkpoint });
     }
 }
 

@@ -26,7 +26,7 @@ impl<S: Store> Scan<'_, S> {
         let mut verification = Verification::start(self, proposed).await?;
         while let Some(records) = verification.walk.pager.next_page().await? {
             verification.page(&records).await?;
-            self.report_progress(&verification.walk.pager, None);
+            verification.walk.pager.report_progress(None);
         }
         verification.finish().await
     }
@@ -76,23 +76,20 @@ impl<'s, S: Store> Verification<'s, S> {
 
     pub(crate) async fn finish(mut self) -> Result<VerifyReport> {
         self.walk.finish().await?;
-        let passed = self
-            .walk
-            .summary
-            .check()
-            .and_then(|()| check_key_ids_are_known(self.walk.registry(), &self.store));
-        let (first_revision, latest_revision) = self.walk.pager.revisions();
+        let Self { walk, store, sampler } = self;
+        let passed = walk.summary.check().and_then(|()| check_key_ids_are_known(walk.registry(), &store));
+        let (first_revision, latest_revision) = walk.pager.revisions();
         let proof = Proof {
-            config_hash: self.walk.registry().config().hash().into(),
-            scope: self.walk.scan.scope.clone(),
-            prefixes: self.walk.scan.prefixes()?,
+            config_hash: walk.registry().config().hash().into(),
+            scope: walk.scan.scope.clone(),
+            prefixes: walk.scan.prefixes()?,
             revision: first_revision,
-            stale: self.walk.summary.stale,
-            store: self.store,
-            sample: self.sampler.finish(latest_revision),
-            resources: self.walk.resources,
+            stale: walk.summary.stale,
+            store,
+            sample: sampler.finish(latest_revision),
+            resources: walk.resources,
         };
-        Ok(VerifyReport { summary: self.walk.summary, proof: passed.map(|()| proof) })
+        Ok(VerifyReport { summary: walk.summary, proof: passed.map(|()| proof) })
     }
 }
 

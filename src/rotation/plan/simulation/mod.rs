@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use self::cluster::Cluster;
 use self::world::World;
+use super::run::Driver;
 use super::{Plan, Stage};
 use crate::config::{Config, Loader, ProviderConfig, Rule};
 use crate::error::Result;
@@ -38,8 +39,9 @@ fn run(world: &Mutex<World>, fresh: &Plan) -> Result<()> {
     let mut plan = saved.map_or_else(|| fresh.clone(), |state| Plan::from_bytes(&state).unwrap());
     let (cluster, loader) = (Cluster(world), Loader::new());
     let scan = Scan::new(&cluster).page_size(2);
-    let ending =
-        pollster::block_on(plan.run_by(&cluster, &scan, &loader, RewriteOptions::new(), &mut Cluster(world)));
+    let ending = pollster::block_on(
+        Driver::new(&mut plan, &cluster, &scan, &loader, RewriteOptions::new(), &mut Cluster(world)).run(),
+    );
     world.lock().unwrap().end_run(ending.is_ok());
     assert_eq!(ending.is_ok(), plan.stage() == Stage::Done && !world.lock().unwrap().has_crashed);
     ending
