@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Uses the crate and the program from outside the checkout: from its package, and from a git URL (so, as committed).
+# Uses the library and the program from outside the checkout: from their packages, and from a git URL (so, as committed).
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repo=$PWD
@@ -9,31 +9,38 @@ trap 'rm -rf "$work"' EXIT
 export CARGO_TARGET_DIR=$repo/target CARGO_PROFILE_DEV_DEBUG=false
 
 rm -f "$CARGO_TARGET_DIR"/package/*.crate
-cargo package --package k8s-enc --quiet --locked --allow-dirty --no-verify 2>"$work/log" || { cat "$work/log" >&2 && exit 1; }
-crate=$(echo "$CARGO_TARGET_DIR"/package/k8s-enc-*.crate)
-size=$(wc -c <"$crate")
-echo "the package has $size bytes"
-((size < 400000)) || { echo "that is too large" >&2 && exit 1; }
-mkdir "$work/package"
-tar -xzf "$crate" -C "$work/package" --strip-components=1
-[ ! -e "$work/package/tests" ] || { echo "the package holds the tests" >&2 && exit 1; }
+cargo package --package k8s-enc --package k8s-enc-cli --quiet --locked --allow-dirty --no-verify 2>"$work/log" ||
+  { cat "$work/log" >&2 && exit 1; }
+mkdir "$work/packages"
+cd "$work/packages"
+for crate in "$CARGO_TARGET_DIR"/package/*.crate; do
+  size=$(wc -c <"$crate")
+  echo "${crate##*/} has $size bytes"
+  ((size < 400000)) || { echo "that is too large" >&2 && exit 1; }
+  tar -xzf "$crate"
+done
+library=$(echo "$PWD"/k8s-enc-[0-9]*)
+
+# The program's package asks the registry for the library, and gets the other package. Its tests run the program.
+printf '[workspace]\nmembers = ["k8s-enc-*"]\nresolver = "3"\n[patch.crates-io]\nk8s-enc.path = "%s"\n' "$library" >Cargo.toml
+sed -n '/^\[profile/,$p' "$repo/Cargo.toml" >>Cargo.toml
+cp "$repo/Cargo.lock" .
+K8S_ENC_CASES=10 cargo test --quiet --workspace --lib --tests
 
 use() { # NAME CARGO_SOURCE_FLAGS...
   local user=$work/$1
   shift
   cargo new --quiet --vcs none "$user"
-  cp examples/quickstart.rs "$user/src/main.rs"
+  cp "$repo/examples/quickstart.rs" "$user/src/main.rs"
   (cd "$user" && cargo add --quiet k8s-enc "$@" && cargo add --quiet base64 && cargo run --quiet) |
     grep 'rewritten: aesgcm v1 "key2", .* stale: false'
 }
-use from-package --path "$work/package"
+cd "$work"
+use from-package --path "$library"
 use from-git --git "file://$repo"
 
-cd "$work"
 PATH=$work/bin:$repo/target/tools/bin:$PATH
-cargo install --quiet --debug --locked --root . --git "file://$repo" k8s-enc --example rotate --no-default-features --features rotation
 cargo install --quiet --debug --locked --root . --git "file://$repo" k8s-enc-cli
-rotate | grep 'aescbc v1 *key2'
 
 # The installed program rotates a key on a real etcd, and verifies the snapshot. A copy stands for the API server.
 export ETCDCTL_ENDPOINTS=unix://localhost:1
