@@ -28,10 +28,6 @@ impl<T> NotInherited<T> {
     pub(crate) fn get(&self) -> Option<&T> {
         self.value.as_ref().filter(|_| self.owner == process::id())
     }
-
-    fn get_mut(&mut self) -> Option<&mut T> {
-        self.value.as_mut().filter(|_| self.owner == process::id())
-    }
 }
 
 /// For a future that waits for another thread. It gives `None` in a forked child, which has no such thread.
@@ -39,9 +35,10 @@ impl<F: Future + Unpin> Future for NotInherited<F> {
     type Output = Option<F::Output>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match Pin::into_inner(self).get_mut() {
-            Some(future) => Pin::new(future).poll(cx).map(Some),
-            None => Poll::Ready(None),
+        let Self { owner, value } = self.get_mut();
+        match value {
+            Some(future) if *owner == process::id() => Pin::new(future).poll(cx).map(Some),
+            _ => Poll::Ready(None),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! The one thread on which the clients' calls run.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::future::poll_fn;
 use std::{fmt, io, thread};
 
 use futures_channel::oneshot;
 use tokio::runtime::{self, Handle};
+use tokio::task::JoinSet;
 use tokio::task::coop::unconstrained;
-use tokio::task::{JoinError, JoinHandle};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::support::fork::{NotInherited, PerProcess};
@@ -43,25 +42,12 @@ pub(crate) async fn run<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     let thread = THREAD.get_or_make(Thread::start).map_err(failed)?;
-    let task = NotInherited::new(AbortOnDrop(thread.runtime.spawn(work)));
+    // A set aborts its tasks when it is dropped.
+    let mut set = JoinSet::new();
+    set.spawn_on(work, &thread.runtime);
+    let task = NotInherited::new(poll_fn(move |cx| set.poll_join_next(cx)));
     // tokio makes a task yield after it has finished 128 things. One that blocks on this call cannot.
-    unconstrained(task).await.ok_or_else(Error::forked)?.map_err(failed)?
-}
-
-struct AbortOnDrop<T>(JoinHandle<T>);
-
-impl<T> Future for AbortOnDrop<T> {
-    type Output = Result<T, JoinError>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(cx)
-    }
-}
-
-impl<T> Drop for AbortOnDrop<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+    unconstrained(task).await.flatten().ok_or_else(Error::forked)?.map_err(failed)?
 }
 
 fn failed(error: impl fmt::Display) -> Error {
