@@ -52,9 +52,7 @@ fn kine(source: Source, log: Option<Source>) -> Result<Arc<dyn Database>> {
     Ok(Arc::new(match (source, log) {
         (Source::Path(path), _) => KineFile::open(Input::open(&path)?, &path)?,
         (Source::Unpacked(input), Some(log)) => KineFile::with_log(input, log.into_input())?,
-        (Source::Unpacked(input), None) => {
-            KineFile::unpacked(|file| archive::append(&input.file, file, 0).map(drop))?
-        }
+        (Source::Unpacked(input), None) => KineFile::unpacked(&input)?,
     }))
 }
 

@@ -119,12 +119,9 @@ impl<'a> Writer<'a> {
     }
 
     fn write_branch(&mut self, children: &[Child]) -> io::Result<Child> {
-        let mut branch = Draft::default();
-        for (key, page) in children {
-            branch.elements.push((key.len(), Payload::Page(*page)));
-            branch.data.extend_from_slice(key);
-        }
-        self.write_node(BRANCH, &branch)
+        let elements = children.iter().map(|(key, page)| (key.len(), Payload::Page(*page))).collect();
+        let data = children.iter().flat_map(|(key, _)| key).copied().collect();
+        self.write_node(BRANCH, &Draft { elements, data })
     }
 
     fn write_node(&mut self, flags: u16, node: &Draft) -> io::Result<Child> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
-use rusqlite::{Connection, OpenFlags, Statement, params};
+use rusqlite::{Connection, OpenFlags, Statement};
 
 use super::free_space;
 use super::sqlite::SqlResult;
@@ -16,6 +16,9 @@ use crate::support::escape::quoted;
 use crate::support::sync::locked;
 
 const NUMBERS: &str = "created, deleted, create_revision, prev_revision, lease";
+
+/// What a row keeps: those numbers, its name, and whether that is text.
+type Kept = (Option<i64>, Option<i64>, Option<i64>, Option<i64>, Option<i64>, Option<Vec<u8>>, bool);
 
 pub(super) fn write(
     source: &Mutex<Connection>,
@@ -85,19 +88,9 @@ fn copy_schema(source: &Connection, out: &Connection) -> SqlResult<()> {
 fn copy_row(source: &Connection, id: i64, value: &[u8], insert: &mut Statement<'_>) -> SqlResult<()> {
     let sql = format!("SELECT {NUMBERS}, CAST(name AS BLOB), typeof(name) = 'text' FROM kine WHERE id = ?");
     source.prepare_cached(&sql)?.query_row([id], |row| {
-        let number = |column| row.get::<_, Option<i64>>(column);
-        let (name, is_text): (Option<Vec<u8>>, bool) = (row.get(5)?, row.get(6)?);
-        insert.execute(params![
-            number(0)?,
-            number(1)?,
-            number(2)?,
-            number(3)?,
-            number(4)?,
-            name,
-            is_text,
-            id,
-            value
-        ])
+        let (created, deleted, create_revision, prev_revision, lease, name, is_text): Kept =
+            row.try_into()?;
+        insert.execute((created, deleted, create_revision, prev_revision, lease, name, is_text, id, value))
     })?;
     Ok(())
 }

@@ -5,7 +5,7 @@ mod free_space;
 mod sqlite;
 mod wal;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -15,6 +15,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use self::free_space::FILE_HEADER_LEN;
 use self::sqlite::{SqlResult, sql_failed};
 use self::wal::Wal;
+use super::archive::append;
 use super::database::{Change, Content, Database, Format, LiveWrites, NewValues, Place};
 use super::index::{Entry, Index, IndexBuilder};
 use super::input::{Input, changed, cut_off, damaged, has_beside, read_failed, side_file, with_advice};
@@ -71,9 +72,9 @@ impl KineFile {
         Self::new(connection, copy, Source::WithLog(input, wal))
     }
 
-    /// Opens what `fill` writes to a temporary file.
-    pub(super) fn unpacked(fill: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
-        let (connection, copy) = sqlite::connect_to_copy(fill)?;
+    /// SQLite cannot open a file that has no name, so it gets a copy.
+    pub(super) fn unpacked(input: &Input) -> Result<Self> {
+        let (connection, copy) = sqlite::connect_to_copy(|copy| append(&input.file, copy, 0).map(drop))?;
         Self::new(connection, copy, Source::Unpacked)
     }
 
