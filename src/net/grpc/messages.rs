@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::secret::Secret;
-use crate::value::{Plaintext, Stored};
+use crate::value::Plaintext;
 
 pub(super) const V1_VERSION_METHOD: &str = "/v1beta1.KeyManagementService/Version";
 pub(super) const V1_VERSION: &str = "v1beta1";
@@ -71,5 +71,5 @@ pub(super) fn wiped(secret: &Secret) -> Bytes {
 
 /// Also wipes the decoded message, if nothing else holds it.
 pub(super) fn into_secret(data: Bytes) -> Secret {
-    Plaintext::from(Stored::from(data))[..].into()
+    Plaintext::given_up(data)[..].into()
 }
