@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use insta::assert_snapshot;
 use k8s_enc::bytes::Bytes;
 use k8s_enc::config::{ByKey, Config, Loader, ProviderConfig, Registry, Rule};
 use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location, Object};
@@ -143,6 +144,7 @@ fn a_root_that_is_too_short_does_not_pass_a_secret_off_as_a_custom_resource() {
 
 #[test]
 fn an_unknown_key_is_plaintext_only_where_every_rule_that_may_cover_it_agrees() {
+    let mut messages = Vec::new();
     let cx = Context::new("/other/secrets/default/db");
     let encrypted =
         registry("secrets", [gcm("a", 1)]).chain("secrets").transform_to_storage(OBJECT, &cx).now().unwrap();
@@ -155,11 +157,12 @@ fn an_unknown_key_is_plaintext_only_where_every_rule_that_may_cover_it_agrees() 
         assert_eq!(by_key.transform_from_storage(OBJECT, &cx).now().is_ok(), reads);
         assert_eq!(by_key.transform_to_storage(OBJECT, &cx).now().is_ok(), writes);
         let error = by_key.transform_from_storage(&encrypted, &cx).now().unwrap_err();
-        assert_error(error, ErrorKind::InvalidInput);
+        messages.push(message_of(error, ErrorKind::InvalidInput));
     }
     let rules = [Rule::new(["secrets"], [ProviderConfig::Identity]), Rule::new(["*.*"], [gcm("a", 1)])];
     let by_key = Registry::new(Config::new(rules).unwrap()).unwrap().by_key(KubernetesLayout::new());
     assert_eq!(writer(&by_key, cx.key()), REFUSED);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -305,10 +308,10 @@ fn its_own_ciphertext_is_not_sealed_again() {
     }
     // What a server has encrypted under a config of its own is data like any other.
     by_key.transform_to_storage(b"k8s:enc:aesgcm:v1:theirs:...", &cx()).wait().unwrap();
-    assert_error(
+    assert_snapshot!(message_of(
         by_key.transform_to_storage(b"k8s:enc:aesgcm:v1:a:", &cx()).now().unwrap_err(),
         ErrorKind::InvalidInput,
-    );
+    ));
 }
 
 #[test]

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::{Bytes, BytesMut};
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{InvalidInput, Unavailable, Undecryptable, UnknownKey, WouldBlock};
 use k8s_enc::{
@@ -97,7 +98,7 @@ fn debug_shows_no_key_and_no_plaintext() {
 #[test]
 fn bad_providers_are_refused() {
     let short = || [Key::new("a", Secret::from([0; 16]))];
-    assert_error(Provider::secretbox(short()).unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(Provider::secretbox(short()).unwrap_err(), ErrorKind::InvalidInput));
     assert_eq!(kind(Provider::aesgcm([Key::new("a", [0; 33])])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([key("", 0)])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([])), InvalidInput);
@@ -113,7 +114,10 @@ fn what_could_not_be_read_back_is_not_written() {
     assert_eq!(kind(plain.transform_to_storage(b"k8s:enc:x", &cx()).now()), InvalidInput);
 
     let (long, overhead) = (vec![0; MAX_VALUE_LEN + 1], write(&gcm, b"").len());
-    assert_error(plain.transform_from_storage(&long, &cx()).now().unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(
+        plain.transform_from_storage(&long, &cx()).now().unwrap_err(),
+        ErrorKind::InvalidInput
+    ));
     assert_eq!(kind(plain.transform_to_storage(&long, &cx()).now()), InvalidInput);
     assert_eq!(kind(gcm.transform_to_storage(&long[overhead..], &cx()).now()), InvalidInput);
     let longest = write(&gcm, &long[overhead + 1..]);

@@ -1,6 +1,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::config::{Config, Finding, KmsConfig, MAX_FILE_LEN, ProviderConfig, Registry, Rule};
 use k8s_enc::kms::Version;
 use k8s_enc::{ErrorKind, Header};
@@ -21,6 +22,7 @@ fn refusal(body: &str) -> String {
 
 #[test]
 fn all_faults_are_reported_with_path_and_line() {
+    let mut messages = Vec::new();
     let error = Config::parse(format!(
         "{HEAD}resources:
   - resources: [Secrets, '*.']
@@ -38,7 +40,10 @@ fn all_faults_are_reported_with_path_and_line() {
     let places = Vec::from_iter(error.faults().iter().map(|fault| fault.line().unwrap()));
     assert_eq!(places, [4, 8, 9, 10, 10, 11, 11, 11, 12, 13, 13]);
     assert_eq!(error.faults()[2].path(), "resources[0].providers[0].aescbc.keys[0].secret");
-    error.faults().iter().for_each(assert_wording);
+    for fault in error.faults() {
+        messages.push(wording(fault));
+    }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -155,33 +160,36 @@ fn the_hash_is_of_the_files_bytes() {
 
 #[test]
 fn load_names_the_file_and_keeps_the_cause() {
+    let mut messages = Vec::new();
     let missing = Config::load("no/such\nfile").unwrap_err();
-    assert_error(&missing, ErrorKind::InvalidConfig);
+    messages.push(message_of(&missing, ErrorKind::InvalidConfig));
     assert!(missing.kind() == ErrorKind::InvalidConfig && missing.source().unwrap().is::<std::io::Error>());
     let refused = Config::load(path("tests/corpus/verdicts/keys-empty.yaml")).unwrap_err();
-    assert_error(&refused, ErrorKind::InvalidConfig);
+    messages.push(message_of(&refused, ErrorKind::InvalidConfig));
 
     // A report that prints an error and its source says nothing twice.
     assert!(!missing.to_string().contains(&missing.source().unwrap().to_string()), "{missing}");
     assert!(refused.source().is_none());
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn without_a_connector_only_the_kms_fails_and_says_why() {
     let registry = registry("secrets", [gcm("a", 1), kms(Version::V2, "k")]);
     assert_eq!(is_stale(&registry.chain("secrets"), &write(&registry.chain("secrets"), OBJECT)), Ok(false));
-    assert_error(registry.check_health().wait().unwrap_err(), ErrorKind::InvalidConfig);
+    assert_snapshot!(message_of(registry.check_health().wait().unwrap_err(), ErrorKind::InvalidConfig));
 }
 
 #[test]
 fn input_past_a_limit_is_refused_by_name() {
+    let mut messages = Vec::new();
     let mut file = config("secrets", [gcm("a", 1)]).file().to_vec();
     file.resize(MAX_FILE_LEN, b'#');
     Config::parse(&file).unwrap();
     file.push(b'#');
     assert_eq!(Config::parse(file).unwrap_err().to_string(), "the file is over the limit of 4 MiB");
     #[cfg(unix)]
-    assert_error(Config::load("/dev/zero").unwrap_err(), ErrorKind::InvalidConfig);
+    messages.push(message_of(Config::load("/dev/zero").unwrap_err(), ErrorKind::InvalidConfig));
 
     for opener in ["[", "{a: ", "\n- - ", "? "] {
         assert_says(
@@ -197,11 +205,12 @@ fn input_past_a_limit_is_refused_by_name() {
         let level = |i: usize| format!("a{i}: &a{i} [{}]\n", format!("*a{}, ", i - 1).repeat(width));
         refusal(&format!("a0: &a0 {first}\n{}", (1..levels).map(level).collect::<String>()))
     };
-    assert_wording(aliases("x", 9, 20));
-    assert_wording(aliases(&"x".repeat(1 << 20), 20, 2));
+    messages.push(wording(aliases("x", 9, 20)));
+    messages.push(wording(aliases(&"x".repeat(1 << 20), 20, 2)));
     assert_says(aliases("x", 1, 10_000), "32 levels");
-    assert_wording(refusal("resources: &a [*a]"));
+    messages.push(wording(refusal("resources: &a [*a]")));
     for item in ["- {}\n", "- 1\n"] {
         assert_says(refusal(&format!("resources:\n{}", item.repeat(20_000))), "10000 faults:");
     }
+    assert_snapshot!(messages.join("\n"));
 }

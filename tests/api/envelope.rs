@@ -1,5 +1,6 @@
 //! The KMS v2 envelope.
 
+use insta::assert_snapshot;
 use k8s_enc::kms::Envelope;
 use k8s_enc::testing::{FakeKms, Seeded};
 use k8s_enc::{Chain, ErrorKind, Header};
@@ -45,6 +46,7 @@ fn what_real_servers_wrote_is_valid_and_encodes_to_the_same_bytes() {
 
 #[test]
 fn what_is_invalid_still_encodes_and_parses_and_a_chain_refuses_it() {
+    let mut messages = Vec::new();
     let chain = kms_chain();
     let valid = Envelope::parse(&write(&chain, OBJECT)).unwrap();
     type Edit = fn(&mut Envelope);
@@ -61,14 +63,15 @@ fn what_is_invalid_still_encodes_and_parses_and_a_chain_refuses_it() {
     for edit in edits {
         let mut envelope = valid.clone();
         edit(&mut envelope);
-        assert_wording(envelope.validate().unwrap_err());
+        messages.push(wording(envelope.validate().unwrap_err()));
         let stored = envelope.encode();
         assert_eq!(Envelope::parse(&stored).unwrap(), envelope);
         assert_eq!(Header::parse(&stored).unwrap().kms_key_id(), None);
         assert_eq!(is_stale(&chain, &stored), Err(ErrorKind::Undecryptable));
     }
     assert_eq!(Envelope::default().encode(), b"k8s:enc:kms:v2::");
-    assert_error(Envelope::default().validate().unwrap_err(), ErrorKind::Undecryptable);
+    messages.push(message_of(Envelope::default().validate().unwrap_err(), ErrorKind::Undecryptable));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

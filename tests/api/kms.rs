@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::task::{self, Waker};
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{InvalidInput, Rejected, Unavailable, Undecryptable, WouldBlock};
 use k8s_enc::kms::{Kms, Options, Service, Version};
@@ -262,24 +263,26 @@ impl k8s_enc::kms::V2Service for Scripted {
 
 #[test]
 fn answers_that_break_the_protocol_are_named() {
+    let mut messages = Vec::new();
     let kms = |versions: &[&'static str], len, annotation: (&str, usize)| {
         let mut wrapped = k8s_enc::kms::Wrapped::new("id", vec![1; len]);
         wrapped.annotations.insert(annotation.0.into(), vec![0; annotation.1]);
         Kms::new("k", Service::v2(Scripted(versions.to_vec().into(), wrapped))).unwrap()
     };
     let fault = |kms: &Kms| kms.poll().wait().unwrap_err();
-    assert_error(fault(&kms(&["v3"], 1, ("a.b", 0))), ErrorKind::Unavailable);
-    assert_error(fault(&kms(&["v2"], 0, ("a.b", 0))), ErrorKind::Rejected);
-    assert_error(fault(&kms(&["v2"], 1025, ("a.b", 0))), ErrorKind::Rejected);
-    assert_error(fault(&kms(&["v2"], 1, ("a/b", 0))), ErrorKind::Rejected);
-    assert_error(fault(&kms(&["v2"], 1, ("a.b", 32_766))), ErrorKind::Rejected);
+    messages.push(message_of(fault(&kms(&["v3"], 1, ("a.b", 0))), ErrorKind::Unavailable));
+    messages.push(message_of(fault(&kms(&["v2"], 0, ("a.b", 0))), ErrorKind::Rejected));
+    messages.push(message_of(fault(&kms(&["v2"], 1025, ("a.b", 0))), ErrorKind::Rejected));
+    messages.push(message_of(fault(&kms(&["v2"], 1, ("a/b", 0))), ErrorKind::Rejected));
+    messages.push(message_of(fault(&kms(&["v2"], 1, ("a.b", 32_766))), ErrorKind::Rejected));
 
     let kms = kms(&["v2beta1", "v2"], 1024, ("a.b", 32_765));
     kms.poll().wait().unwrap();
-    assert_error(fault(&kms), ErrorKind::Unavailable);
+    messages.push(message_of(fault(&kms), ErrorKind::Unavailable));
     let error = chain([Ok(Provider::kms(kms))])
         .transform_from_storage(foreign(Version::V2), &cx())
         .wait()
         .unwrap_err();
-    assert_error(error, ErrorKind::Rejected);
+    messages.push(message_of(error, ErrorKind::Rejected));
+    assert_snapshot!(messages.join("\n"));
 }

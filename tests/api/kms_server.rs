@@ -9,6 +9,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{self, *};
 use k8s_enc::config::KmsConfig;
 use k8s_enc::grpc::Server;
@@ -122,9 +123,10 @@ fn of_many_servers_that_find_a_dead_socket_one_replaces_it() {
 
 #[test]
 fn nothing_else_is_replaced() {
+    let mut messages = Vec::new();
     let (dir, live) = socket();
     let _first = start(&live).unwrap();
-    assert_error(start(&live).unwrap_err(), ErrorKind::Unavailable);
+    messages.push(message_of(start(&live).unwrap_err(), ErrorKind::Unavailable));
     assert_serves(&live);
 
     let [file, dead, link, folder] = ["file", "dead", "link", "folder"].map(|name| dir.path().join(name));
@@ -133,9 +135,10 @@ fn nothing_else_is_replaced() {
     symlink(&dead, &link).unwrap();
     fs::create_dir(&folder).unwrap();
     for path in [&file, &link, &folder] {
-        assert_error(start(path).unwrap_err(), ErrorKind::InvalidInput);
+        messages.push(message_of(start(path).unwrap_err(), ErrorKind::InvalidInput));
     }
     assert!(fs::read(&file).unwrap() == b"precious" && link.is_symlink() && dead.exists() && folder.is_dir());
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -150,24 +153,26 @@ fn a_server_that_stops_leaves_its_successors_socket() {
 
 #[test]
 fn a_bad_address_or_list_of_services_is_refused() {
+    let mut messages = Vec::new();
     let ((dir, path), fake) = (socket(), FakeKms::new());
     for bad in
         [dir.path().join("no/folder"), dir.path().join("x".repeat(200)), dir.path().join("a\0b"), "".into()]
     {
         assert_eq!(kind(start(&bad)), InvalidInput, "{bad:?}");
     }
-    assert_error(Server::start(&path, []).unwrap_err(), ErrorKind::InvalidInput);
-    assert_error(
+    messages.push(message_of(Server::start(&path, []).unwrap_err(), ErrorKind::InvalidInput));
+    messages.push(message_of(
         Server::start(&path, [both(&fake), both(&fake)].concat()).unwrap_err(),
         ErrorKind::InvalidInput,
-    );
+    ));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
 
     let _server = Server::start(&path, [Service::v2(fake)]).unwrap();
-    assert_error(
+    messages.push(message_of(
         client(&path, Version::V1).transform_to_storage(OBJECT, &cx()).wait().unwrap_err(),
         ErrorKind::Rejected,
-    );
+    ));
+    assert_snapshot!(messages.join("\n"));
 }
 
 /// Fails with this kind and a very long message, or panics.

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{InvalidConfig, Unavailable};
 use k8s_enc::config::{Config, ProviderConfig, Reloader};
@@ -48,10 +49,10 @@ fn a_bad_file_or_an_unhealthy_new_plugin_leaves_the_last_good_config() {
     assert!(!rig.reload(old.file()).unwrap());
     assert_eq!(kind(rig.reload(b"")), InvalidConfig);
     assert_eq!(kind(rig.reload(&new.file()[..new.file().len() - 9])), InvalidConfig);
-    assert_error(
+    assert_snapshot!(message_of(
         rig.reload(config("secrets", [0, 1].map(|_| kms(Version::V1, "k"))).file()).unwrap_err(),
         ErrorKind::InvalidConfig,
-    );
+    ));
     fs::remove_file(&rig.path).unwrap();
     assert_eq!(kind(rig.reloader.reload().wait()), InvalidConfig);
     rig.fake.set_fault(Some(Fault::Unhealthy));
@@ -155,7 +156,7 @@ fn a_file_that_changes_while_its_new_plugin_is_checked_is_not_loaded() {
         }
         fs::write(&rig.path, config("secrets", [kms(Version::V2, "k"), gcm("a", 1)]).file()).unwrap();
         rig.fake.set_fault(None);
-        assert_error(reload.join().unwrap().unwrap_err(), ErrorKind::InvalidConfig);
+        assert_snapshot!(message_of(reload.join().unwrap().unwrap_err(), ErrorKind::InvalidConfig));
     });
     assert!(rig.has(&old));
 }

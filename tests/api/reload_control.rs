@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{self, Waker};
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::{Incomplete, InvalidConfig};
 use k8s_enc::config::{Config, Loader, Reloader};
@@ -146,7 +147,7 @@ fn a_veto_sees_both_configs_and_keeps_the_old_one_until_it_relents() {
     assert_eq!(kind(rig.reloader.reload().wait()), InvalidConfig);
 
     fs::write(&rig.path, new.file()).unwrap();
-    assert_error(rig.reloader.reload().wait().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(rig.reloader.reload().wait().unwrap_err(), ErrorKind::Incomplete));
     assert_eq!([60, 1, 60].map(|seconds| kind(rig.has_after(seconds, &new))), [Incomplete; 3]);
     assert_eq!((rig.reloader.current().config().hash(), fake.calls().status), (first().hash(), 0));
     assert!(rig.has_after(1, &new).unwrap());
@@ -190,6 +191,7 @@ fn a_reload_that_is_no_longer_polled_holds_up_no_other() {
 
 #[test]
 fn an_applied_config_keeps_its_kms_and_passes_the_veto_and_the_health_check() {
+    let mut messages = Vec::new();
     let (fake, events) = (FakeKms::new(), Arc::new(Mutex::new(Vec::new())));
     let seen = events.clone();
     let observer = move |event: &Event<'_>| match event {
@@ -219,11 +221,12 @@ fn an_applied_config_keeps_its_kms_and_passes_the_veto_and_the_health_check() {
         [start.hash(), next.hash(), "None", "Some(Incomplete)", "Some(Unavailable)"]
     );
 
-    assert_error(reloader.reload().wait().unwrap_err(), ErrorKind::InvalidInput);
-    assert_error(
+    messages.push(message_of(reloader.reload().wait().unwrap_err(), ErrorKind::InvalidInput));
+    messages.push(message_of(
         Rig::new(Loader::new()).reloader.apply(second()).wait().unwrap_err(),
         ErrorKind::InvalidInput,
-    );
+    ));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

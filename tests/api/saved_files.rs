@@ -1,8 +1,9 @@
 //! Files as editors, shells and hands save them. Each verdict is also the Go library's.
 
+use insta::assert_snapshot;
 use k8s_enc::config::{Config, ProviderConfig, Rule};
 
-use crate::support::{assert_wording, key};
+use crate::support::{key, wording};
 
 const YAML: &str = "apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -57,6 +58,7 @@ fn what_only_yaml_1_1_allows_is_read() {
 
 #[test]
 fn what_only_yaml_1_2_allows_is_refused() {
+    let mut messages = Vec::new();
     for (from, to) in [
         ("- aesgcm", "-\taesgcm"),
         ("- aesgcm", "- \taesgcm"),
@@ -76,28 +78,33 @@ fn what_only_yaml_1_2_allows_is_refused() {
         ("[secrets]", "{&x\n        a: b}"),
         ("clé\n", "|\n                a\n\n\t"),
     ] {
-        assert_wording(Config::parse(YAML.replace(from, to)).unwrap_err());
+        messages.push(wording(Config::parse(YAML.replace(from, to)).unwrap_err()));
     }
-    assert_wording(Config::parse(format!("# comment\n{}\"", json())).unwrap_err());
-    assert_wording(Config::parse(format!("# comment\n{}\t", json())).unwrap_err());
+    messages.push(wording(Config::parse(format!("# comment\n{}\"", json())).unwrap_err()));
+    messages.push(wording(Config::parse(format!("# comment\n{}\t", json())).unwrap_err()));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn other_encodings_are_refused_in_yaml_and_read_as_go_reads_them_in_json() {
-    assert_wording(Config::parse(latin_1(YAML)).unwrap_err());
+    let mut messages = Vec::new();
+    messages.push(wording(Config::parse(latin_1(YAML)).unwrap_err()));
     let unmarked: Vec<_> = YAML.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_wording(Config::parse(unmarked).unwrap_err());
+    messages.push(wording(Config::parse(unmarked).unwrap_err()));
     assert_name(latin_1(&json()), "cl\u{fffd}");
     assert_name(json().replace("clé", r"\ud83d\ude00\ud83d\/"), "😀\u{fffd}/");
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_name_that_is_not_plainly_text_needs_quotes() {
+    let mut messages = Vec::new();
     for name in ["y", "Off", "0x1f", "0o17", "089", "1_0", "1e3", ".5", "-.inf", "+1"] {
-        assert_wording(Config::parse(YAML.replace("clé", name)).unwrap_err());
+        messages.push(wording(Config::parse(YAML.replace("clé", name)).unwrap_err()));
         assert_name(YAML.replace("clé", &format!("'{name}'")), name);
     }
     for name in ["oFF", "12:30", "2024-01-15", "1e", "1e999", "0x", "._5", "inf", "1.2.3", "a#b"] {
         assert_name(YAML.replace("clé", name), name);
     }
+    assert_snapshot!(messages.join("\n"));
 }

@@ -1,10 +1,11 @@
 //! Files that are damaged, or are no backup at all.
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::backup::Backup;
 
 use crate::files::*;
-use crate::support::{assert_error, assert_says};
+use crate::support::{assert_says, message_of};
 
 pub(crate) const PAGE: usize = 4096;
 
@@ -31,31 +32,38 @@ pub(crate) fn branch_and_leaf() -> (usize, usize) {
 
 #[test]
 fn a_file_that_is_cut_off_is_refused() {
+    let mut messages = Vec::new();
     let bytes = snapshot();
     for len in (20..bytes.len()).step_by(509).chain([PAGE, 3 * PAGE, 3 * PAGE + 32, bytes.len() - 1]) {
-        assert_refused(open(&bytes[..len]));
+        messages.push(refusal_of(open(&bytes[..len])));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn any_changed_byte_of_a_snapshot_is_noticed() {
+    let mut messages = Vec::new();
     for at in (2 * PAGE..snapshot().len()).step_by(4099).chain([snapshot().len() - 1]) {
         let mut bytes = snapshot();
         bytes[at] ^= 1;
-        assert_refused(open(&bytes));
+        messages.push(refusal_of(open(&bytes)));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn either_torn_meta_page_is_refused() {
+    let mut messages = Vec::new();
     for page in [0, PAGE] {
-        assert_refused(open(&edited(page + 64, b"torn")));
-        assert_refused(open(&edited(page, &[0; PAGE])));
+        messages.push(refusal_of(open(&edited(page + 64, b"torn"))));
+        messages.push(refusal_of(open(&edited(page, &[0; PAGE]))));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn each_fault_of_a_tree_is_named() {
+    let mut messages = Vec::new();
     let ((branch, leaf), bytes) = (branch_and_leaf(), database());
     let page_number = |at: usize| (at as u64 / PAGE as u64).to_le_bytes();
     let first_key = leaf + 16 + number(&bytes, leaf + 20, 4);
@@ -76,8 +84,9 @@ fn each_fault_of_a_tree_is_named() {
         (first_key + 17, &[0xff]),
     ];
     for (at, new) in faults {
-        assert_refused(open(&edited(at, new)));
+        messages.push(refusal_of(open(&edited(at, new))));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -99,22 +108,26 @@ fn random_damage_never_panics_or_hides_a_key() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
+    let mut messages = Vec::new();
     let tar = [&[0; 257][..], b"ustar", &[0; 250], &snapshot()].concat();
     for bytes in [&b""[..], &tar, &gzip(&tar), b"age-encryption.org/v1\n", b"apiVersion: v1\n"] {
-        assert_refused(open(bytes));
+        messages.push(refusal_of(open(bytes)));
     }
     let folder = Folder::new();
-    assert_refused(Backup::open(folder.path("")));
-    assert_refused(Backup::open(folder.path("missing")));
-    assert_refused(Backup::open("/dev/null"));
+    messages.push(refusal_of(Backup::open(folder.path(""))));
+    messages.push(refusal_of(Backup::open(folder.path("missing"))));
+    messages.push(refusal_of(Backup::open("/dev/null")));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_snapshot_that_went_through_a_terminal_is_not_called_cut_off() {
+    let mut messages = Vec::new();
     let through_a_terminal = snapshot().split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
     for bytes in [through_a_terminal, [snapshot(), b"Snapshot saved\n".into()].concat()] {
         let error = open(&bytes).unwrap_err();
         assert_says(&error, &format!("it has {}", bytes.len()));
-        assert_error(error, ErrorKind::InvalidInput);
+        messages.push(message_of(error, ErrorKind::InvalidInput));
     }
+    assert_snapshot!(messages.join("\n"));
 }

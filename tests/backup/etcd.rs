@@ -3,6 +3,7 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::Result;
 use k8s_enc::backup::{Backup, Format};
@@ -13,7 +14,7 @@ use pollster::block_on;
 
 use crate::files::*;
 use crate::support::configs::{both, cbc, new, old, registry};
-use crate::support::{assert_error, kind};
+use crate::support::{kind, message_of};
 
 #[test]
 fn a_snapshot_and_a_members_database_hold_the_live_keys() {
@@ -45,10 +46,10 @@ fn it_verifies_only_under_its_own_key() {
 #[test]
 fn it_is_read_only_and_says_that_it_is_a_backup() {
     let backup = open(&snapshot()).unwrap();
-    assert_error(
+    assert_snapshot!(message_of(
         block_on(Scan::new(&backup).rewrite(&both(), RewriteOptions::new())).unwrap_err(),
         ErrorKind::Rejected,
-    );
+    ));
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn an_audit_under_the_wrong_root_is_not_clean() {
     let backup = open(&snapshot()).unwrap();
     let audit = block_on(Scan::new(&backup).layout(KubernetesLayout::new().root("/other")).audit()).unwrap();
     assert_eq!(rows(&audit.history), [("(unmapped)", "old", 2), ("secrets", "identity", 1)]);
-    assert_error(audit.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(audit.check().unwrap_err(), ErrorKind::Incomplete));
 }
 
 #[test]
@@ -105,17 +106,19 @@ fn an_audit_keeps_to_its_scope_and_can_be_cancelled() {
 
 #[test]
 fn a_file_that_changes_gives_no_result() {
+    let mut messages = Vec::new();
     let folder = Folder::new();
     let backup = Backup::open(folder.write("db", &database())).unwrap();
     OpenOptions::new().append(true).open(folder.path("db")).unwrap().write_all(&[0; 4096]).unwrap();
     let scan = Scan::new(&backup);
-    assert_error(block_on(scan.verify(&old())).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(block_on(scan.audit()).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(
+    messages.push(message_of(block_on(scan.verify(&old())).unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(block_on(scan.audit()).unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(
         block_on(scan.reencrypt(&both(), folder.path("new"), RewriteOptions::new())).unwrap_err(),
         ErrorKind::Incomplete,
-    );
+    ));
     assert_eq!(folder.names(), ["db"]);
+    assert_snapshot!(messages.join("\n"));
 }
 
 struct Unused;
@@ -142,5 +145,5 @@ impl Operator for Unused {
 fn no_plan_runs_on_a_backup() {
     let (backup, mut plan) = (open(&snapshot()).unwrap(), Plan::new(old().config(), new().config()).unwrap());
     let ending = block_on(plan.run(&Scan::new(&backup), &Loader::new(), RewriteOptions::new(), &mut Unused));
-    assert_error(ending.unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(ending.unwrap_err(), ErrorKind::Incomplete));
 }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::support::{assert_error, path};
+use crate::support::{message_of, path};
 
 pub(crate) const SECRET: &[u8] = b"k8s\0\n\x0c\n\x02v1\x12\x06Secret plaintext of ";
 
@@ -78,8 +78,8 @@ pub(crate) fn open(bytes: &[u8]) -> Result<Backup> {
 }
 
 #[track_caller]
-pub(crate) fn assert_refused(result: Result<Backup>) {
-    assert_error(result.unwrap_err(), ErrorKind::InvalidInput);
+pub(crate) fn refusal_of(result: Result<Backup>) -> String {
+    message_of(result.unwrap_err(), ErrorKind::InvalidInput)
 }
 
 pub(crate) fn records(backup: &Backup) -> Vec<Record> {

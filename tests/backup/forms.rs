@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fs, thread};
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::backup::Backup;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::files::*;
 use crate::kine::Kine;
-use crate::support::{assert_error, assert_wording, path};
+use crate::support::{message_of, path, wording};
 
 fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
@@ -45,6 +46,7 @@ fn every_form(folder: &Folder, members: &[(&str, &[u8])]) -> Vec<std::path::Path
 
 #[test]
 fn a_members_files_open_in_every_form_and_an_audit_accounts_for_each() {
+    let mut messages = Vec::new();
     let (folder, database, packed) = (Folder::new(), database(), gzip(SECRET));
     let members = [
         ("member/snap/db", &database[..]),
@@ -58,16 +60,18 @@ fn a_members_files_open_in_every_form_and_an_audit_accounts_for_each() {
         let audit = audit(&backup);
         assert_eq!(rows(&audit.other_files), [("secrets", "identity", 1)], "{path:?}");
         assert_eq!(audit.unread.len(), 1);
-        assert_wording(&audit.unread[0]);
+        messages.push(wording(&audit.unread[0]));
     }
     assert_eq!(open(&zstd(&snapshot())).unwrap().revision(), 48);
     assert_eq!(Backup::open(path("tests/corpus/backups/etcd-3.6.tar.zst")).unwrap().revision(), 48);
     symlink("/dev/zero", folder.path("folder/link")).unwrap();
     assert_eq!(audit(&Backup::open(folder.path("folder")).unwrap()).unread.len(), 2);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn kines_log_is_used_in_every_form() {
+    let mut messages = Vec::new();
     let kine = Kine::new();
     (0..3).for_each(|i| kine.put_secret(i, None));
     let [database, log] = ["state.db", "state.db-wal"].map(|name| fs::read(kine.folder.path(name)).unwrap());
@@ -75,23 +79,27 @@ fn kines_log_is_used_in_every_form() {
         assert_eq!(Backup::open(path).unwrap().keys(b"/").count(), 3);
     }
     for name in ["other.db-wal", "db/state.db-journal"] {
-        assert_refused(open(&tar(&[(name, &log), ("db/state.db", &database)])));
+        messages.push(refusal_of(open(&tar(&[(name, &log), ("db/state.db", &database)]))));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn two_databases_or_none_are_refused_in_every_form() {
+    let mut messages = Vec::new();
     let bytes = snapshot();
     for members in [[("a", &bytes[..]), ("b", &bytes)], [("a", b"text"), ("b", &gzip(&bytes))]] {
         for path in every_form(&Folder::new(), &members) {
             assert!(Backup::open(path).is_err());
         }
-        assert_refused(open(&tar(&members)));
+        messages.push(refusal_of(open(&tar(&members))));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn the_limit_is_for_all_members_together_and_no_name_becomes_a_path() {
+    let mut messages = Vec::new();
     let (folder, bytes, zeros) = (Folder::new(), snapshot(), [0; 9000]);
     let escaped = folder.path("escaped");
     let members = [("../db", &bytes[..]), (escaped.to_str().unwrap(), &zeros), ("c", &zeros)];
@@ -99,30 +107,34 @@ fn the_limit_is_for_all_members_together_and_no_name_becomes_a_path() {
         let path = folder.write("packed", &packed);
         let open = |limit: usize| Backup::open_with_limit(&path, limit as u64);
         open(bytes.len() + 18_000).unwrap();
-        assert_refused(open(bytes.len() + 17_999));
+        messages.push(refusal_of(open(bytes.len() + 17_999)));
     }
     assert_eq!(folder.names(), ["packed"]);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_tar_or_a_zstd_that_is_cut_off_or_changed_or_goes_on_is_refused() {
+    let mut messages = Vec::new();
     let whole = tar(&[("db", &database()), ("log", &[1; 2000])]);
     for len in [whole.len() - 513, whole.len() - 1024, whole.len() - 2000, 512 + database().len(), 9000] {
         assert!(open(&whole[..len]).is_err(), "{len}");
     }
-    assert_refused(open(&[&whole[..], &whole].concat()));
+    messages.push(refusal_of(open(&[&whole[..], &whole].concat())));
     let mut packed = zstd(&whole);
     assert!(open(&packed[..packed.len() - 1]).is_err());
     *packed.last_mut().unwrap() ^= 1;
-    assert_refused(open(&packed));
+    messages.push(refusal_of(open(&packed)));
 
     let mut builder = tar::Builder::new(Vec::new());
     builder.append_data(&mut tar::Header::new_gnu(), "a".repeat(2 << 20), &[][..]).unwrap();
-    assert_refused(open(&builder.into_inner().unwrap()));
+    messages.push(refusal_of(open(&builder.into_inner().unwrap())));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_key_has_the_value_that_it_had_at_each_revision() {
+    let mut messages = Vec::new();
     let (kine, key) = (Kine::new(), "/registry/secrets/default/a");
     for (key, is_deleted, value) in
         [("/x", false, "2"), (key, false, "3"), ("/x", false, "4"), (key, true, "3"), (key, false, "6")]
@@ -146,28 +158,31 @@ fn a_key_has_the_value_that_it_had_at_each_revision() {
     kine.run("DELETE FROM kine WHERE id IN (3, 5); UPDATE kine SET prev_revision = 5 WHERE id = 1");
     assert_eq!(at(5).unwrap(), None);
     for revision in [0, 4, 7] {
-        assert_error(at(revision).unwrap_err(), ErrorKind::InvalidInput);
+        messages.push(message_of(at(revision).unwrap_err(), ErrorKind::InvalidInput));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn no_member_is_passed_over_in_silence() {
+    let mut messages = Vec::new();
     let bytes = snapshot();
     let mut twins = zip(&[("name-1", SECRET), ("name-2", &bytes)]);
     for at in Vec::from_iter(memchr::memmem::find_iter(&twins, b"name-1")) {
         twins[at + 5] = b'2';
     }
-    assert_refused(open(&twins));
-    assert_refused(open(&[zip(&[("log", SECRET)]), zip(&[("db", &bytes)])].concat()));
+    messages.push(refusal_of(open(&twins)));
+    messages.push(refusal_of(open(&[zip(&[("log", SECRET)]), zip(&[("db", &bytes)])].concat())));
     let backup =
         open(&tar(&[("._db-wal", b"\0\x05\x16\x07"), ("db", &bytes), ("old", b"\xfd7zXZ\0")])).unwrap();
     assert_eq!(audit(&backup).unread.len(), 1);
 
     let (kine, folder) = (Kine::new(), Folder::new());
     folder.write("state.db-wal.zst", &zstd(b"log"));
-    assert_refused(Backup::open(
+    messages.push(refusal_of(Backup::open(
         folder.write("state.db.zst", &zstd(&fs::read(kine.checkpointed()).unwrap())),
-    ));
+    )));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -186,5 +201,5 @@ fn a_tar_that_changes_while_it_is_unpacked_is_refused() {
         is_over.store(true, Relaxed);
         error
     });
-    assert_error(error.unwrap(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(error.unwrap(), ErrorKind::Incomplete));
 }

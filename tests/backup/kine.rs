@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use k8s_enc::Context;
 use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Format};
@@ -12,7 +13,7 @@ use rusqlite::{Connection, params};
 
 use crate::files::*;
 use crate::support::configs::{both, new, old};
-use crate::support::{assert_error, assert_says};
+use crate::support::{assert_says, message_of};
 
 pub(crate) struct Kine {
     pub(crate) connection: Connection,
@@ -114,23 +115,26 @@ fn the_rows_are_the_same_in_the_log_in_the_file_and_in_an_archive() {
 
 #[test]
 fn a_log_or_a_journal_that_would_be_passed_over_is_refused() {
+    let mut messages = Vec::new();
     let kine = Kine::rotated();
     kine.run(CHECKPOINT);
     let [database, _] = kine.files();
     for suffix in ["-wal", "-wal.gz", "-journal", "-journal.gz"] {
         let (folder, name) = (Folder::new(), format!("state.db{suffix}"));
         folder.write(&name, b"log");
-        assert_refused(Backup::open(folder.write("state.db", &database)));
-        assert_refused(Backup::open(folder.write("state.db.gz", &gzip(&database))));
-        assert_refused(open(&zip(&[("state.db", &database), (&name, b"log")])));
+        messages.push(refusal_of(Backup::open(folder.write("state.db", &database))));
+        messages.push(refusal_of(Backup::open(folder.write("state.db.gz", &gzip(&database)))));
+        messages.push(refusal_of(open(&zip(&[("state.db", &database), (&name, b"log")]))));
     }
     kine.put_secret(20, None);
     kine.folder.write("state.db-wal.gz", b"the log, packed");
     assert_eq!(Backup::open(kine.folder.path("state.db")).unwrap().revision(), 43);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn nothing_is_reencrypted_from_a_file_that_kine_has_written_to_since() {
+    let mut messages = Vec::new();
     for is_log_empty in [false, true] {
         let (kine, folder) = (Kine::rotated(), Folder::new());
         if is_log_empty {
@@ -140,9 +144,10 @@ fn nothing_is_reencrypted_from_a_file_that_kine_has_written_to_since() {
         kine.put_secret(20, None);
         let result =
             block_on(Scan::new(&backup).reencrypt(&both(), folder.path("new"), RewriteOptions::new()));
-        assert_error(result.unwrap_err(), ErrorKind::Incomplete);
+        messages.push(message_of(result.unwrap_err(), ErrorKind::Incomplete));
         assert_eq!(folder.names(), [""; 0]);
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -152,7 +157,7 @@ fn a_live_secret_in_plaintext_does_not_make_a_wrong_root_pass() {
     let layout = k8s_enc::resource::KubernetesLayout::new().root("/other");
     let audit = block_on(Scan::new(&kine.backup()).layout(layout).audit()).unwrap();
     assert_eq!(rows(&audit.live), [("secrets", "identity", 1)]);
-    assert_error(audit.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(audit.check().unwrap_err(), ErrorKind::Incomplete));
 }
 
 #[test]
@@ -204,25 +209,27 @@ fn a_log_that_is_used_again_or_has_an_unfinished_transaction_is_read_as_sqlite_r
 
 #[test]
 fn damage_to_either_file_is_refused() {
+    let mut messages = Vec::new();
     let kine = Kine::rotated();
     let [database, log] = kine.files();
     let flipped = |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
     let with_log = |log: Vec<u8>| open_both(&[database.clone(), log]);
-    assert_refused(with_log(flipped(&log, 17)));
-    assert_refused(with_log(flipped(&log, log.len() / 2)));
-    assert_refused(with_log(log[..log.len() - 100].into()));
+    messages.push(refusal_of(with_log(flipped(&log, 17))));
+    messages.push(refusal_of(with_log(flipped(&log, log.len() / 2))));
+    messages.push(refusal_of(with_log(log[..log.len() - 100].into())));
     // The last frame may be one that a kill interrupted.
     assert_eq!(with_log(flipped(&log, log.len() - 1)).unwrap().revision(), 41);
 
     kine.run(CHECKPOINT);
     let [database, _] = kine.files();
-    assert_refused(open(&database[..database.len() - 4096]));
-    assert_refused(open(&database[..50]));
+    messages.push(refusal_of(open(&database[..database.len() - 4096])));
+    messages.push(refusal_of(open(&database[..50])));
     for page in (4096..database.len()).step_by(4096) {
-        assert_refused(open(&flipped(&database, page)));
+        messages.push(refusal_of(open(&flipped(&database, page))));
     }
     kine.run("ALTER TABLE kine RENAME TO other; CREATE VIEW kine AS SELECT * FROM other");
-    assert_refused(open_both(&kine.files()));
+    messages.push(refusal_of(open_both(&kine.files())));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -231,7 +238,7 @@ fn the_log_of_another_database_is_named_as_such() {
     other.run(CHECKPOINT);
     other.put_secret(20, None);
     let ([_, log], database) = (other.files(), fs::read(Kine::new().folder.path("state.db")).unwrap());
-    assert_refused(open_both(&[database, log]));
+    assert_snapshot!(refusal_of(open_both(&[database, log])));
 }
 
 #[test]
@@ -316,15 +323,17 @@ fn a_reencrypted_file_has_only_the_live_rows() {
 
 #[test]
 fn reencryption_refuses_to_lose_a_table_or_to_meet_an_old_log() {
+    let mut messages = Vec::new();
     let (kine, folder) = (Kine::rotated(), Folder::new());
     let reencrypt = |name| {
         block_on(Scan::new(&kine.backup()).reencrypt(&both(), folder.path(name), RewriteOptions::new()))
     };
     folder.write("new-wal", b"log");
-    assert_error(reencrypt("new").unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(reencrypt("new").unwrap_err(), ErrorKind::InvalidInput));
     folder.write("next-journal", b"journal");
-    assert_error(reencrypt("next").unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(reencrypt("next").unwrap_err(), ErrorKind::InvalidInput));
     kine.run("CREATE TABLE notes (text)");
-    assert_error(reencrypt("other").unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(reencrypt("other").unwrap_err(), ErrorKind::InvalidInput));
     assert_eq!(folder.names(), ["new-wal", "next-journal"]);
+    assert_snapshot!(messages.join("\n"));
 }

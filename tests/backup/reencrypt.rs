@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use insta::assert_snapshot;
 use k8s_enc::backup::{Backup, Format};
 use k8s_enc::config::{ProviderConfig, Registry};
 use k8s_enc::kms::{Options, Version};
@@ -15,7 +16,7 @@ use pollster::block_on;
 use crate::files::*;
 use crate::kine::Kine;
 use crate::support::configs::*;
-use crate::support::{assert_error, assert_says, kind};
+use crate::support::{assert_says, kind, message_of};
 
 fn reencrypt(scan: Scan<'_, Backup>, registry: &Registry, folder: &Folder) -> Result<Summary> {
     block_on(scan.reencrypt(registry, folder.path("new"), RewriteOptions::new()))
@@ -35,7 +36,7 @@ fn a_bucket_that_is_not_etcds_is_not_copied_unread() {
     }
     let error = reencrypt(Scan::new(&open(&bytes).unwrap()), &both(), &folder).unwrap_err();
     assert_says(&error, "authUserz");
-    assert_error(error, ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(error, ErrorKind::InvalidInput));
     assert!(folder.names().is_empty());
 }
 
@@ -80,36 +81,46 @@ fn current_values_and_those_out_of_scope_are_copied_unless_forced() {
 
 #[test]
 fn a_failure_leaves_no_file() {
+    let mut messages = Vec::new();
     let (backup, folder, problems) = (open(&snapshot()).unwrap(), Folder::new(), AtomicU64::new(0));
     let scan = Scan::new(&backup).on_problem(|_| _ = problems.fetch_add(1, Ordering::Relaxed));
     // The one Event is under a key that this config has only for Secrets.
     let error = reencrypt(scan, &registry("secrets", [gcm("new", 2), cbc("old", 1)]), &folder).unwrap_err();
-    assert_error(error, ErrorKind::Incomplete);
+    messages.push(message_of(error, ErrorKind::Incomplete));
     assert_eq!(problems.into_inner(), 1);
 
     let wrong_key = registry("*.*", [gcm("new", 2), cbc("old", 9)]);
-    assert_error(reencrypt(Scan::new(&backup), &wrong_key, &folder).unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(
+        reencrypt(Scan::new(&backup), &wrong_key, &folder).unwrap_err(),
+        ErrorKind::Incomplete,
+    ));
 
     let cancel = Cancel::new();
     let scan = Scan::new(&backup).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
-    assert_error(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::Incomplete));
 
     let (scan, dry_run) = (Scan::new(&backup), RewriteOptions::new().dry_run(true));
     assert_eq!(kind(block_on(scan.reencrypt(&old(), folder.path("new"), dry_run))), ErrorKind::InvalidInput);
     assert_eq!(folder.names(), [""; 0]);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn nothing_is_overwritten_even_if_it_appears_meanwhile() {
+    let mut messages = Vec::new();
     let (backup, folder) = (open(&snapshot()).unwrap(), Folder::new());
     let racing = Scan::new(&backup).on_progress(|_| _ = folder.write("new", b"theirs"));
     for scan in [racing, Scan::new(&backup)] {
-        assert_error(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::InvalidInput);
+        messages.push(message_of(reencrypt(scan, &both(), &folder).unwrap_err(), ErrorKind::InvalidInput));
         assert_eq!((fs::read(folder.path("new")).unwrap(), folder.names().len()), (b"theirs".into(), 1));
     }
     let with_link = Folder::new();
     symlink("elsewhere", with_link.path("new")).unwrap();
-    assert_error(reencrypt(Scan::new(&backup), &both(), &with_link).unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(
+        reencrypt(Scan::new(&backup), &both(), &with_link).unwrap_err(),
+        ErrorKind::InvalidInput,
+    ));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -131,6 +142,7 @@ fn another_servers_plaintext_is_left_alone_as_by_a_rewrite() {
 
 #[test]
 fn a_kms_that_only_decrypts_opens_a_backup_but_cannot_call_it_fresh() {
+    let mut messages = Vec::new();
     let (fake, vault) = (FakeKms::new(), || kms(Version::V2, "vault"));
     let writer = loader(&fake).build(config("*.*", [vault(), cbc("old", 1)])).unwrap();
     let backup = reencrypted(&open(&snapshot()).unwrap(), &writer);
@@ -141,17 +153,18 @@ fn a_kms_that_only_decrypts_opens_a_backup_but_cannot_call_it_fresh() {
     let as_writer = loader.build(config("*.*", [vault()])).unwrap();
     let report = block_on(Scan::new(&backup).verify(&as_writer)).unwrap();
     report.check_opens().unwrap();
-    assert_error(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete);
-    assert_error(
+    messages.push(message_of(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(
         reencrypt(Scan::new(&backup), &as_writer, &Folder::new()).unwrap_err(),
         ErrorKind::Incomplete,
-    );
+    ));
 
     // Under another write key, its values are stale whatever their key ID.
     let as_reader = loader.build(config("*.*", [gcm("new", 2), vault()])).unwrap();
     assert_eq!(block_on(Scan::new(&backup).verify(&as_reader)).unwrap().proof().unwrap().stale(), 22);
     block_on(Scan::new(&reencrypted(&backup, &as_reader)).verify(&new())).unwrap().proof().unwrap();
     assert_eq!((fake.calls().status, fake.calls().encrypt), (calls.status, calls.encrypt));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -159,9 +172,9 @@ fn a_kms_that_cannot_unwrap_what_it_wraps_leaves_no_file() {
     let (fake, folder) = (FakeKms::new(), Folder::new());
     fake.set_fault(Some(Fault::DecryptDenied));
     let writer = loader(&fake).build(config("*.*", [kms(Version::V2, "vault"), cbc("old", 1)])).unwrap();
-    assert_error(
+    assert_snapshot!(message_of(
         reencrypt(Scan::new(&open(&snapshot()).unwrap()), &writer, &folder).unwrap_err(),
         ErrorKind::Incomplete,
-    );
+    ));
     assert_eq!(folder.names(), [""; 0]);
 }

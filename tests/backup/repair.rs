@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::backup::Remedy::{self, *};
 use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
 use k8s_enc::bytes::Bytes;
@@ -20,7 +21,7 @@ use crate::files::Folder;
 use crate::kine::Kine;
 use crate::support::configs::{both, config, gcm, kms, loader, new, old, registry};
 use crate::support::frames::{forged, frame};
-use crate::support::{assert_error, assert_wording};
+use crate::support::{message_of, wording};
 
 fn key(name: &str) -> String {
     if name.starts_with('/') { name.into() } else { format!("/registry/secrets/default/{name}") }
@@ -121,7 +122,7 @@ fn each_kind_of_fault_gets_its_remedy_and_a_dry_run_only_says_so() {
     assert!(remedies(&report) == expected && remedies(&dry_run) == expected, "{report}");
     report.check().unwrap();
     assert_is_repaired(&store, &before, &folder);
-    assert_wording(&report);
+    assert_snapshot!(wording(&report));
 }
 
 #[test]
@@ -171,21 +172,23 @@ fn what_is_no_loss_is_left() {
 
 #[test]
 fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_it_is_trusted() {
+    let mut messages = Vec::new();
     let (store, folder) = (broken(), Folder::new());
     store.put("/registry/configmaps/default/a", seal(&lost(), "a", &object("a")));
     let (before, options) =
         (store.records(), RepairOptions::with_quarantine(folder.path("new/q")).delete(true));
-    assert_error(repair(&store, &new(), options.clone()).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(
+    messages.push(message_of(repair(&store, &new(), options.clone()).unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(
         repair(&store, &new(), options.clone().missing("/registry/")).unwrap_err(),
         ErrorKind::InvalidInput,
-    );
+    ));
     let nowhere = RepairOptions::with_quarantine("/dev/null/folder").delete(true).trust_config(true);
     assert!(
         repair(&store, &new(), nowhere).is_err() && store.records() == before && folder.names().is_empty()
     );
     repair(&store, &new(), options.trust_config(true)).unwrap().check().unwrap();
     assert_eq!(store.records().len(), 2);
+    assert_snapshot!(messages.join("\n"));
 }
 
 /// Calls its hook ahead of each call, and again after each write.

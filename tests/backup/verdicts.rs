@@ -1,5 +1,6 @@
 //! Files that once passed although keys were gone, or in which an audit saw too little or too much.
 
+use insta::assert_snapshot;
 use k8s_enc::backup::Backup;
 use k8s_enc::rotation::{RewriteOptions, Scan, Summary};
 use pollster::block_on;
@@ -8,7 +9,7 @@ use crate::bad_etcd::{PAGE, branch_and_leaf, edited, number};
 use crate::files::*;
 use crate::kine::Kine;
 use crate::support::configs::{both, old};
-use crate::support::{assert_says, assert_wording};
+use crate::support::{assert_says, wording};
 
 fn verification(backup: &Backup) -> Summary {
     block_on(Scan::new(backup).verify(&both())).unwrap().summary().clone()
@@ -32,14 +33,16 @@ fn a_gap_in_the_revisions_is_refused_unless_it_was_compacted() {
             bytes[at + mark.len()..][..8].copy_from_slice(&2_u64.to_be_bytes());
         }
     }
-    assert_refused(open(&bytes));
+    assert_snapshot!(refusal_of(open(&bytes)));
 }
 
 #[test]
 fn a_meta_page_with_another_header_is_refused() {
+    let mut messages = Vec::new();
     for at in [0, 8, PAGE, PAGE + 8] {
-        assert_refused(open(&edited(at, &[9])));
+        messages.push(refusal_of(open(&edited(at, &[9]))));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -119,7 +122,7 @@ fn unauthenticated_values_are_counted_and_those_that_do_not_parse_are_listed() {
     let report = verification(&Backup::open(kine.checkpointed()).unwrap());
     assert_eq!(report.unauthenticated, 4, "{report}");
     assert_eq!(report.malformed_keys, ["/registry/secrets/default/b", "/registry/secrets/default/d"]);
-    assert_wording(&report.warnings[0]);
+    assert_snapshot!(wording(&report.warnings[0]));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::ErrorKind::Unavailable;
 use k8s_enc::grpc::Server;
@@ -38,7 +39,10 @@ fn old_and_new_clients_work_in_a_child_and_the_parent_is_unharmed() {
             assert_eq!(is_stale(&new, &write(&old, OBJECT)), Ok(false));
             settle();
             let from_grandchild = forked(|| write(&old, OBJECT));
-            assert_error(server.take().unwrap().shutdown().wait().unwrap_err(), ErrorKind::InvalidInput);
+            assert_snapshot!(message_of(
+                server.take().unwrap().shutdown().wait().unwrap_err(),
+                ErrorKind::InvalidInput
+            ));
             from_grandchild
         });
         assert!(socket.exists());
@@ -77,7 +81,7 @@ fn a_child_waits_for_no_call_that_its_parent_began() {
             let stored = write(&chain, OBJECT);
             let error = begun.take().unwrap().wait().unwrap_err();
             assert_eq!(error.kind(), Unavailable);
-            assert_error(error, ErrorKind::Unavailable);
+            assert_snapshot!(message_of(error, ErrorKind::Unavailable));
             stored
         });
         fake.set_fault(None);
@@ -122,7 +126,7 @@ fn a_child_does_not_wait_for_its_parents_look_at_the_file() {
         let begun = started(reloader.reload());
         settle();
         forked(|| {
-            assert_error(begun.wait().unwrap_err(), ErrorKind::Unavailable);
+            assert_snapshot!(message_of(begun.wait().unwrap_err(), ErrorKind::Unavailable));
             Vec::new()
         });
     });

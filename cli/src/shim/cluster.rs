@@ -79,7 +79,7 @@ impl Cluster {
         let tls =
             flags.cacert.as_deref().map(|ca| tls::towards_etcd(("--cacert", ca), identity)).transpose()?;
         let parse = |(url, number): (&String, usize)| {
-            Endpoint::parse(url, tls.as_ref()).map_err(|why| format!("--etcd: endpoint {number}: {why}"))
+            Endpoint::parse(url, tls.as_ref()).map_err(|why| format!("--endpoints: endpoint {number}: {why}"))
         };
         let endpoints = flags.etcd.iter().zip(1..).map(parse).collect::<Result<Vec<_>, _>>()?;
         let probes = watch::Sender::new(vec![None; endpoints.len()]);

@@ -9,10 +9,11 @@ use std::sync::{Mutex, mpsc};
 use tonic::Code;
 
 use super::{PLAIN, SECRET, contains, has_seen, put, secrets_only, under};
+use insta::assert_snapshot;
 use testkit::grpc::{Client, field};
 use testkit::servers::*;
 use testkit::shims::Shim;
-use testkit::support::{assert_says, assert_wording};
+use testkit::support::{assert_says, wording};
 
 fn can_put(endpoint: &str, flags: Vec<String>) -> bool {
     let mut etcdctl = Command::new(tool("etcdctl"));
@@ -68,6 +69,7 @@ fn a_socket_is_its_owners_alone_and_is_taken_over_only_from_the_dead() {
 
 #[test]
 fn a_bad_flag_or_certificate_is_refused_at_the_start_by_name() {
+    let mut messages = Vec::new();
     let files = Certificates::new();
     fs::write(files.path("config"), secrets_only().file()).unwrap();
     fs::write(files.path("junk"), "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n").unwrap();
@@ -87,11 +89,11 @@ fn a_bad_flag_or_certificate_is_refused_at_the_start_by_name() {
             "--trusted-ca-file",
         ),
         (http, "--trusted-ca-file=ca", "--cert-file"),
-        (http, "--cacert=ca", "--etcd"),
+        (http, "--cacert=ca", "--endpoints"),
         (https, "--cacert=/dev/zero", "--cacert"),
         (https, "--cacert=ca --cert=early --key=early.key", "--cert"),
         (https, "--cacert=ca --cert=client --key=client", "--key"),
-        ("--etcd=http://127.0.0.1:1,ftp://a:hunter2@127.0.0.1:1", "", "--etcd"),
+        ("--etcd=http://127.0.0.1:1,ftp://a:hunter2@127.0.0.1:1", "", "--endpoints"),
     ] {
         let mut shim = k8s_enc("shim");
         shim.current_dir(files.path("")).args(["--listen=127.0.0.1:0", "--config=config", etcd]);
@@ -101,8 +103,9 @@ fn a_bad_flag_or_certificate_is_refused_at_the_start_by_name() {
             ended.status.code() == Some(2) && said.contains(culprit) && !said.contains("hunter2"),
             "{flags}: {said}"
         );
-        assert_wording(said.lines().next().unwrap());
+        messages.push(wording(said.lines().next().unwrap()));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

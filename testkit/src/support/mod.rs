@@ -4,7 +4,7 @@ mod wording;
 
 use k8s_enc::{Chain, Context, ErrorKind, Key, Provider};
 
-pub use self::wording::assert_wording;
+pub use self::wording::{message_of, wording};
 
 pub const ETCD_KEY: &str = "/registry/secrets/default/db";
 pub const OBJECT: &[u8] = b"k8s\0a plaintext that no error may show";
@@ -40,18 +40,10 @@ pub fn kind<T: std::fmt::Debug>(result: k8s_enc::Result<T>) -> ErrorKind {
     result.unwrap_err().kind()
 }
 
-/// For what a text must hold whatever its wording, such as a name. Wording belongs in [`assert_wording`].
+/// For what a text must hold whatever its wording, such as a name. The [`wording`] belongs in a snapshot.
 #[track_caller]
 pub fn assert_says(text: impl std::fmt::Display, words: &str) {
     assert!(text.to_string().contains(words), "{text}\ndoes not say\n{words}");
-}
-
-/// Asserts the kind of an error, and compares its message with its snapshot.
-#[track_caller]
-pub fn assert_error(error: impl std::borrow::Borrow<k8s_enc::Error>, kind: ErrorKind) {
-    let error = error.borrow();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert_wording(format_args!("{error:#}"));
 }
 
 /// A path from the root of the checkout.

@@ -1,11 +1,11 @@
-//! Snapshots of the wording of messages, in `tests/snapshots`: a file for each suite, and in it each test's
-//! messages in order. After a change of wording, run the tests with `SNAPSHOTS=overwrite`, and read the diff.
+//! Messages as they go into snapshots. After a change of wording, run the tests with `INSTA_UPDATE=always`, and read the diff.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex};
-use std::{env, fs, thread};
+use std::borrow::Borrow;
+use std::env;
+use std::fmt::Display;
+use std::sync::LazyLock;
 
+use k8s_enc::{Error, ErrorKind};
 use regex::Regex;
 
 /// What differs from run to run: the checkout, temporary folders, ports, and long hex numbers.
@@ -15,34 +15,14 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r#"{checkout}|{folder}/[^/"]*|127\.0\.0\.1:[0-9]+|[0-9a-f]{{12,}}"#)).unwrap()
 });
 
-/// Compares `text` with the next snapshot of the test that is running.
+pub fn wording(text: impl Display) -> String {
+    VARYING.replace_all(&text.to_string(), "…").into()
+}
+
+/// The wording of an error, which must be of this kind.
 #[track_caller]
-pub fn assert_wording(text: impl std::fmt::Display) {
-    static FILES: Mutex<()> = Mutex::new(());
-    thread_local!(static SEEN: Cell<usize> = const { Cell::new(0) });
-
-    let found = VARYING.replace_all(&text.to_string(), "…").replace('\n', "⏎");
-    let (thread, index) = (thread::current(), SEEN.replace(SEEN.get() + 1));
-    let (suite, test) = thread.name().unwrap().rsplit_once("::").unwrap_or(("main", thread.name().unwrap()));
-    let path = super::path("tests/snapshots").join(format!(
-        "{}.{}.txt",
-        env::current_exe().unwrap().file_name().unwrap().to_str().unwrap().split('-').next().unwrap(),
-        suite.replace("::", ".")
-    ));
-
-    let guard = FILES.lock().unwrap();
-    let file = fs::read_to_string(&path).unwrap_or_default();
-    let sections = file.split_terminator("\n\n").filter_map(|section| section.split_once('\n'));
-    let mut tests: BTreeMap<_, Vec<_>> =
-        sections.map(|(test, lines)| (test, lines.split('\n').collect())).collect();
-    let (lines, found) = (tests.entry(test).or_default(), format!("  {found}"));
-    if env::var("SNAPSHOTS").is_ok_and(|mode| mode == "overwrite") {
-        lines.truncate(index);
-        lines.push(&found);
-        let file: String =
-            tests.iter().map(|(test, lines)| format!("{test}\n{}\n\n", lines.join("\n"))).collect();
-        return fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, file)).unwrap();
-    }
-    drop(guard);
-    assert_eq!(Some(&&*found), lines.get(index), "the wording is not as in {}", path.display());
+pub fn message_of(error: impl Borrow<Error>, kind: ErrorKind) -> String {
+    let error = error.borrow();
+    assert_eq!(error.kind(), kind, "{error}");
+    wording(format_args!("{error:#}"))
 }

@@ -1,5 +1,6 @@
 //! The `StorageCompressionConfiguration`.
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::compression::Policy;
 use k8s_enc::config::{CompressionConfig, Finding};
@@ -9,6 +10,7 @@ use crate::support::*;
 
 #[test]
 fn secrets_are_compressed_only_by_name_and_with_a_warning() {
+    let mut messages = Vec::new();
     for wildcard in ["*.*", "*."] {
         let all = format!("{{resources: ['{wildcard}'], algorithm: Deflate}}");
         let config = CompressionConfig::parse(file(&all)).unwrap();
@@ -20,10 +22,11 @@ fn secrets_are_compressed_only_by_name_and_with_a_warning() {
         assert_eq!(config.policy("secrets").min_size(), Some(1024));
         let paths = Vec::from_iter(config.warnings().iter().map(Finding::path));
         assert_eq!(paths, ["compressionResources[1].resources[0]"]);
-        assert_wording(&config.warnings()[0]);
+        messages.push(wording(&config.warnings()[0]));
     }
     let spared = CompressionConfig::parse(file("{resources: [secrets], algorithm: None}")).unwrap();
     assert_eq!((spared.warnings(), CompressionConfig::default().policy("pods")), (&[][..], Policy::NONE));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -71,6 +74,7 @@ fn a_size_is_a_quantity_that_is_checked_and_then_rounded_up() {
 
 #[test]
 fn every_fault_is_given_with_its_place() {
+    let mut messages = Vec::new();
     let items = "
 - resources: [pods, '*.']
   algorithm: deflate
@@ -82,9 +86,10 @@ fn every_fault_is_given_with_its_place() {
     let error = CompressionConfig::parse(format!("{HEAD}compressionResources:{items}")).unwrap_err();
     let lines = Vec::from_iter(error.faults().iter().filter_map(Finding::line));
     assert_eq!(lines, [4, 5, 6, 6, 6, 7, 8, 9]);
-    assert_wording(error);
-    assert_error(
+    messages.push(wording(error));
+    messages.push(message_of(
         CompressionConfig::load(path("tests/fixtures/config.yaml")).unwrap_err(),
         ErrorKind::InvalidConfig,
-    );
+    ));
+    assert_snapshot!(messages.join("\n"));
 }

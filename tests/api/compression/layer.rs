@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use insta::assert_snapshot;
 use k8s_enc::compression::{Compressed, Content, Encoding, MAX_INFLATED_LEN, Policy};
 use k8s_enc::config::{CompressionConfig, Loader};
 use k8s_enc::kms::Version;
@@ -56,20 +57,23 @@ fn an_old_key_still_makes_a_value_stale_and_the_output_is_appended() {
 
 #[test]
 fn each_failure_of_a_frame_has_its_kind_and_says_no_more() {
+    let mut messages = Vec::new();
     let (good, layer) = (frame(&OBJECT.repeat(100)), from_1_kib(Chain::identity()));
     let error = |frame: &[u8]| layer.transform_from_storage(frame, &cx()).now().unwrap_err();
-    assert_error(error(&good[..good.len() - 1]), ErrorKind::DamagedFrame);
-    assert_error(error(&forged(good.clone(), 4, 7)), ErrorKind::UnknownCompression);
+    messages.push(message_of(error(&good[..good.len() - 1]), ErrorKind::DamagedFrame));
+    messages.push(message_of(error(&forged(good.clone(), 4, 7)), ErrorKind::UnknownCompression));
     let malformed =
         [(1, b'K'), (9, good[9] ^ 1), (11, 0xff)].map(|(at, byte)| error(&forged(good.clone(), at, byte)));
     assert!(malformed.iter().all(|other| format!("{other:?}") == format!("{:?}", malformed[0])));
-    assert_error(&malformed[0], ErrorKind::MalformedFrame);
+    messages.push(message_of(&malformed[0], ErrorKind::MalformedFrame));
     // A stream that failed leaves nothing behind for the next.
     assert_eq!(layer.transform_from_storage(&good, &cx()).now().unwrap().data, OBJECT.repeat(100));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_list_waits_for_a_kms_and_inflates_no_more_than_its_limit() {
+    let mut messages = Vec::new();
     let (fake, config) = (FakeKms::new(), config("pods", [kms(Version::V1, "kms")]));
     let layer = || from_1_kib(loader(&fake).build(config.clone()).unwrap().chain("pods"));
     let (long, writer) = (vec![b'a'; 1_400_000], layer());
@@ -83,11 +87,12 @@ fn a_list_waits_for_a_kms_and_inflates_no_more_than_its_limit() {
         let opened = reader.transform_list_from_storage(stored.iter().map(|stored| (stored, cx()))).wait();
         let refused = Vec::from_iter(opened.iter().filter_map(|result| result.as_ref().err()));
         assert_eq!(refused.len(), 1);
-        assert_error(refused[0], ErrorKind::InvalidInput);
+        messages.push(message_of(refused[0], ErrorKind::InvalidInput));
         assert!(
             opened.iter().zip(plain).all(|(result, plain)| result.iter().all(|opened| opened.data == plain))
         );
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Checkpoints, reports and proofs belong to the store that they were made on.
 
+use insta::assert_snapshot;
 use k8s_enc::rotation::{Cancel, Checkpoint, StoreId};
 
 use super::*;
-use crate::support::assert_error;
 use crate::support::configs::config;
+use crate::support::message_of;
 
 /// The same store, but one that cannot say which it is.
 fn nameless(store: &MemoryStore) -> impl Store {
@@ -138,19 +139,23 @@ fn a_busy_store_is_still_itself() {
 fn a_plan_keeps_to_the_store_of_its_checkpoint() {
     let store = filled(&old(), 20);
     let (copy, mut plan) = (copy_of(&store), within_rewrite(&store));
-    assert_error(Server::new(both().config()).run(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(
+        Server::new(both().config()).run(&mut plan, &copy).unwrap_err(),
+        ErrorKind::Incomplete
+    ));
     assert_eq!(intact(&copy, &old()), 20);
 }
 
 #[test]
 fn a_plan_does_not_run_on_a_copy() {
+    let mut messages = Vec::new();
     let (store, mut server) = (filled(&old(), 5), Server::new(old().config()));
     let copy = copy_of(&store);
     server.run(&mut Plan::new(old().config(), new().config()).unwrap(), &store).unwrap();
     for stage in [Stage::Promote, Stage::Rewrite, Stage::Retire, Stage::Remove] {
         let mut plan = Plan::from_bytes(&server.saved[&stage]).unwrap();
         server.loaded = plan.archive().clone();
-        assert_error(server.run(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete);
+        messages.push(message_of(server.run(&mut plan, &copy).unwrap_err(), ErrorKind::Incomplete));
         assert_eq!((plan.stage(), server.rolled_out, intact(&copy, &old())), (stage, 3, 5));
     }
 
@@ -160,6 +165,7 @@ fn a_plan_does_not_run_on_a_copy() {
     assert_eq!(plan.stage(), Stage::Rewrite);
     server.run(&mut plan, &copy).unwrap();
     assert_eq!(intact(&copy, &new()), 5);
+    assert_snapshot!(messages.join("\n"));
 }
 
 /// Orders keys as a database does that ignores case.
@@ -206,7 +212,7 @@ fn a_store_that_changes_its_order_could_hide_keys() {
         }
         Ok(())
     });
-    assert_error(prove(&Scan::new(&switching), &new()).unwrap_err(), ErrorKind::Rejected);
+    assert_snapshot!(message_of(prove(&Scan::new(&switching), &new()).unwrap_err(), ErrorKind::Rejected));
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use std::fs;
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::rotation::{Cancel, FileOperator, SavedRun, Servers};
 
 use super::rig::Rig;
 use super::*;
-use crate::support::{assert_error, kind};
+use crate::support::{kind, message_of};
 
 /// Starts a pipeline's end, an orphan and a child in a process group of its own. Each holds the pipe
 /// `held` open, writes to it once it has started, and would write again much later.
@@ -109,18 +110,20 @@ fn metrics(rig: &Rig, file: &str, started: &str) -> String {
 
 #[test]
 fn one_server_is_not_counted_twice() {
+    let mut messages = Vec::new();
     let rig = Rig::new();
     let sum = rig.command("sha256sum loaded");
     let twins = [metrics(&rig, "loaded", "1.7e+09"), metrics(&rig, "./loaded", "1.7e+09")];
     for commands in [[sum.clone(), sum], twins] {
         let error = rig.rotate(operator_of(&rig, Servers::new(commands).unwrap())).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput);
-        assert_error(error, ErrorKind::InvalidInput);
+        messages.push(message_of(error, ErrorKind::InvalidInput));
         assert_untouched(&rig);
     }
     let on_one_host =
         Servers::new(["1.7e+09", "1.70000001e+09"].map(|started| metrics(&rig, "loaded", started)));
     rig.rotate(operator_of(&rig, on_one_host.unwrap())).unwrap();
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -135,6 +138,7 @@ fn a_config_serves_one_run_at_a_time_whatever_its_state_file_and_its_name() {
 
 #[test]
 fn a_file_that_a_server_refuses_is_put_back_and_the_server_is_named() {
+    let mut messages = Vec::new();
     for refused in 1..=3 {
         let rig = Rig::new();
         rig.write("second", old().config().file());
@@ -145,16 +149,18 @@ fn a_file_that_a_server_refuses_is_put_back_and_the_server_is_named() {
              >second.failures; else cp live second; fi"
         );
         let operator = || operator_of(&rig, servers.clone()).roll_out_command(rig.command(&roll_out));
-        assert_error(rig.rotate(operator()).unwrap_err(), ErrorKind::Incomplete);
+        messages.push(message_of(rig.rotate(operator()).unwrap_err(), ErrorKind::Incomplete));
         assert!(["live", "loaded", "second"].iter().all(|name| rig.read(name) == rig.read("before")));
         assert_eq!(rig.intact_under(&rig.path("live")), 5);
         rig.rotate(operator()).unwrap();
         rig.assert_done();
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn a_file_that_leaves_a_server_down_or_not_ready_is_put_back() {
+    let mut messages = Vec::new();
     let (sum, is_first) = ("sha256sum loaded", "cmp -s first loaded");
     for (metrics, ready) in [(sum.into(), is_first), (format!("{is_first} && {sum}"), "true")] {
         let rig = Rig::new();
@@ -162,7 +168,7 @@ fn a_file_that_leaves_a_server_down_or_not_ready_is_put_back() {
         let servers =
             Servers::new([rig.command(&metrics)]).unwrap().ready_commands([rig.command(ready)]).unwrap();
         let error = rig.rotate(operator_of(&rig, servers).timeout(Duration::from_secs(2))).unwrap_err();
-        assert_error(error, ErrorKind::Incomplete);
+        messages.push(message_of(error, ErrorKind::Incomplete));
         assert!(rig.read("live") == rig.read("first") && rig.read("loaded") == rig.read("first"));
 
         // Nothing is left of that rotation, so another may begin.
@@ -171,6 +177,7 @@ fn a_file_that_leaves_a_server_down_or_not_ready_is_put_back() {
         rig.assert_done();
     }
     assert_eq!(kind(Servers::new(["a", "b"]).unwrap().ready_commands(["a"])), ErrorKind::InvalidInput);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -180,7 +187,7 @@ fn the_first_file_is_not_put_back_once_a_value_needs_the_new_key() {
     ["live", "loaded"].iter().for_each(|name| rig.write(name, old().config().file()));
     let operator = operator_of(&rig, Servers::new([metrics(&rig, "loaded", "1")]).unwrap());
     let error = rig.rotate(operator.roll_out_command(rig.command("echo 1 >loaded.failures"))).unwrap_err();
-    assert_error(error, ErrorKind::Incomplete);
+    assert_snapshot!(message_of(error, ErrorKind::Incomplete));
     assert_eq!(rig.intact_under(&rig.path("live")), 5);
 }
 
@@ -190,7 +197,7 @@ fn a_rewrite_command_is_judged_by_the_store_and_not_by_its_exit_status() {
     let before = rig.store.records();
     let rotate = |command| rig.rotate(rig.operator("true").rewrite_command(rig.command(command)));
     assert_eq!(rotate("echo >>count").unwrap_err().verdict(), Verdict::Stale);
-    assert_error(rotate("echo >>count; exit 9").unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(rotate("echo >>count; exit 9").unwrap_err(), ErrorKind::Incomplete));
     assert!(rig.read("count").len() == 5 && rig.store.records() == before);
 
     (0..5).for_each(|i| put(&rig.store, &Registry::load(rig.path("loaded")).unwrap(), &etcd_key(i)));

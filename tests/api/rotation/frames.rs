@@ -1,10 +1,11 @@
 //! Stores that hold compression frames, or YAML.
 
+use insta::assert_snapshot;
 use k8s_enc::config::ProviderConfig::Identity;
 
 use super::*;
-use crate::support::assert_wording;
 use crate::support::frames::{forged, frame};
+use crate::support::wording;
 
 fn long_frame() -> Vec<u8> {
     frame(&object("a long object ").repeat(50))
@@ -47,7 +48,7 @@ fn an_unknown_algorithm_is_rewritten_with_a_warning() {
         (&rewritten.summary().warnings, verified.summary().warnings.len()),
         (&verified.summary().warnings, 1)
     );
-    assert_wording(&verified.summary().warnings[0]);
+    assert_snapshot!(wording(&verified.summary().warnings[0]));
 }
 
 #[test]

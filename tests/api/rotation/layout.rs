@@ -1,7 +1,8 @@
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind;
 use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location};
 
-use crate::support::{assert_error, path};
+use crate::support::{message_of, path};
 
 fn locate(layout: &impl Layout, key: &str) -> String {
     match layout.locate(key.as_bytes()) {
@@ -104,6 +105,7 @@ fn the_resources_of_1_35_to_1_37_are_known() {
 
 #[test]
 fn a_layout_can_be_taught_directories() {
+    let mut messages = Vec::new();
     let layout = KubernetesLayout::new().directory("gadgets/", "gadgets.node.k8s.io").unwrap();
     let layout = layout.directory("/own/things", "things.example.com").unwrap().root("/r");
     assert_eq!(locate(&layout, "/r/gadgets/ns/a"), "gadgets.node.k8s.io - ns");
@@ -112,9 +114,13 @@ fn a_layout_can_be_taught_directories() {
     assert_eq!(layout.prefix_of("things.example.com").unwrap(), "/own/things/");
     assert_ne!(layout.id(), KubernetesLayout::new().root("/r").id());
     for (directory, resource) in [("/", "a"), ("a", "*.*"), ("a", ""), ("gadgets", "b")] {
-        assert_error(layout.clone().directory(directory, resource).unwrap_err(), ErrorKind::InvalidInput);
+        messages.push(message_of(
+            layout.clone().directory(directory, resource).unwrap_err(),
+            ErrorKind::InvalidInput,
+        ));
     }
     assert_eq!(layout.directory("more", "secrets").unwrap().prefix_of("secrets"), None);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use insta::assert_snapshot;
 use k8s_enc::rotation::{FileOperator, Servers};
 
 use super::rig::Rig;
 use super::*;
-use crate::support::assert_error;
+use crate::support::message_of;
 
 fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
@@ -45,16 +46,17 @@ fn a_rotation_keeps_its_keys_private_and_the_configs_permissions_and_link() {
 
 #[test]
 fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
+    let mut messages = Vec::new();
     let rig = Rig::new();
     let mut operator = rig.operator("exit 3");
-    assert_error(rig.stuck_operator("true").unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(rig.stuck_operator("true").unwrap_err(), ErrorKind::InvalidInput));
     let mut plan = operator.plan_new_key("key2").unwrap();
-    assert_error(rig.run(&mut plan, &mut operator).unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(rig.run(&mut plan, &mut operator).unwrap_err(), ErrorKind::Incomplete));
     drop(operator);
 
     let mut operator = rig.operator("true");
-    assert_error(operator.plan_new_key("key3").unwrap_err(), ErrorKind::InvalidInput);
-    assert_error(operator.plan_target(new().config()).unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(operator.plan_new_key("key3").unwrap_err(), ErrorKind::InvalidInput));
+    messages.push(message_of(operator.plan_target(new().config()).unwrap_err(), ErrorKind::InvalidInput));
     let mut resumed = operator.plan_new_key("key2").unwrap();
     assert_eq!((resumed.stage(), resumed.target().hash()), (Stage::Snapshot, plan.target().hash()));
     rig.run(&mut resumed, &mut operator).unwrap();
@@ -64,6 +66,7 @@ fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
     assert_eq!(operator.plan_new_key("key3").unwrap().stage(), Stage::Add);
     fs::write(rig.path("live"), old().config().file()).unwrap();
     assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Add);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -76,6 +79,7 @@ fn a_target_that_says_what_the_live_file_says_leaves_nothing_to_do() {
 
 #[test]
 fn it_says_which_server_it_gave_up_on_and_why() {
+    let mut messages = Vec::new();
     let rig = Rig::new();
     let commands =
         ["sha256sum live", "sha256sum loaded", "echo refused >&2; exit 7 # secret-token", "echo up 1"];
@@ -84,13 +88,15 @@ fn it_says_which_server_it_gave_up_on_and_why() {
         .unwrap()
         .timeout(Duration::ZERO);
     let error = rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
-    assert_error(&error, ErrorKind::Incomplete);
-    assert_error(&error, ErrorKind::Incomplete);
+    messages.push(message_of(&error, ErrorKind::Incomplete));
+    messages.push(message_of(&error, ErrorKind::Incomplete));
     assert!(!format!("{error} {operator:?} {servers:?}").contains("secret-token"));
 
-    assert_error(block_on(servers.check_loaded(old().config())).unwrap_err(), ErrorKind::Incomplete);
+    messages
+        .push(message_of(block_on(servers.check_loaded(old().config())).unwrap_err(), ErrorKind::Incomplete));
     block_on(Servers::new([rig.command(commands[1])]).unwrap().check_loaded(old().config())).unwrap();
-    assert_error(Servers::new([""; 0]).unwrap_err(), ErrorKind::InvalidInput);
+    messages.push(message_of(Servers::new([""; 0]).unwrap_err(), ErrorKind::InvalidInput));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -98,7 +104,7 @@ fn it_gives_up_on_a_roll_out_command_that_hangs() {
     let rig = Rig::new();
     let mut operator = rig.stuck_operator("true").unwrap().roll_out_command("exec sleep 20");
     let error = rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
-    assert_error(error, ErrorKind::Incomplete);
+    assert_snapshot!(message_of(error, ErrorKind::Incomplete));
 }
 
 #[test]
@@ -107,7 +113,7 @@ fn a_file_that_someone_has_just_changed_is_not_replaced() {
     let mut operator = rig.operator("true");
     let mut plan = operator.plan_new_key("key2").unwrap();
     fs::write(rig.path("live"), both().config().file()).unwrap();
-    assert_error(rig.run(&mut plan, &mut operator).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(rig.run(&mut plan, &mut operator).unwrap_err(), ErrorKind::Incomplete));
     assert_eq!(fs::read(rig.path("live")).unwrap(), both().config().file());
 }
 
@@ -115,7 +121,7 @@ fn a_file_that_someone_has_just_changed_is_not_replaced() {
 fn a_damaged_state_is_left_as_it_is() {
     let rig = Rig::new();
     fs::write(rig.path("state"), "{\"format\": 1, \"sta").unwrap();
-    assert_error(rig.stuck_operator("true").unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(rig.stuck_operator("true").unwrap_err(), ErrorKind::InvalidInput));
 }
 
 #[test]

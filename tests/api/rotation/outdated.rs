@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::support::configs::config;
-use crate::support::{assert_error, path};
+use crate::support::{message_of, path};
+use insta::assert_snapshot;
 
 const ROLL_OUTS: [Stage; 3] = [Stage::Add, Stage::Promote, Stage::Remove];
 const SCANS: [Stage; 4] = [Stage::Rewrite, Stage::Verify, Stage::Snapshot, Stage::Retire];
@@ -115,7 +116,7 @@ fn a_first_release_state_at_the_first_stage_cannot_know_a_file_written_by_hand()
     let by_hand = Config::parse([b"# Ours.\n", old().config().file()].concat()).unwrap();
     let (store, mut server) = (filled(&old(), 3), Server::new(&by_hand));
     let [mut plan, mut first] = both_shapes(&Plan::new(&by_hand, new().config()).unwrap().to_bytes());
-    assert_error(server.run(&mut first, &store).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(server.run(&mut first, &store).unwrap_err(), ErrorKind::Incomplete));
     server.run(&mut plan, &store).unwrap();
 }
 
@@ -124,7 +125,7 @@ fn the_message_names_the_file_that_does_not_open_the_store() {
     let (store, mut server, saved) = rotated();
     put(&store, &registry("*.*", [gcm("lost", 9)]), &etcd_key(0));
     let error = server.run(&mut Plan::from_bytes(&saved[&Stage::Promote]).unwrap(), &store).unwrap_err();
-    assert_error(error, ErrorKind::Incomplete);
+    assert_snapshot!(message_of(error, ErrorKind::Incomplete));
 }
 
 #[test]

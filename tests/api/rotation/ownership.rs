@@ -1,12 +1,13 @@
 //! Values that are not the API server's, or that it could not use.
 
+use insta::assert_snapshot;
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
 use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout, Location};
 use k8s_enc::rotation::Scope;
 
 use super::*;
-use crate::support::assert_error;
+use crate::support::message_of;
 
 const MEMBER: &str = "/registry/fleet.example.org/members/one";
 const DEFINITIONS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions";
@@ -90,12 +91,13 @@ fn an_encrypted_value_needs_no_definition() {
 
 #[test]
 fn a_value_encrypted_twice_is_a_problem() {
+    let mut messages = Vec::new();
     for outer in [new(), old()] {
         for key in [&etcd_key(1), "/registry/things/a"] {
             let store = filled(&new(), 1);
             store.put(key.to_owned(), seal(&outer, key, &seal(&new(), key, &object(key))));
             let (before, scan) = (store.records(), Scan::new(&store));
-            assert_error(prove(&scan, &both()).unwrap_err(), ErrorKind::Incomplete);
+            messages.push(message_of(prove(&scan, &both()).unwrap_err(), ErrorKind::Incomplete));
             let forced = block_on(scan.rewrite(&both(), RewriteOptions::new().force(true))).unwrap();
             assert_eq!(
                 (forced.summary().failed, store.get(key).as_ref()),
@@ -103,6 +105,7 @@ fn a_value_encrypted_twice_is_a_problem() {
             );
         }
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -131,7 +134,7 @@ fn a_plain_value_that_may_be_a_newer_built_in_blocks_a_proof_unless_the_config_w
 fn a_taught_directory_lets_such_a_value_be_rotated() {
     let store = filled(&new(), 1);
     store.put("/registry/gadgets/a", "{}");
-    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete));
     let scan = Scan::new(&store)
         .layout(KubernetesLayout::new().directory("gadgets", "gadgets.node.k8s.io").unwrap());
     assert_eq!(rewrite(&scan, &encrypting("*.*")).unwrap().summary().rewritten, 1);

@@ -1,3 +1,4 @@
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput};
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
@@ -7,7 +8,7 @@ use k8s_enc::testing::FakeKms;
 
 use super::*;
 use crate::support::configs::{config, kms, loader, secretbox};
-use crate::support::{assert_error, assert_wording, kind};
+use crate::support::{kind, message_of, wording};
 
 /// Two API servers, which take a file one at a time and write a value after each change.
 struct Cluster<'a> {
@@ -120,7 +121,7 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
         configs.iter().flat_map(move |current| configs.iter().map(move |target| (current, target)))
     }
     // A KMS provider cannot be written into both a name's rule and a wildcard's.
-    assert_error(Plan::new(&local[2], &wide[3]).unwrap_err(), ErrorKind::InvalidConfig);
+    assert_snapshot!(message_of(Plan::new(&local[2], &wide[3]).unwrap_err(), ErrorKind::InvalidConfig));
     for (current, target) in pairs(&local).chain(pairs(&wide)).chain([(&local[2], &wide[1])]) {
         let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
         let mut cluster = Cluster::new(&store, &fuse, current);
@@ -224,7 +225,7 @@ fn the_rewrite_waits_for_a_server_that_came_back_with_an_older_file() {
         "hashes" if is_rewriting => cancel.cancel(),
         _ => {}
     });
-    assert_wording(error);
+    assert_snapshot!(wording(error));
     assert_eq!(stage, Stage::Rewrite);
 }
 
@@ -249,7 +250,7 @@ fn a_kms_with_a_new_endpoint_under_its_old_name_is_flagged_and_never_planned() {
     let before = config("*.*", [kms(Version::V2, "k")]);
     let after = config("*.*", [k8s_enc::config::ProviderConfig::Kms(moved)]);
     assert_eq!(hazards(&before, &after)[0].0, HazardKind::MovedKms);
-    assert_error(Plan::new(&before, &after).unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(Plan::new(&before, &after).unwrap_err(), ErrorKind::InvalidInput));
 }
 
 #[test]
@@ -276,7 +277,7 @@ fn nothing_is_rolled_out_for_an_outdated_current_config_or_a_dry_run() {
     let (store, fuse, live) = (MemoryStore::new(), Fuse::new(usize::MAX), config("*.*", [gcm("live", 5)]));
     let (mut cluster, mut plan) =
         (Cluster::new(&store, &fuse, &live), Plan::new(old().config(), new().config()).unwrap());
-    assert_error(cluster.run(&mut plan).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(cluster.run(&mut plan).unwrap_err(), ErrorKind::Incomplete));
     let (mut plan, dry_run) =
         (Plan::new(&live, new().config()).unwrap(), RewriteOptions::new().dry_run(true));
     assert_eq!(
@@ -291,7 +292,7 @@ fn chains_that_multiply_past_the_limit_are_not_compared() {
     let (names, keys) = ((0..600).map(|i| format!("r{i}")), (0..600).map(|i| gcm(&i.to_string(), 1)));
     let repeats = names.clone().map(|name| Rule::new([name], [Identity]));
     let config = Config::new([Rule::new(names, keys)].into_iter().chain(repeats)).unwrap();
-    assert_error(compare(&config, &config).unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(compare(&config, &config).unwrap_err(), ErrorKind::InvalidInput));
 }
 
 fn hazards(before: &Config, after: &Config) -> Vec<(HazardKind, String)> {
@@ -311,16 +312,21 @@ fn talos_13885_a_renamed_key_is_flagged_and_errors_name_the_missing_one() {
             ),
         ]
     );
-    assert_error(prove(&Scan::new(&filled(&old(), 1)), &renamed).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(
+        prove(&Scan::new(&filled(&old(), 1)), &renamed).unwrap_err(),
+        ErrorKind::Incomplete
+    ));
 }
 
 #[test]
 fn kubespray_4196_a_new_secret_under_an_old_name_is_flagged_and_never_planned() {
+    let mut messages = Vec::new();
     for replaced in [config("*.*", [cbc("old", 9)]), config("*.*", [cbc("old", 1), cbc("old", 9)])] {
         assert_eq!(hazards(old().config(), &replaced)[0].0, HazardKind::ReplacedSecret);
-        assert_error(Plan::new(old().config(), &replaced).unwrap_err(), ErrorKind::InvalidInput);
+        messages.push(message_of(Plan::new(old().config(), &replaced).unwrap_err(), ErrorKind::InvalidInput));
     }
     assert_eq!(kind(Plan::new_key(old().config(), "old")), InvalidInput);
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -353,6 +359,7 @@ fn one_kms_can_take_over_from_several_rules() {
 
 #[test]
 fn damaged_state_is_refused_without_being_quoted() {
+    let mut messages = Vec::new();
     let state =
         String::from_utf8(Plan::new(old().config(), new().config()).unwrap().to_bytes().into_vec()).unwrap();
     let refusal = |text: &str| Plan::from_bytes(text.as_bytes()).unwrap_err().to_string();
@@ -368,8 +375,9 @@ fn damaged_state_is_refused_without_being_quoted() {
         refusal(&state.replace("\"format\": 1", "\"format\": \"KEY\"")),
         "the rotation state is damaged at line 2, column 17"
     );
-    assert_wording(refusal(&state[..100]));
-    assert_wording(refusal(&" ".repeat((32 << 20) + 1)));
+    messages.push(wording(refusal(&state[..100])));
+    messages.push(wording(refusal(&" ".repeat((32 << 20) + 1))));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -390,7 +398,7 @@ fn a_rewrite_saves_each_page_and_stops_when_the_servers_move_on() {
         RewriteOptions::new(),
         &mut operator,
     ));
-    assert_error(result.unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(result.unwrap_err(), ErrorKind::Incomplete));
     assert!(state_of(&Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap())["checkpoint"].is_object());
     // The servers wrote two values, and the first page had one more.
     assert_eq!(intact(&store, &new()), 3);

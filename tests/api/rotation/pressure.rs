@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_timer::Delay;
+use insta::assert_snapshot;
 use k8s_enc::Secret;
 use k8s_enc::kms::{Service, Status, V1Service, V2Service, Version, Wrapped};
 use k8s_enc::rotation::Cancel;
@@ -12,7 +13,7 @@ use tokio::sync::Mutex as FairMutex;
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_error, kind};
+use crate::support::{kind, message_of};
 
 /// A KMS that asks a gate before each call, naming the method.
 struct Gated<G>(FakeKms, Arc<G>);
@@ -171,6 +172,7 @@ fn a_kms_behind_a_fair_lock_that_goes_down_ends_the_scan() {
 
 #[test]
 fn a_cancellation_ends_the_wait_for_a_kms_that_never_answers() {
+    let mut messages = Vec::new();
     for hang_at_start in [true, false] {
         let (fake, cancel) = (FakeKms::new(), Cancel::new());
         let registry = loader(&fake).build(under(Version::V1)).unwrap();
@@ -188,8 +190,10 @@ fn a_cancellation_ends_the_wait_for_a_kms_that_never_answers() {
             rewrite(&scan.on_progress(|_| job_fake.set_fault(Some(Fault::Hang))), &registry)
         });
         assert_eq!(report.as_ref().ok().map(|report| report.summary().failed), (!hang_at_start).then_some(0));
-        assert_error(report.and_then(|report| report.check()).unwrap_err(), ErrorKind::Incomplete);
+        messages
+            .push(message_of(report.and_then(|report| report.check()).unwrap_err(), ErrorKind::Incomplete));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]

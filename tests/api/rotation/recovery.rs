@@ -3,12 +3,13 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use insta::assert_snapshot;
 use k8s_enc::rotation::Cancel;
 
 use super::rig::Rig;
 use super::*;
 use crate::support::configs::config;
-use crate::support::{assert_error, assert_says, kind};
+use crate::support::{assert_says, kind, message_of};
 
 /// A rotation that has stopped at its snapshot.
 fn at_snapshot() -> Rig {
@@ -58,7 +59,7 @@ fn a_server_that_is_put_back_again_and_again_is_named_and_keeps_the_old_key() {
     let error = rig
         .rotate(rig.operator("cp first loaded; echo >>count").timeout(Duration::from_secs(5)))
         .unwrap_err();
-    assert_error(&error, ErrorKind::Incomplete);
+    assert_snapshot!(message_of(&error, ErrorKind::Incomplete));
     assert_eq!((rig.saved().stage(), rig.read("count").len()), (Stage::Rewrite, 4));
     assert_eq!(error.verdict(), Verdict::Outdated);
     assert_eq!(rig.intact_under(&rig.path("live")), 5);

@@ -1,5 +1,6 @@
 //! What a job tells its user: causes, warnings and verdicts.
 
+use insta::assert_snapshot;
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
 use k8s_enc::resource::KubernetesLayout;
@@ -8,7 +9,7 @@ use k8s_enc::testing::FakeKms;
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_error, assert_says, assert_wording};
+use crate::support::{assert_says, message_of, wording};
 
 fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
     block_on(Scan::new(store).verify(registry)).unwrap()
@@ -16,15 +17,17 @@ fn verify(store: &MemoryStore, registry: &Registry) -> VerifyReport {
 
 #[test]
 fn problems_are_grouped_by_cause_with_a_count_and_a_few_keys() {
+    let mut messages = Vec::new();
     let store = filled(&old(), 3370);
     put(&store, &registry("*.*", [gcm("new", 9)]), "/registry/secrets/z/\x1b");
     let report = verify(&store, &new());
     let [missing, damaged] = &report.summary().causes[..] else { panic!("{:?}", report.summary().causes) };
-    assert_wording(missing);
+    messages.push(wording(missing));
     assert_eq!((missing.values, missing.keys.len(), missing.key_name.as_deref()), (3370, 3, Some("old")));
     assert_eq!((damaged.kind, damaged.provider.as_deref()), (ErrorKind::Undecryptable, Some("aesgcm")));
-    assert_wording(damaged);
+    messages.push(wording(damaged));
     assert!(damaged.to_string().ends_with("\n  \"/registry/secrets/z/\\u{1b}\""), "{damaged}");
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -126,7 +129,7 @@ fn a_proof_with_nothing_stale_is_what_lets_a_kms_key_go() {
     fake.set_key_id("kek-2");
     let report = verify(&store, &registry);
     assert!(report.proof().is_ok());
-    assert_error(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(report.proof_with_nothing_stale().unwrap_err(), ErrorKind::Incomplete));
     rewrite(&Scan::new(&store), &registry).unwrap().check().unwrap();
     verify(&store, &registry).proof_with_nothing_stale().unwrap();
 }
@@ -188,6 +191,7 @@ fn a_census_names_the_prefixes_that_its_layout_misses() {
 
 #[test]
 fn each_report_says_in_words_how_it_ended_with_stored_names_escaped() {
+    let mut messages = Vec::new();
     let store = filled(&old(), 3);
     put(&store, &registry("*.*", [gcm("\x1b", 9)]), "/registry/secrets/z/\x1b");
     let scan = Scan::new(&store);
@@ -196,6 +200,7 @@ fn each_report_says_in_words_how_it_ended_with_stored_names_escaped() {
     let proven = verify(&filled(&new(), 2), &new());
     for text in [census.to_string(), failed.to_string(), rewritten.to_string(), proven.to_string()] {
         assert!(!text.contains('\x1b'), "{text}");
-        assert_wording(text);
+        messages.push(wording(text));
     }
+    assert_snapshot!(messages.join("\n"));
 }

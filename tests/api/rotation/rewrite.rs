@@ -1,5 +1,6 @@
 use std::sync::Mutex;
 
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput, Unavailable, UnknownKey};
 use k8s_enc::Secret;
 use k8s_enc::kms::{Service, Status, V2Service, Version, Wrapped};
@@ -9,7 +10,7 @@ use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_error, assert_says, assert_wording, kind};
+use crate::support::{assert_says, kind, message_of, wording};
 
 #[test]
 fn stale_values_are_rewritten_one_by_one_with_their_leases_and_nothing_else_is_touched() {
@@ -68,7 +69,7 @@ fn a_rate_limit_holds_writes_back_and_a_cancellation_ends_their_wait() {
     assert!((2..64).contains(&report.summary().rewritten), "{report:?}");
     // The second write waits a second. Only this least time is asserted, which a slow machine cannot miss.
     assert!(start.elapsed().as_secs() >= 1);
-    assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(report.check().unwrap_err(), ErrorKind::Incomplete));
 }
 
 #[test]
@@ -148,7 +149,7 @@ fn endless_conflicts_and_oversized_values_are_problems_of_one_value() {
         _ => Ok(()),
     });
     let report = rewrite(&Scan::new(&awkward), &both()).unwrap();
-    assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(report.check().unwrap_err(), ErrorKind::Incomplete));
     assert_eq!((report.summary().rewritten, intact(&store, &both())), (1, 3));
 }
 
@@ -161,7 +162,7 @@ fn kubernetes_86489_unreadable_values_are_listed_left_alone_and_met_again_on_res
         rewrite(&scan.on_problem(|problem| told.lock().unwrap().push(problem.to_string())), &both()).unwrap();
     let [problem] = &report.summary().problems[..] else { panic!() };
     assert_eq!((&problem.key[..], problem.error.kind()), (etcd_key(10).as_bytes(), UnknownKey));
-    assert_wording(&told.lock().unwrap()[0]);
+    assert_snapshot!(wording(&told.lock().unwrap()[0]));
     assert_eq!(
         (report.summary().rewritten, store.get(etcd_key(10)), kind(report.check())),
         (19, before, Incomplete)
@@ -199,7 +200,7 @@ fn k3s_11438_a_long_rewrite_reports_progress_can_be_cancelled_and_resumes() {
     });
     let report = rewrite(&scan, &both()).unwrap();
     assert_eq!(*seen.lock().unwrap(), [(300, Some(1000)), (600, Some(1000))]);
-    assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(report.check().unwrap_err(), ErrorKind::Incomplete));
 
     let checkpoint = Checkpoint::from_bytes(&report.checkpoint().unwrap().to_bytes()).unwrap();
     let resume = |registry, scope| {
@@ -241,7 +242,7 @@ fn nothing_is_written_under_a_kms_that_can_wrap_but_not_unwrap() {
         (store.records(), loader(&fake).build(config("*.*", [kms(Version::V2, "k"), cbc("old", 1)])));
     fake.set_fault(Some(Fault::DecryptDenied));
     let report = rewrite(&Scan::new(&store), &registry.unwrap()).unwrap();
-    assert_error(report.check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(report.check().unwrap_err(), ErrorKind::Incomplete));
     assert_eq!(store.records(), before);
 }
 
@@ -288,7 +289,10 @@ fn a_checkpoint_does_not_carry_over_to_another_layout() {
 
     put(&store, &new(), "/z/secrets/a/b");
     let options = RewriteOptions::new().resume(rewrite(&elsewhere, &new()).unwrap().checkpoint().cloned());
-    assert_error(block_on(Scan::new(&store).rewrite(&new(), options)).unwrap_err(), ErrorKind::InvalidInput);
+    assert_snapshot!(message_of(
+        block_on(Scan::new(&store).rewrite(&new(), options)).unwrap_err(),
+        ErrorKind::InvalidInput
+    ));
 }
 
 #[test]
@@ -349,10 +353,10 @@ fn a_store_that_answers_a_swap_with_another_key_is_not_written_to() {
         }
     }
 
-    assert_error(
+    assert_snapshot!(message_of(
         rewrite(&Scan::new(&Confused(filled(&old(), 1))), &both()).unwrap_err(),
         ErrorKind::Rejected,
-    );
+    ));
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{Incomplete, Rejected, Unavailable};
 use k8s_enc::config::{ProviderConfig, Rule};
 use k8s_enc::kms::{Options, Version};
@@ -7,7 +8,7 @@ use k8s_enc::testing::{FakeKms, Fault};
 
 use super::*;
 use crate::support::configs::{config, kms, loader};
-use crate::support::{assert_error, kind};
+use crate::support::{kind, message_of};
 
 #[test]
 fn a_proof_names_the_config_the_scope_and_the_revision() {
@@ -15,7 +16,7 @@ fn a_proof_names_the_config_the_scope_and_the_revision() {
     let proof = prove(&Scan::new(&store), &both()).unwrap();
     assert_eq!((proof.config_hash(), proof.scope().is_whole()), (both().config().hash(), true));
     assert_eq!((proof.revision(), proof.stale(), proof.prefixes()), (7, 7, &["/".to_owned()][..]));
-    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete));
 }
 
 #[test]
@@ -25,7 +26,7 @@ fn k3s_5933_a_scan_that_breaks_off_at_8000_of_10000_proves_nothing() {
     let expiring = hooked(&store, |call| if matches!(call, Call::Range(_)) { fuse.call() } else { Ok(()) });
     assert_eq!(kind(rewrite(&Scan::new(&expiring), &both())), Unavailable);
     assert_eq!(intact(&store, &new()), 8000);
-    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete));
 }
 
 #[test]
@@ -46,11 +47,16 @@ fn when_each_store_call_fails_in_turn_nothing_is_lost_and_nothing_is_proved() {
 
 #[test]
 fn a_scan_that_saw_no_object_proves_nothing() {
+    let mut messages = Vec::new();
     let store = MemoryStore::new();
     assert_eq!(kind(prove(&Scan::new(&store), &new())), Incomplete);
     ["/other/secrets/a/b", "/registry/ranges/serviceips"].iter().for_each(|key| store.put(*key, "{}"));
-    assert_error(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(rewrite(&Scan::new(&store), &new()).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(prove(&Scan::new(&store), &new()).unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(
+        rewrite(&Scan::new(&store), &new()).unwrap().check().unwrap_err(),
+        ErrorKind::Incomplete,
+    ));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -100,7 +106,10 @@ fn an_encrypted_key_of_no_known_resource_blocks_a_proof_unless_it_is_shown_to_op
 
     let store = filled(&old(), 1);
     put(&store, &old(), "/other-cluster/secrets/a/b");
-    assert_error(rewrite(&Scan::new(&store), &both()).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(
+        rewrite(&Scan::new(&store), &both()).unwrap().check().unwrap_err(),
+        ErrorKind::Incomplete
+    ));
     let own = Scan::new(&store).layout(KubernetesLayout::new().within(["/registry"]));
     assert_eq!(prove(&own, &new()).unwrap().prefixes(), ["/registry/"]);
 }
@@ -116,6 +125,7 @@ fn a_narrowed_proof_says_so() {
 
 #[test]
 fn a_changed_key_id_a_warm_cache_and_a_decrypt_only_kms_prove_nothing() {
+    let mut messages = Vec::new();
     let (fake, config) = (FakeKms::new(), config("*.*", [kms(Version::V2, "k")]));
     let registry = loader(&fake).build(config.clone()).unwrap();
     let store = filled(&registry, 4);
@@ -127,15 +137,19 @@ fn a_changed_key_id_a_warm_cache_and_a_decrypt_only_kms_prove_nothing() {
             move |_| fake.set_key_id(key_id)
         })
     };
-    assert_error(prove(&rotating("kek-2"), &registry).unwrap_err(), ErrorKind::Incomplete);
-    assert_error(rewrite(&rotating("kek-3"), &registry).unwrap().check().unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(prove(&rotating("kek-2"), &registry).unwrap_err(), ErrorKind::Incomplete));
+    messages.push(message_of(
+        rewrite(&rotating("kek-3"), &registry).unwrap().check().unwrap_err(),
+        ErrorKind::Incomplete,
+    ));
 
     let reader = loader(&fake).kms_options(Options::new().decrypt_only(true)).build(config).unwrap();
-    assert_error(prove(&Scan::new(&store), &reader).unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(prove(&Scan::new(&store), &reader).unwrap_err(), ErrorKind::Incomplete));
 
     fake.set_fault(Some(Fault::DecryptDenied));
     assert_eq!(intact(&store, &registry), 4);
-    assert_error(prove(&Scan::new(&store), &registry).unwrap_err(), ErrorKind::Incomplete);
+    messages.push(message_of(prove(&Scan::new(&store), &registry).unwrap_err(), ErrorKind::Incomplete));
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -204,7 +218,7 @@ fn a_key_id_that_changes_in_a_long_scan_ends_it_at_the_next_poll() {
         fake.set_key_id("kek-2");
         clock.advance(std::time::Duration::from_secs(60));
     });
-    assert_error(prove(&scan, &registry).unwrap_err(), ErrorKind::Incomplete);
+    assert_snapshot!(message_of(prove(&scan, &registry).unwrap_err(), ErrorKind::Incomplete));
     assert_eq!(pages.load(Relaxed), 1);
 }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use insta::assert_snapshot;
 use k8s_enc::config::{Config, ConfigError, Finding};
 use k8s_enc::kms::Version;
 
 use super::file;
 use crate::support::configs::{config, kms};
-use crate::support::{assert_wording, path};
+use crate::support::{path, wording};
 
 const SECRET: &str = "tsYSY7pgZpdU4S967JzVePq6QdkXIGn2Fl0beThBywk=";
 
@@ -29,6 +30,7 @@ fn warnings(config: &Config) -> String {
 
 #[test]
 fn each_file_is_refused_at_a_line_and_shows_no_key() {
+    let mut messages = Vec::new();
     assert_eq!(warnings(&Config::parse(good()).unwrap()), "");
     let files = fs::read_dir(path("tests/slips/configs")).unwrap();
     let names = BTreeSet::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
@@ -39,15 +41,16 @@ fn each_file_is_refused_at_a_line_and_shows_no_key() {
         let lines = |error: &ConfigError| Vec::from_iter(error.faults().iter().map(Finding::line));
         assert!(lines(&error) == lines(&with_crlf) && !lines(&error).contains(&None), "{name}: {error}");
         assert!(!error.to_string().contains(&SECRET[..6]) && !error.to_string().contains("key1"), "{error}");
-        assert_wording(format_args!("{name}: {}", error.faults()[0]));
+        messages.push(wording(format_args!("{name}: {}", error.faults()[0])));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
 fn the_true_fault_is_given_whatever_comes_before_it() {
     let fault = only_fault(format!("%YAML 1.1\n---\n{}", good().replace(SECRET, "c2hvcnQ=")));
     assert_eq!((fault.line(), fault.path()), (Some(12), "resources[0].providers[0].aescbc.keys[0].secret"));
-    assert_wording(fault);
+    assert_snapshot!(wording(fault));
 }
 
 #[test]
@@ -66,6 +69,7 @@ fn no_slip_is_found_in_a_sound_layout() {
 
 #[test]
 fn an_odd_value_that_the_server_accepts_is_warned_of() {
+    let mut messages = Vec::new();
     let names = ["${KEY_NAME}", "'{{ name }}'", "\u{201c}key1\u{201d}", r#""key1\n""#, "<b>key1</b>"];
     let resources = ["' secrets'", "secrets\u{a0}"];
     for (from, to, line) in
@@ -73,10 +77,11 @@ fn an_odd_value_that_the_server_accepts_is_warned_of() {
     {
         let config = Config::parse(good().replace(from, to)).unwrap();
         assert_eq!(Vec::from_iter(config.warnings().iter().map(Finding::line)), [Some(line)]);
-        assert_wording(&config.warnings()[0]);
+        messages.push(wording(&config.warnings()[0]));
     }
     let block = Config::parse(good().replace(SECRET, &format!("|\n                {SECRET}"))).unwrap();
     assert_eq!(warnings(&block), "");
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -89,7 +94,7 @@ fn a_key_as_a_wrappers_field_name_is_not_shown() {
 
 #[test]
 fn kms_v1_is_warned_of_and_v2_is_not() {
-    assert_wording(warnings(&config("secrets", [kms(Version::V1, "k")])));
+    assert_snapshot!(wording(warnings(&config("secrets", [kms(Version::V1, "k")]))));
     assert_eq!(warnings(&config("secrets", [kms(Version::V2, "k")])), "");
     let by_default = Config::parse(good() + "      - kms: {name: k, endpoint: 'unix:///k'}").unwrap();
     assert_eq!(by_default.warnings()[0].path(), "resources[0].providers[2].kms.apiVersion");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{Undecryptable, UnknownKey};
 use k8s_enc::config::{Config, ProviderConfig, Registry};
 use k8s_enc::kms::Version;
@@ -51,6 +52,7 @@ fn failure(chain: &Chain, stored: &[u8]) -> Error {
 
 #[test]
 fn each_file_gets_its_message_and_keeps_its_verdict() {
+    let mut messages = Vec::new();
     assert!(without_identity().transform_from_storage(value("good"), &cx()).now().is_ok());
     let files = std::fs::read_dir(path("tests/slips/values")).unwrap();
     let names = BTreeSet::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
@@ -63,8 +65,9 @@ fn each_file_gets_its_message_and_keeps_its_verdict() {
         let form = Header::printed_form(&stored).unwrap();
         assert!(error.kind() == UnknownKey && error.to_string().ends_with(form), "{error}");
         assert_eq!(*with_identity().transform_from_storage(&stored, &cx()).now().unwrap().data, stored);
-        assert_wording(format_args!("{name}: {form}"));
+        messages.push(wording(format_args!("{name}: {form}")));
     }
+    assert_snapshot!(messages.join("\n"));
 }
 
 #[test]
@@ -122,14 +125,16 @@ fn plaintext_is_not_taken_for_a_printed_value_even_if_it_holds_one() {
 
 #[test]
 fn a_resource_that_no_rule_covers_is_named() {
+    let mut messages = Vec::new();
     let registry = registry("secrets", [gcm("a", 1)]);
     let stored = write(&registry.chain("secrets"), OBJECT);
     for chain in [registry.chain("deployments.apps"), registry.chain_in("apps", "deployments")] {
         let error = failure(&chain, &stored);
         assert_eq!(error.kind(), UnknownKey);
-        assert_wording(error);
+        messages.push(wording(error));
     }
     assert_says(failure(&registry.chain("a\nb"), &stored), r#"the resource "a\nb""#);
     let elsewhere = failure(&configs::registry("secrets", [gcm("b", 1)]).chain("secrets"), &stored);
-    assert_error(elsewhere, UnknownKey);
+    messages.push(message_of(elsewhere, UnknownKey));
+    assert_snapshot!(messages.join("\n"));
 }
