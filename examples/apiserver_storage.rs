@@ -1,6 +1,6 @@
 //! The storage layer of an async, multi-tenant API server, with a config reload while it serves.
 //!
-//!     cargo run --example apiserver_storage --features tokio,testing
+//!     cargo run --example apiserver_storage --features server,testing
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use k8s_enc::config::{Config, KmsConfig, LiveChain, Loader, ProviderConfig, Rule};
+use k8s_enc::config::{CompressionConfig, Config, KmsConfig, LiveChain, Loader, ProviderConfig, Rule};
 use k8s_enc::kms::{Service, Version};
 use k8s_enc::resource::KcpLayout;
 use k8s_enc::testing::FakeKms;
@@ -73,7 +73,7 @@ impl Storage {
         loop {
             let (stored, revision) = self.etcd.get(&key).unzip();
             if let Some(stored) = stored {
-                let Opened { data, stale, .. } = self.chain.transform_from_storage(stored, &cx).await?;
+                let (data, stale) = self.chain.transform_from_storage(stored, &cx).await?.into_parts();
                 if *data == *object && !stale {
                     return Ok(false);
                 }
@@ -99,6 +99,8 @@ async fn main() -> Result<()> {
     let (dir, etcd) = (tempfile::tempdir()?, Arc::new(Etcd::default()));
     // With real plugins, the connector is `k8s_enc::grpc::connect`.
     let loader = Loader::new().connector(|_| Ok(Service::v2(FakeKms::new())));
+    // Under the default config, nothing is compressed, and what Kubernetes 1.38 has compressed is read.
+    let loader = loader.compression(CompressionConfig::default());
 
     // Each tenant has a file, and so keys, of its own.
     let mut tenants = Vec::new();
@@ -109,7 +111,8 @@ async fn main() -> Result<()> {
         let reloader = loader.watch(&path)?;
         tokio::spawn(reloader.run());
         let prefix = format!("/registry/core/secrets/{tenant}/");
-        let secrets = Storage { etcd: etcd.clone(), prefix, chain: reloader.chain_in("", "secrets") };
+        let chain = reloader.find_chain("secrets").ok_or("the config has no rule for Secrets")?;
+        let secrets = Storage { etcd: etcd.clone(), prefix, chain };
         secrets.update("default/db", OBJECT.into()).await?;
         tenants.push((secrets, reloader, path, local));
     }

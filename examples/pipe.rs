@@ -20,16 +20,15 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full disk or a closed pipe")]
 
+use std::env;
 use std::error::Error;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, thread};
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use k8s_enc::config::{Config, Finding, Loader, Registry};
-use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened, Transformer};
+use k8s_enc::{Context, Header, MAX_VALUE_LEN, Opened};
 use serde_json::{Value, json};
 
 /// Room for the longest value in base64, and the rest of a request.
@@ -37,11 +36,8 @@ const MAX_LINE_LEN: usize = MAX_VALUE_LEN / 2 * 3;
 
 const LINE_END: &str = "; it ends in a newline, which `etcdctl get --print-value-only`, echo and editors add";
 
-/// Gives the transformer of a resource.
-type Storage = Box<dyn Fn(&str) -> Box<dyn Transformer>>;
-
 fn main() -> ExitCode {
-    let (error, status) = match load().map(|storage| serve(&storage)) {
+    let (error, status) = match load().map(|registry| serve(&registry)) {
         Ok(Ok(())) => return ExitCode::SUCCESS,
         Ok(Err(error)) => (error.into(), 1),
         Err(error) => (error, 2),
@@ -50,19 +46,17 @@ fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn load() -> Result<Storage, Box<dyn Error>> {
+fn load() -> Result<Registry, Box<dyn Error>> {
     let args: Vec<_> = env::args_os().skip(1).collect();
+    // The file is another server's, so it is taken as that server takes it.
+    let loader = Loader::new().allow_unmatched_names();
     match &args[..] {
-        [path] if path != "--help" => {
-            let registry = load_registry(path)?;
-            Ok(Box::new(move |resource| Box::new(registry.chain(resource))))
-        }
+        [path] if path != "--help" => load_registry(loader, path),
         #[cfg(feature = "compression")]
         [path, flag, compression] | [flag, compression, path] if flag == "--compression" => {
-            let (registry, compression) =
-                (load_registry(path)?, k8s_enc::config::CompressionConfig::load(compression)?);
+            let compression = k8s_enc::config::CompressionConfig::load(compression)?;
             warn(compression.warnings());
-            Ok(Box::new(move |resource| Box::new(compression.wrap(registry.chain(resource), resource))))
+            load_registry(loader.compression(compression), path)
         }
         _ => Err("usage: pipe CONFIG [--compression FILE]".into()),
     }
@@ -74,26 +68,15 @@ fn warn(warnings: &[Finding]) {
     }
 }
 
-fn load_registry(path: &OsStr) -> Result<Registry, Box<dyn Error>> {
+fn load_registry(loader: Loader, path: &OsStr) -> Result<Registry, Box<dyn Error>> {
     let config = Config::load(path)?;
     warn(config.warnings());
-    let loader = Loader::new();
     #[cfg(feature = "grpc")]
     let loader = loader.connector(k8s_enc::grpc::connect);
-    let registry = loader.build(config)?;
-
-    let polled = registry.clone();
-    thread::Builder::new().spawn(move || {
-        loop {
-            // A failure shows in the replies to the requests that it affects.
-            _ = polled.refresh().wait();
-            thread::sleep(Duration::from_secs(1));
-        }
-    })?;
-    Ok(registry)
+    Ok(loader.build(config)?)
 }
 
-fn serve(storage: &Storage) -> io::Result<()> {
+fn serve(registry: &Registry) -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut line = Vec::new();
     while input.by_ref().take(MAX_LINE_LEN as u64).read_until(b'\n', &mut line)? > 0 {
@@ -102,7 +85,7 @@ fn serve(storage: &Storage) -> io::Result<()> {
             Err(format!("the request is too long: the limit for a value is {} MiB", MAX_VALUE_LEN >> 20)
                 .into())
         } else {
-            answer(storage, &line)
+            answer(registry, &line)
         };
         writeln!(output, "{}", reply.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))?;
         line.clear();
@@ -110,7 +93,7 @@ fn serve(storage: &Storage) -> io::Result<()> {
     Ok(())
 }
 
-fn answer(storage: &Storage, line: &[u8]) -> Result<Value, Box<dyn Error>> {
+fn answer(registry: &Registry, line: &[u8]) -> Result<Value, Box<dyn Error>> {
     // The parsers' own messages quote their input, which may be plaintext.
     let request: Value = serde_json::from_slice(line).unwrap_or_default();
     let [Some(op), Some(resource), Some(key), Some(data)] =
@@ -119,12 +102,12 @@ fn answer(storage: &Storage, line: &[u8]) -> Result<Value, Box<dyn Error>> {
         return Err("a request is a JSON object with the strings op, resource, key and data".into());
     };
     let data = BASE64.decode(data).map_err(|_| "data is not standard base64")?;
-    let (chain, cx) = (storage(resource), Context::new(key));
+    let (chain, cx) = (registry.chain(resource), Context::new(key));
     match op {
         "read" => {
             let printed_form = Header::printed_form(&data);
             let ending = if data.ends_with(b"\n") { LINE_END } else { "" };
-            let opened = chain.transform_from_storage(data.into(), &cx).wait();
+            let opened = chain.transform_from_storage(data, &cx).wait();
             let Opened { data, stale, .. } = opened.map_err(|error| format!("{error:#}{ending}"))?;
             if let Some(form) = printed_form {
                 // A warning that cannot be written must not cost the reply.

@@ -3,7 +3,7 @@
 //!     cargo run --features rotation --example rotation
 
 use k8s_enc::config::{Config, Loader, ProviderConfig, Registry, Rule};
-use k8s_enc::rotation::{MemoryStore, Operator, Plan, RewriteOptions, Scan};
+use k8s_enc::rotation::{ClusterState, MemoryStore, Operator, Plan, RewriteOptions, Scan};
 use k8s_enc::{Context, Key, Result, Secret};
 
 fn main() -> Result<()> {
@@ -48,8 +48,8 @@ impl Operator for Server {
         Ok(())
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        Ok(vec![self.loaded.hash().into()])
+    async fn look(&mut self) -> Result<ClusterState> {
+        ClusterState::of_hashes([self.loaded.hash()])
     }
 
     async fn snapshot(&mut self) -> Result<()> {

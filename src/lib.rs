@@ -28,7 +28,7 @@
 //! | Inspect a value without keys | [`Header`] |
 //! | Use a KMS | [`kms`], and `grpc::connect` for plugins |
 //! | Share a store with Kubernetes 1.38, which compresses | `compression` |
-//! | Add a cipher, or wrap a chain | [`Transformer`] |
+//! | Add a cipher, or wrap a chain | [`Transformer`], and [`TransformerExt`] to call one |
 //! | Rotate keys | `rotation` |
 //! | Open, audit or re-encrypt a backup, or repair a store from one | `backup` |
 //!
@@ -40,8 +40,8 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `aws-lc` | yes | Faster AES, through aws-lc-rs. Needs a C compiler |
-//! | `dryoc` | yes | Faster secretbox |
-//! | `config` | yes | The modules `config` and `resource` |
+//! | `dryoc` | yes | Faster secretbox. Needs Rust 1.89 |
+//! | `config` | yes | The modules `config` and `resource`. It also lets `.wait()` outlast the budget of a tokio task |
 //! | `compression` | no | The module `compression` with its config file, and `config` |
 //! | `libdeflate` | no | Faster compression, and `compression`. Needs a C compiler |
 //! | `rotation` | no | The module `rotation`, and `compression` |
@@ -51,10 +51,12 @@
 //! | `etcd` | no | The same, but TLS uses aws-lc, and rustls's feature `aws_lc_rs` is turned on. Needs a C compiler |
 //! | `backup` | no | On Unix, the module `backup` for etcd's files, and `rotation` |
 //! | `backup-kine` | no | kine's SQLite files too. Needs a C compiler |
+//! | `server` | no | What an API server needs: `aws-lc`, `grpc`, `libdeflate` and `tokio` |
 //! | `tokio` | no | `Registry::run` and `Reloader::run`, and `config` |
 //! | `metrics` | no | The module `metrics`, with upstream's names |
 //! | `tracing` | no | The module `tracing`, which logs what the library does |
 //! | `testing` | no | The module `testing`: seeded providers, a fake KMS and generators for fuzzers |
+//! | `proptest`, `arbitrary` | no | Generators that shrink, for the crate of that name, and `testing` |
 
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -124,7 +126,7 @@ pub use crate::observe::{Direction, Event, Framing, Observer};
 pub use crate::op::{ListOp, Op};
 pub use crate::secret::{Key, Secret};
 pub use crate::support::clock::Clock;
-pub use crate::transformer::Transformer;
+pub use crate::transformer::{Transformer, TransformerExt};
 pub use crate::value::{Context, MAX_VALUE_LEN, Opened, Plaintext, Stored};
 
 /// The README's code is compiled with the doctests.

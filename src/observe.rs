@@ -161,6 +161,8 @@ pub enum Event<'a> {
     ConfigLoaded {
         /// The file's hash: `sha256:` and hex.
         hash: &'a str,
+        /// What is valid in it but is unlikely to be meant. Log these.
+        warnings: &'a [String],
     },
     /// A reload put a changed file into force, or failed to.
     #[non_exhaustive]

@@ -2,7 +2,7 @@
 //!
 //! | Level | Event |
 //! |---|---|
-//! | `WARN` | A read, a write, a KMS call or a reload failed, or a plugin named an invalid key ID |
+//! | `WARN` | A read, a write, a KMS call or a reload failed, a plugin named an invalid key ID, or a config has a warning |
 //! | `INFO` | A config came into force |
 //! | `DEBUG` | A KMS call succeeded, a plugin named its key, or a key was not in the cache |
 //! | `TRACE` | A read or a write succeeded |
@@ -70,7 +70,12 @@ impl Observer for Tracing {
             Event::KmsCacheMissed { provider } => {
                 debug!(target: TARGET, provider = %shown(provider), "a key was not in the cache");
             }
-            Event::ConfigLoaded { hash } => info!(target: TARGET, hash, "a config came into force"),
+            Event::ConfigLoaded { hash, warnings } => {
+                info!(target: TARGET, hash, "a config came into force");
+                warnings
+                    .iter()
+                    .for_each(|warning| warn!(target: TARGET, hash, %warning, "the config has a warning"));
+            }
             Event::Reloaded { error: Some(error) } => {
                 warn!(target: TARGET, %error, "a reload failed, so the last good config stays");
             }

@@ -48,10 +48,13 @@ host_lowest() {
   rm -rf "$copy" && mkdir -p "$copy/examples" && cd "$copy"
   cp -R -p "$repo"/{src,docs,README.md} . && cp -p "$repo/examples/quickstart.rs" examples
   "$repo/.ci/hosts/lowest.py" "$repo/Cargo.toml" >Cargo.toml
-  PATH=$repo/target/tools/msrv/bin:$PATH
-  export CARGO_TARGET_DIR=$repo/target/msrv
+  "$repo/testkit/tools/install.sh" oldest
+  PATH=$repo/target/tools/oldest/bin:$PATH
+  export CARGO_TARGET_DIR=$repo/target/oldest
   RUSTC_BOOTSTRAP=1 cargo generate-lockfile --quiet -Z direct-minimal-versions
-  cargo run --quiet --locked --all-features --example quickstart | grep 'rewritten: aesgcm v1 "key2", .* stale: false'
+  # Every feature but dryoc, which needs a later Rust.
+  cargo run --quiet --locked --example quickstart --no-default-features \
+    --features server,etcd,kms-server,backup-kine,metrics,tracing,proptest,arbitrary | grep 'rewritten: aesgcm v1 "key2", .* stale: false'
 }
 
 (($#)) || set -- ring sqlx lowest

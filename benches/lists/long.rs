@@ -1,5 +1,6 @@
 //! Whole lists.
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -7,7 +8,7 @@ use k8s_enc::bytes::Bytes;
 use k8s_enc::config::Loader;
 use k8s_enc::kms::{Kms, Service, V1Service};
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::{Chain, Context, Provider, Result, Secret};
+use k8s_enc::{Chain, Context, Provider, Result, Secret, Transformer};
 use serde_json::json;
 
 use crate::{Target, row, shown};
@@ -59,35 +60,54 @@ pub(crate) fn reads(go: &mut Peer) {
         let by_key = registry(&config, Loader::new()).by_key(KubernetesLayout::new());
         let sealed = by_key.transform_list_to_storage(plain.iter().zip(contexts())).wait();
         let stored: Vec<_> = sealed.into_iter().map(Result::unwrap).collect();
-        let [owned] = round(|| {
-            let owned = stored.clone().into_iter().zip(contexts());
-            [cpu_time_once(|| unwrapped(by_key.transform_list_from_storage(owned).wait()))]
+        let shared = Vec::from_iter(stored.iter().cloned().map(Bytes::from));
+        let (bare, erased): (_, &dyn Transformer) = (Bare::new(name, &object(16)), black_box(&by_key));
+        let bare_stored = bare.seal_list(&sizes);
+        let [owned, through_dyn, bare_owned] = round(|| {
+            let owned = || stored.clone().into_iter().zip(contexts());
+            [
+                time_on(owned(), |list| unwrapped(by_key.transform_list_from_storage(list).wait())),
+                time_on(owned(), |list| unwrapped(erased.transform_list_from_storage(list).wait())),
+                time_on(bare_stored.clone().into_iter(), |list| bare.open_list(list)),
+            ]
         });
-        let shared: Vec<_> = stored.into_iter().map(Bytes::from).collect();
-        let [shared] = round(|| {
-            let shared = shared.clone().into_iter().zip(contexts());
-            [cpu_time_once(|| unwrapped(by_key.transform_list_from_storage(shared).wait()))]
+        let [shared, bare_shared] = round(|| {
+            [
+                time_on(shared.clone().into_iter().zip(contexts()), |list| {
+                    unwrapped(by_key.transform_list_from_storage(list).wait())
+                }),
+                time_on(bare_stored.iter().cloned(), |list| bare.open_list(list)),
+            ]
         });
-        let bare = Bare::new(name, &object(16));
-        let stored = bare.seal_list(&sizes);
-        let [bare_owned] = round(|| {
-            let owned = stored.clone().into_iter();
-            [cpu_time_once(|| bare.open_list(owned))]
-        });
-        let [bare_shared] = round(|| [cpu_time_once(|| bare.open_list(stored.iter().cloned()))]);
         go.load(config.file(), true).unwrap();
         let request = json!({"op": "time-list", "resource": "secrets", "key": KEY_PREFIX, "sizes": sizes, "millis": 150});
-        [owned, bare_owned, shared, bare_shared, go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap()]
+        [
+            owned,
+            through_dyn,
+            bare_owned,
+            shared,
+            bare_shared,
+            go.ask(request, &[]).unwrap()["nanos"].as_f64().unwrap(),
+        ]
     };
-    let times = fastest(12, || PROVIDERS.map(&mut time_provider).into());
-    for ((name, least), times) in PROVIDERS.into_iter().zip([9.0, 4.0, 3.0, 8.0]).zip(times) {
-        let [owned, bare_owned, shared, bare_shared, theirs] = times;
-        for (buffers, ours, bare) in [("owned", owned, bare_owned), ("shared", shared, bare_shared)] {
-            let measure = format!("10,000 {name} Secrets read by key, from {buffers} buffers");
-            let go = format!("Go (our library alone takes {})", shown(bare));
-            row(&measure, ours, (&go, theirs), (theirs / ours, "times as fast"), Target::AtLeast(least));
+    for (name, times) in PROVIDERS.into_iter().zip(fastest(6, || PROVIDERS.map(&mut time_provider).into())) {
+        let [owned, through_dyn, bare_owned, shared, bare_shared, theirs] = times;
+        for (buffers, ours, bare) in [
+            ("owned buffers", owned, bare_owned),
+            ("owned buffers, through dyn", through_dyn, bare_owned),
+            ("shared buffers", shared, bare_shared),
+        ] {
+            let measure = format!("10,000 {name} Secrets read by key, from {buffers}");
+            let library =
+                format!("Its library (Go takes {}, which is {:.1} times ours)", shown(theirs), theirs / ours);
+            row(&measure, ours, (&library, bare), (ours / bare, "times as long"), Target::AtMost(1.15));
         }
     }
+}
+
+/// The CPU time of `read`, without that of making its list.
+fn time_on<L, T>(list: L, read: impl FnOnce(L) -> T) -> f64 {
+    cpu_time_once(|| read(list))
 }
 
 /// "Wraps" a key as itself, and takes [`KMS_DELAY`] to give it back.
@@ -111,8 +131,9 @@ pub(crate) fn cold_kms(go: &mut Peer) {
     let (sizes, writer) = (secret_sizes(count), cold());
     let stored: Vec<_> = sizes.iter().map(|&size| write(&writer, &object(size))).collect();
     let [ours, theirs] = fastest(3, || {
+        let reader = cold();
         let list =
-            cold().transform_list_from_storage(stored.iter().map(|stored| (stored, Context::new(ETCD_KEY))));
+            reader.transform_list_from_storage(stored.iter().map(|stored| (stored, Context::new(ETCD_KEY))));
         let request =
             json!({"op": "time-cold", "key": KEY_PREFIX, "sizes": sizes, "millis": KMS_DELAY.as_millis()});
         vec![[

@@ -20,6 +20,7 @@ fn main() {
     println!("| Measure | Ours | Compared with | Result | Target |\n|---|--:|---|--:|--:|");
     single::reads_against_libraries();
     single::look_ups();
+    single::compression_by_key();
     long::writes();
     long::reads(&mut go);
     long::cold_kms(&mut go);

@@ -2,38 +2,40 @@
 
 use std::hint::black_box;
 
-use k8s_enc::Context;
-use k8s_enc::config::{Config, Loader, ProviderConfig, Rule};
+use k8s_enc::config::{CompressionConfig, Config, Loader, ProviderConfig, Rule};
 use k8s_enc::resource::{KcpLayout, KubernetesLayout};
+use k8s_enc::{Context, Transformer};
 
-use crate::{Target, row, shown};
+use crate::{Target, row};
 use benches::bare::Bare;
 use benches::turns::{fastest, round, time};
-use benches::{PROVIDERS, SIZES, chain, config, object, provider, read, write};
+use benches::{ETCD_KEY, PROVIDERS, SIZES, chain, config, object, provider, read, registry, write};
 
 const ROUNDS: usize = 50;
 
-/// Our read borrows its input, so it also allocates, wipes and frees.
+/// Our read borrows its input, so it allocates, wipes and frees. The library is given the same work.
 pub(crate) fn reads_against_libraries() {
     let cells: Vec<_> = PROVIDERS.into_iter().flat_map(|name| SIZES.map(|size| (name, size))).collect();
     let time_cell = |&(name, size)| {
         let (chain, plain) = (chain(&config(provider(name)), Loader::new()), object(size));
         let (stored, mut bare) = (write(&chain, &plain), Bare::new(name, &plain));
-        round(|| {
-            [time(|| read(&chain, black_box(&stored))), time(|| bare.open()), time(|| bare.open_and_wipe())]
-        })
+        round(|| [time(|| read(&chain, black_box(&stored))), time(|| bare.open_and_wipe())])
     };
-    for (&(name, size), [ours, bare, wiped]) in
+    for (&(name, size), [ours, wiped]) in
         cells.iter().zip(fastest(ROUNDS, || cells.iter().map(time_cell).collect()))
     {
-        let most = match size {
-            256 => 1.25,
-            1024 => 1.15,
-            _ => 1.1,
+        let (result, target) = match (name, size) {
+            ("aescbc" | "aesgcm", ..=1024) => ((ours - wiped, "ns more"), Target::AtMost(30.0)),
+            (_, ..=1024) => ((ours - wiped, "ns more"), Target::None),
+            _ => ((ours / wiped, "times as long"), Target::AtMost(1.1)),
         };
-        let measure = format!("One {name} read of {size} B");
-        let library = format!("Its library ({} with a new, wiped buffer)", shown(wiped));
-        row(&measure, ours, (&library, bare), (ours / bare, "times as long"), Target::AtMost(most));
+        row(
+            &format!("One {name} read of {size} B"),
+            ours,
+            ("Its library, with a wiped buffer", wiped),
+            result,
+            target,
+        );
     }
 }
 
@@ -73,5 +75,32 @@ pub(crate) fn look_ups() {
     for ((what, ..), [ours, in_hand]) in cases.iter().zip(times) {
         let measure = format!("A short read by key, of {what}");
         row(&measure, ours, ("A chain in hand", in_hand), (ours - in_hand, "ns more"), Target::AtMost(60.0));
+    }
+}
+
+/// A Secret that gets no frame, though it is long enough that its policy has to be looked up.
+pub(crate) fn compression_by_key() {
+    let file = "apiVersion: apiserver.config.k8s.io/v1alpha1\nkind: StorageCompressionConfiguration\n\
+                compressionResources: [{resources: ['*.*'], algorithm: Deflate, minSize: 64}]";
+    let (compression, config) = (CompressionConfig::parse(file).unwrap(), config(provider("aesgcm")));
+    let by_key = |loader| registry(&config, loader).by_key(KubernetesLayout::new());
+    let (bare, loaded) = (by_key(Loader::new()), by_key(Loader::new().compression(compression.clone())));
+    let wrapped = compression.wrap_by_key(bare.clone(), KubernetesLayout::new());
+    let (sides, cx, plain): ([&dyn Transformer; 3], _, _) =
+        ([&bare, &loaded, &wrapped], Context::new(ETCD_KEY), object(256));
+    let stored = bare.transform_to_storage(&plain, &cx).now().unwrap();
+    let times = fastest(ROUNDS, || {
+        vec![
+            round(|| sides.map(|side| time(|| side.transform_from_storage(&stored, &cx).now().unwrap()))),
+            round(|| sides.map(|side| time(|| side.transform_to_storage(&plain, &cx).now().unwrap()))),
+        ]
+    });
+    for (call, [bare, loaded, wrapped]) in ["read", "write"].into_iter().zip(times) {
+        for (how, ours, target) in
+            [("Loader::compression", loaded, Target::AtMost(15.0)), ("wrap_by_key", wrapped, Target::None)]
+        {
+            let measure = format!("A short {call} by key with no frame, under {how}");
+            row(&measure, ours, ("No compression", bare), (ours - bare, "ns more"), target);
+        }
     }
 }

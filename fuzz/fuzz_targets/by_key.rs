@@ -1,5 +1,6 @@
 //! Under a generated config, a key that a layout knows gets its resource's chain or is refused, by the
-//! short cut and without it. No key in a directory of Secrets is stored in plaintext if they are not.
+//! short cut and without it. No key in a directory of Secrets is stored in plaintext if they are not. Any bytes can be
+//! asked what object they are.
 
 #![no_main]
 
@@ -27,6 +28,11 @@ fn check(config: &Config, layout: impl Layout + Clone + 'static, path: &[u8]) {
         })
     });
     let registry = loader.build(config.clone()).unwrap();
+    for encoding in [&b""[..], b"{", b"k8s\0", b"\xd9\xd9\xf7"] {
+        let plain = [encoding, path].concat();
+        let stored = registry.by_key(layout.clone()).transform_to_storage(&plain, &Context::new("/a")).wait();
+        assert!(stored.iter().all(|stored| *stored == plain));
+    }
     for start in ["", "/registry/", "/cache/", "/other/secrets/"] {
         let key = [start.as_bytes(), path].concat();
         let writer = |transformer: &dyn Transformer| {

@@ -3,8 +3,9 @@
 
 #![no_main]
 
-use k8s_enc::config::{Config, Registry};
-use k8s_enc::rotation::{Plan, compare};
+use k8s_enc::config::{Config, Loader};
+use k8s_enc::config::compare;
+use k8s_enc::rotation::Plan;
 use k8s_enc_fuzz::assert_printable;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
@@ -24,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     for written in [config.to_yaml(), config.to_json()] {
         assert_eq!(Config::parse(written).unwrap().rules(), config.rules());
     }
-    let registry = Registry::new(config.clone()).unwrap();
+    let registry = Loader::new().allow_unmatched_names().build(config.clone()).unwrap();
     config
         .rules()
         .iter()

@@ -7,7 +7,7 @@ use k8s_enc_fuzz::{Kind, Spec, chain};
 
 libfuzzer_sys::fuzz_target!(|input: (Spec, &[u8], &[u8], &[u8])| {
     let (spec, key, head, plain) = input;
-    let Ok(out) = chain(&[spec]).append_to_storage(plain, &Context::new(key), head.to_vec()).wait() else {
+    let Ok(out) = chain(&[spec]).seal(plain, &Context::new(key), head.to_vec()).wait() else {
         return assert!(spec.kind == Kind::Identity && plain.starts_with(b"k8s:enc:"));
     };
     let (reader, stored) = (chain(&[spec]), out.strip_prefix(head).unwrap());

@@ -152,6 +152,22 @@ impl Backup {
         self.database.check_unchanged().map(|()| record)
     }
 
+    /// What a scan of this backup cannot see or vouch for, each in words. A census and a verification have them as warnings.
+    pub fn caveats(&self) -> Vec<String> {
+        let is_unread = |key: &&[u8]| !key.starts_with(b"/") && !is_kines_own(key);
+        let mut unread = self.keys(b"").filter(is_unread);
+        let keys = unread.next().map(|first| {
+            format!(
+                "live keys that do not start with / were not read: {}, such as {}",
+                1 + unread.count(),
+                quoted(first)
+            )
+        });
+        let files = self.others.len() + self.others.unread.len();
+        let files = (files > 0).then(|| format!("other files beside the database were not read: {files}"));
+        [self.caveat(), keys, files].into_iter().flatten().collect()
+    }
+
     /// What is to be said of the file itself, whatever job reads it.
     pub(super) fn caveat(&self) -> Option<String> {
         Some(String::from(match self.format() {
@@ -225,27 +241,20 @@ impl Store for Backup {
     }
 
     async fn swap(&self, _: &Record, _: Bytes) -> Result<Swap> {
-        Err(Error::new(ErrorKind::Rejected, "a backup is read-only; re-encrypt it into a new file"))
+        Err(read_only())
     }
 
     async fn identify(&self) -> Result<StoreId> {
-        Ok(StoreId { is_backup: true, ..StoreId::default() })
+        Ok(StoreId { is_backup: true, caveats: self.caveats(), ..StoreId::default() })
     }
 
-    fn caveats(&self) -> Vec<String> {
-        let is_unread = |key: &&[u8]| !key.starts_with(b"/") && !is_kines_own(key);
-        let mut unread = self.keys(b"").filter(is_unread);
-        let keys = unread.next().map(|first| {
-            format!(
-                "live keys that do not start with / were not read: {}, such as {}",
-                1 + unread.count(),
-                quoted(first)
-            )
-        });
-        let files = self.others.len() + self.others.unread.len();
-        let files = (files > 0).then(|| format!("other files beside the database were not read: {files}"));
-        [self.caveat(), keys, files].into_iter().flatten().collect()
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Err(read_only())
     }
+}
+
+fn read_only() -> Error {
+    Error::new(ErrorKind::Rejected, "a backup is read-only; re-encrypt it into a new file")
 }
 
 /// kine's rows for its bookkeeping, and for revisions that it has skipped.

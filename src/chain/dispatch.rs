@@ -1,15 +1,16 @@
 //! Reading and writing through the entries of a chain.
 
+use std::vec;
+
 use bytes::Bytes;
 
 use super::best_match::BestMatch;
-use super::list;
 use super::selector::Matches;
 use super::table::Dispatch;
 use crate::error::{Error, Result};
 use crate::format::header::is_encrypted;
 use crate::observe::Direction;
-use crate::op::{Needs, Op, State, Step};
+use crate::op::{self, Op};
 use crate::value::{Context, MAX_VALUE_LEN, Opened, Plaintext, Stored, Unsealed};
 
 impl Dispatch<'_> {
@@ -19,7 +20,9 @@ impl Dispatch<'_> {
         }
         match (self.table.selector.select(&stored), self.table.identity) {
             (Matches::One(position), _) => self.read_directly(position, stored, cx),
-            (Matches::Many(positions), _) => self.read_with_each(positions, stored, cx),
+            (Matches::Many(positions), _) => {
+                self.read_with_each(positions.into_iter(), BestMatch::default(), stored, cx)
+            }
             (Matches::None, Some(identity)) if !is_encrypted(&stored) => {
                 if self.reports_success() {
                     return self.read_with(identity, stored, cx);
@@ -58,9 +61,14 @@ impl Dispatch<'_> {
 
     /// Entries borrow the value, as a failed open may ruin it. Only the last may have the buffer.
     #[cold]
-    fn read_with_each(&self, positions: Vec<usize>, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        let (mut positions, mut best) = (positions.into_iter(), BestMatch::default());
-        let waiting = loop {
+    fn read_with_each(
+        &self,
+        mut positions: vec::IntoIter<usize>,
+        mut best: BestMatch,
+        stored: Stored<'_>,
+        cx: &Context<'_>,
+    ) -> Op<Opened> {
+        let unfinished = loop {
             let Some(position) = positions.next() else {
                 return Op::ready(best.finish());
             };
@@ -68,27 +76,16 @@ impl Dispatch<'_> {
                 let last = self.read_with(position, stored, cx);
                 return last.then(move |result| best.add(result).map_or_else(|| best.finish(), Ok));
             }
-            match self.read_with(position, (&stored).into(), cx).into_state() {
-                State::Ready(result) => match best.add(result) {
-                    Some(opened) => return Op::ready(Ok(opened)),
-                    None => continue,
-                },
-                State::Pending(future) => break future,
+            match self.read_with(position, (&stored).into(), cx).finished().map(|result| best.add(result)) {
+                Ok(Some(opened)) => return Op::ready(Ok(opened)),
+                Ok(None) => {}
+                Err(op) => break op,
             }
         };
-        let (this, stored, etcd_key) = (self.to_chain(), stored.into_owned(), cx.key().to_vec());
-        Op::new(async move {
-            let mut result = waiting.await;
-            loop {
-                match (best.add(result), positions.next()) {
-                    (Some(opened), _) => return Ok(opened),
-                    (None, Some(next)) => {
-                        result =
-                            this.dispatch().read_with(next, (&stored).into(), &Context::new(&etcd_key)).await
-                    }
-                    (None, None) => return best.finish(),
-                }
-            }
+        let (this, stored, etcd_key) = (self.keep(), stored.into_owned(), cx.key().to_vec());
+        unfinished.then_op(move |result| match best.add(result) {
+            Some(opened) => Op::ready(Ok(opened)),
+            None => this.dispatch().read_with_each(positions, best, stored, &Context::new(&etcd_key)),
         })
     }
 
@@ -97,12 +94,17 @@ impl Dispatch<'_> {
             return self.refuse(Direction::ToStorage, too_long(plain.len()), cx);
         }
         let (attempt, start) = (self.attempt(Direction::ToStorage, 0), out.len());
+        if self.writes_plaintext() && !self.table.is_left_to_identity(plain) {
+            let why =
+                "the data starts \"k8s:enc:\", or with a provider's prefix, so it could never be read back";
+            return Op::ready(Err(self.fail(attempt, Error::invalid_input(why), cx)));
+        }
         let op = self.table.entries[0].seal(plain, cx, out);
         self.conclude(attempt, op, cx, move |out: &mut Vec<u8>| check_len(out.len().saturating_sub(start)))
     }
 
     pub(crate) fn write_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        if self.writes_plaintext() && !is_encrypted(&plain) {
+        if self.writes_plaintext() && self.table.is_left_to_identity(&plain) {
             let attempt = self.attempt(Direction::ToStorage, 0);
             return self
                 .conclude(attempt, Op::ready(Ok(plain)), cx, |plain: &mut Bytes| check_len(plain.len()));
@@ -111,25 +113,30 @@ impl Dispatch<'_> {
         self.write(&plain, cx, Vec::new()).and_then(|stored| Ok(stored.into()))
     }
 
-    /// Appends one step to `steps` for each of `values`, which are sealed together if they can be.
-    pub(crate) fn write_together(&self, values: &[Unsealed<'_>], steps: &mut Vec<Step<Vec<u8>>>) {
-        let attempt = self.attempt(Direction::ToStorage, 0);
-        let are_short_enough = values.iter().all(|(plain, _)| plain.len() <= MAX_VALUE_LEN);
-        let sealed = if are_short_enough { self.table.entries[0].seal_together(values) } else { None };
-        let attempt = attempt.shared_by(values.len());
-        let needs = Needs { provider: Some(list::hash(&self.table.entries[0].prefix)), shared_call: None };
-        let step = |op, (plain, _): &Unsealed<'_>| Step { op, len: plain.len(), needs };
-        let conclude = |stored, value: &Unsealed<'_>| {
-            let check = |stored: &mut Vec<u8>| check_len(stored.len());
-            step(self.conclude(attempt, Op::ready(Ok(stored)), &value.1, check), value)
-        };
-        match sealed {
-            Some(sealed) => {
-                steps.extend(sealed.into_iter().zip(values).map(|(stored, value)| conclude(stored, value)))
-            }
-            None => steps
-                .extend(values.iter().map(|value| step(self.write(value.0, &value.1, Vec::new()), value))),
+    pub(crate) fn may_write_together(&self) -> bool {
+        self.table.entries[0].may_seal_together()
+    }
+
+    /// A finished write for each of `values`, or none if they have to be written one by one.
+    pub(crate) fn write_together(&self, values: &[Unsealed<'_>]) -> Vec<Op<Vec<u8>>> {
+        if !self.may_write_together() || values.iter().any(|(plain, _)| plain.len() > MAX_VALUE_LEN) {
+            return Vec::new();
         }
+        let attempt = self.attempt(Direction::ToStorage, 0);
+        let sealed = self.table.entries[0].seal_together(values).unwrap_or_default();
+        let attempt = attempt.shared_by(values.len());
+        let conclude = |(stored, (_, cx)): (Vec<u8>, &Unsealed<'_>)| {
+            self.conclude(attempt, Op::ready(Ok(stored)), cx, |stored: &mut Vec<u8>| check_len(stored.len()))
+        };
+        sealed.into_iter().zip(values).map(conclude).collect()
+    }
+
+    pub(crate) fn refresh(&self) -> Op<()> {
+        op::all(self.table.entries.iter().map(|entry| entry.refresh()))
+    }
+
+    pub(crate) fn check_health(&self) -> Op<()> {
+        op::all(self.table.entries.iter().map(|entry| entry.check_health()))
     }
 
     #[cfg(feature = "config")]
@@ -138,7 +145,7 @@ impl Dispatch<'_> {
     }
 
     pub(crate) fn is_identity(&self) -> bool {
-        self.writes_plaintext() && self.table.entries.iter().all(|entry| entry.prefix.is_empty())
+        self.writes_plaintext() && self.table.entries.iter().all(|entry| entry.is_identity())
     }
 
     pub(crate) fn writes_plaintext(&self) -> bool {

@@ -3,7 +3,7 @@
 mod best_match;
 mod dispatch;
 mod explain;
-pub(crate) mod list;
+mod owned;
 mod provider;
 mod report;
 #[doc(hidden)]
@@ -15,13 +15,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::owned::OwnedDispatch;
 pub use self::provider::Provider;
 pub(crate) use self::table::Dispatch;
-use self::table::Table;
+pub(crate) use self::table::Table;
 use crate::error::{Error, Result};
 use crate::observe::{Hook, Observer};
-use crate::op::{self, ListOp, Op};
-use crate::transformer::Transformer;
+use crate::op::{ListOp, Op};
+use crate::transformer::{Transformer, TransformerExt, inherent_calls};
 use crate::value::{Context, Opened, Stored};
 
 /// Providers in order: the first key writes, and any key reads. Cheap to clone.
@@ -47,12 +48,20 @@ use crate::value::{Context, Opened, Stored};
 /// # Ok::<(), k8s_enc::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Chain {
-    table: Arc<Table>,
-    hook: Hook,
-    /// It is kept only if something may name it.
-    resource: Option<Arc<str>>,
-    is_covered: bool,
+pub struct Chain(Form);
+
+#[derive(Clone)]
+enum Form {
+    Entries(OwnedDispatch),
+    /// A registry has more to do around the entries: it compresses, or may refuse a write.
+    #[cfg_attr(not(feature = "config"), allow(dead_code, reason = "only a registry makes one"))]
+    Managed(Arc<dyn Managed>),
+}
+
+/// A chain that a registry manages.
+pub(crate) trait Managed: Transformer + fmt::Debug {
+    /// As [`Chain::observed`].
+    fn observed(&self, resource: &str, hook: Hook) -> Chain;
 }
 
 impl Chain {
@@ -64,26 +73,17 @@ impl Chain {
     pub fn new(providers: impl IntoIterator<Item = Provider>) -> Result<Self> {
         let mut providers = providers.into_iter().peekable();
         providers.peek().ok_or_else(|| Error::invalid_input("a chain needs at least one provider"))?;
-        Ok(Self::of(providers))
+        Ok(Self(Form::Entries(OwnedDispatch::new(Table::new(providers)))))
     }
 
-    /// There must be at least one provider.
-    pub(crate) fn of(providers: impl IntoIterator<Item = Provider>) -> Self {
-        let entries = providers.into_iter().flat_map(|provider| provider.entries).collect();
-        Self { table: Arc::new(Table::new(entries)), hook: Hook::default(), resource: None, is_covered: true }
+    #[cfg(feature = "config")]
+    pub(crate) fn managed(chain: impl Managed + 'static) -> Self {
+        Self(Form::Managed(Arc::new(chain)))
     }
 
     /// The chain of a resource that is not encrypted: [`Provider::identity`] alone.
     pub fn identity() -> Self {
-        Self::of([Provider::identity()])
-    }
-
-    /// Whether it has no provider but identity, so that it changes no value and a host may skip it.
-    ///
-    /// A chain that writes plaintext and still has a key to read with is not that. A host that skips the chain
-    /// also skips its refusal of values that start `k8s:enc:`.
-    pub fn is_identity(&self) -> bool {
-        self.dispatch().is_identity()
+        Self(Form::Entries(OwnedDispatch::new(Table::new([Provider::identity()]))))
     }
 
     /// Reports each read and write to `observer`, as being of `resource`.
@@ -91,109 +91,75 @@ impl Chain {
     /// A KMS provider reports its own events, through [`kms::Options`](crate::kms::Options).
     #[must_use]
     pub fn observed(self, resource: &str, observer: Arc<dyn Observer>) -> Self {
-        Self { hook: Hook::new(observer), resource: Some(resource.into()), is_covered: true, ..self }
+        let hook = Hook::new(observer);
+        match self.0 {
+            Form::Entries(entries) => entries.dispatch().observed(resource, &hook).to_chain(),
+            Form::Managed(managed) => managed.observed(resource, hook),
+        }
     }
 
-    /// Opens a stored value: a `&[u8]`, or a `Vec<u8>`, `Bytes` or `BytesMut` to open in place.
-    ///
-    /// [`Transformer::transform_from_storage`] lists the failures. A value over
-    /// [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN) is [`InvalidInput`](crate::ErrorKind::InvalidInput).
-    #[inline]
-    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        self.dispatch().read(stored.into(), cx)
-    }
+    inherent_calls!();
 
-    /// Encrypts `plain` with the first key, giving the bytes to store.
-    ///
-    /// Fails with [`InvalidInput`](crate::ErrorKind::InvalidInput) if they could not be read back:
-    /// they would be over [`MAX_VALUE_LEN`](crate::MAX_VALUE_LEN), or identity was given data that
-    /// starts `k8s:enc:`. A KMS can be [`Unavailable`](crate::ErrorKind::Unavailable), or have
-    /// [`Rejected`](crate::ErrorKind::Rejected) the call.
-    #[inline]
-    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.dispatch().write(plain, cx, Vec::new())
-    }
-
-    /// Like [`transform_to_storage`](Self::transform_to_storage), but identity gives `plain` itself
-    /// back, with no copy. Otherwise `plain` is wiped, unless others share it.
-    pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.dispatch().write_bytes(plain, cx)
-    }
-
-    /// Opens each of `values`, and gives one result for each, in order. See [`ListOp`].
-    pub fn transform_list_from_storage<'a>(
-        &self,
-        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
-    ) -> ListOp<'a, Opened> {
-        let this = self.clone();
-        list::read(values, move |stored, cx| this.dispatch().read(stored, cx))
-    }
-
-    /// Encrypts each of `values`, and gives one result for each, in order. See [`ListOp`].
-    ///
-    /// This is faster than a loop: many nonces are drawn in one system call, and aescbc encrypts
-    /// several values side by side.
-    pub fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
-        &self,
-        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
-    ) -> ListOp<'a, Vec<u8>> {
-        let this = self.clone();
-        list::write(values, move |values, steps| this.dispatch().write_together(values, steps))
-    }
-
-    /// This chain's entries, as a registry lends them for the resource `name` in `group`.
-    #[cfg(feature = "config")]
-    #[inline]
-    pub(crate) fn lend<'a>(
-        &'a self,
-        hook: &'a Hook,
-        name: &'a [u8],
-        group: &'a [u8],
-        is_covered: bool,
-    ) -> Dispatch<'a> {
-        Dispatch { table: &self.table, hook, name, group, is_covered }
-    }
-
-    #[inline]
-    fn dispatch(&self) -> Dispatch<'_> {
-        let name = self.resource.as_deref().unwrap_or_default().as_bytes();
-        Dispatch { table: &self.table, hook: &self.hook, name, group: b"", is_covered: self.is_covered }
+    fn inner(&self) -> &dyn Transformer {
+        match &self.0 {
+            Form::Entries(entries) => entries,
+            Form::Managed(managed) => &**managed,
+        }
     }
 }
 
 impl Dispatch<'_> {
     pub(crate) fn to_chain(self) -> Chain {
-        let resource = (self.hook.is_set() || !self.is_covered).then(|| self.resource().into());
-        Chain {
-            table: Arc::clone(self.table),
-            hook: self.hook.clone(),
-            resource,
-            is_covered: self.is_covered,
-        }
+        Chain(Form::Entries(self.keep()))
     }
 }
 
 impl Transformer for Chain {
-    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.dispatch().read(stored, cx)
+    #[inline]
+    fn open(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        match &self.0 {
+            Form::Entries(entries) => entries.open(stored, cx),
+            Form::Managed(managed) => managed.open(stored, cx),
+        }
     }
 
-    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.dispatch().write(plain, cx, out)
+    #[inline]
+    fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.inner().seal(plain, cx, out)
     }
 
     fn refresh(&self) -> Op<()> {
-        op::all(self.table.entries.iter().map(|entry| entry.refresh()))
+        self.inner().refresh()
     }
 
     fn check_health(&self) -> Op<()> {
-        op::all(self.table.entries.iter().map(|entry| entry.check_health()))
+        self.inner().check_health()
+    }
+
+    fn is_identity(&self) -> bool {
+        self.inner().is_identity()
+    }
+
+    fn seal_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        self.inner().seal_bytes(plain, cx)
+    }
+
+    fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
+        self.inner().open_list(values)
+    }
+
+    fn seal_list<'a>(&'a self, values: Vec<(&'a [u8], Context<'a>)>) -> ListOp<'a, Vec<u8>> {
+        self.inner().seal_list(values)
     }
 }
 
 impl fmt::Debug for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Chain").field(&self.table.entries).finish()
+        let inner: &dyn fmt::Debug = match &self.0 {
+            Form::Entries(entries) => entries,
+            Form::Managed(managed) => managed,
+        };
+        f.debug_tuple("Chain").field(inner).finish()
     }
 }
 

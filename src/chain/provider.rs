@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use crate::cipher::{self, Algorithm, Cipher};
 use crate::error::{Error, Result};
-use crate::format::header::{ENCRYPTED, Header, is_encrypted};
-use crate::kms::Kms;
-use crate::op::Op;
+use crate::format::header::ENCRYPTED;
+use crate::kms::{Kms, Version};
+use crate::op::{Needs, Op};
 use crate::secret::Key;
 use crate::support::escape::quoted;
 use crate::support::random::Random;
@@ -72,20 +72,13 @@ impl Provider {
 
     /// Your own format. The chain adds and removes `prefix`, so `transformer` sees only the body.
     ///
+    /// The prefix may be any. Identity in the same chain neither reads nor writes a value that has it. In another
+    /// chain, identity takes such a value for plaintext unless it starts `k8s:enc:`, so prefer
+    /// `k8s:enc:PROVIDER:VERSION:NAME:`, which [`Header`](crate::Header) can read too.
+    ///
     /// A config file cannot name such a provider, so registries and rotation do not know it.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless `prefix` starts
-    /// `k8s:enc:PROVIDER:VERSION:`. Identity would take any other value for plaintext, or [`Header`]
-    /// could not read it. Usually `NAME:` follows.
-    pub fn custom(prefix: &str, transformer: impl Transformer + 'static) -> Result<Self> {
-        if !Header::parse(prefix.as_bytes()).is_ok_and(|header| header.is_encrypted()) {
-            let message =
-                format_args!("prefix {} does not start {ENCRYPTED}PROVIDER:VERSION:", quoted(prefix));
-            return Err(Error::invalid_input(message));
-        }
-        Ok(Self::single(prefix, Backend::Custom(Box::new(transformer))))
+    pub fn custom(prefix: &str, transformer: impl Transformer + 'static) -> Self {
+        Self::single(prefix, Backend::Custom(Box::new(transformer)))
     }
 
     pub(crate) fn local(
@@ -141,7 +134,7 @@ impl Entry {
                 Op::ready(cipher.open(0, stored, cx).map(opened).ok_or_else(Error::undecryptable))
             }
             Backend::Kms(kms) => kms.open(stored, cx),
-            Backend::Custom(custom) => custom.transform_from_storage(stored, cx),
+            Backend::Custom(custom) => custom.open(stored, cx).needing(Needs::call_to(self)),
         }
     }
 
@@ -149,9 +142,6 @@ impl Entry {
     #[inline]
     pub(crate) fn seal(&self, plain: &[u8], cx: &Context<'_>, mut out: Vec<u8>) -> Op<Vec<u8>> {
         match &self.backend {
-            Backend::Identity if is_encrypted(plain) => Op::ready(Err(Error::invalid_input(
-                "the data starts \"k8s:enc:\", so it could never be read back",
-            ))),
             Backend::Identity => {
                 out.extend_from_slice(plain);
                 Op::ready(Ok(out))
@@ -164,12 +154,12 @@ impl Entry {
             Backend::Custom(custom) => {
                 let (start, prefix) = (out.len(), Arc::clone(&self.prefix));
                 self.start(plain, &mut out);
-                custom.append_to_storage(plain, cx, out).and_then(move |out| {
+                custom.seal(plain, cx, out).needing(Needs::call_to(self)).and_then(move |out| {
                     let has_prefix =
                         out.get(start..).is_some_and(|value| value.starts_with(prefix.as_bytes()));
                     has_prefix
                         .then_some(out)
-                        .ok_or_else(|| Error::invalid_input("`append_to_storage` dropped what `out` held"))
+                        .ok_or_else(|| Error::invalid_input("`seal` dropped what `out` held"))
                 })
             }
         }
@@ -203,6 +193,19 @@ impl Entry {
             Backend::Identity | Backend::Local { .. } => Op::ready(Ok(())),
             Backend::Kms(kms) => kms.check_health(),
             Backend::Custom(custom) => custom.check_health(),
+        }
+    }
+
+    pub(super) fn is_identity(&self) -> bool {
+        matches!(self.backend, Backend::Identity)
+    }
+
+    /// Whether it could seal several values at once.
+    pub(super) fn may_seal_together(&self) -> bool {
+        match &self.backend {
+            Backend::Local { .. } => true,
+            Backend::Kms(kms) => kms.version() == Version::V2,
+            Backend::Identity | Backend::Custom(_) => false,
         }
     }
 

@@ -6,7 +6,7 @@ use super::provider::Entry;
 use super::table::Dispatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::observe::{Direction, Event, Stopwatch};
-use crate::op::{Op, State};
+use crate::op::Op;
 use crate::value::Context;
 
 const SAME_ETCD_KEY: &str = "this provider also checks the etcd key, which must be exactly the one that the \
@@ -68,14 +68,11 @@ impl Dispatch<'_> {
             let result = result.and_then(|mut value| check(&mut value).map(|()| value));
             result.inspect(|_| this.report(attempt, None, cx)).map_err(|error| this.fail(attempt, error, cx))
         };
-        match op.into_state() {
-            State::Ready(result) => Op::ready(finish(self, result, cx)),
-            State::Pending(future) => {
-                let (this, etcd_key) = (self.to_chain(), cx.key().to_vec());
-                Op::new(async move {
-                    let result = future.await;
-                    finish(&this.dispatch(), result, &Context::new(&etcd_key))
-                })
+        match op.finished() {
+            Ok(result) => Op::ready(finish(self, result, cx)),
+            Err(op) => {
+                let (this, etcd_key) = (self.keep(), cx.key().to_vec());
+                op.then(move |result| finish(&this.dispatch(), result, &Context::new(&etcd_key)))
             }
         }
     }

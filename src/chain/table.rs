@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::provider::Entry;
-use super::selector::Selector;
+use super::provider::{Entry, Provider};
+use super::selector::{Matches, Selector};
+use crate::format::header::is_encrypted;
 use crate::observe::Hook;
 
-pub(super) struct Table {
+pub(crate) struct Table {
     /// Never empty. The first one writes.
     pub(super) entries: Vec<Arc<Entry>>,
     pub(super) selector: Selector,
@@ -16,11 +17,19 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(entries: Vec<Arc<Entry>>) -> Self {
-        let prefixes = entries.iter().map(|entry| entry.prefix.as_bytes());
-        let identity = prefixes.clone().position(<[u8]>::is_empty);
-        let selector = Selector::new(prefixes.zip(0..).filter(|(prefix, _)| !prefix.is_empty()));
-        Self { entries, selector, identity }
+    /// There must be at least one provider.
+    pub(crate) fn new(providers: impl IntoIterator<Item = Provider>) -> Arc<Self> {
+        let entries = Vec::from_iter(providers.into_iter().flat_map(|provider| provider.entries));
+        let identity = entries.iter().position(|entry| entry.is_identity());
+        let others = entries.iter().zip(0..).filter(|(entry, _)| !entry.is_identity());
+        let selector = Selector::new(others.map(|(entry, position)| (entry.prefix.as_bytes(), position)));
+        Arc::new(Self { entries, selector, identity })
+    }
+
+    /// Whether a read would take `value` for plaintext.
+    #[inline]
+    pub(super) fn is_left_to_identity(&self, value: &[u8]) -> bool {
+        !is_encrypted(value) && self.selector.select(value) == Matches::None
     }
 }
 
@@ -28,16 +37,20 @@ impl Table {
 /// together for each call without allocating or counting references.
 #[derive(Clone, Copy)]
 pub(crate) struct Dispatch<'a> {
-    pub(super) table: &'a Arc<Table>,
-    pub(super) hook: &'a Hook,
+    pub(crate) table: &'a Arc<Table>,
+    pub(crate) hook: &'a Hook,
     /// The resource's name. It is joined to its group only when there is something to report.
-    pub(super) name: &'a [u8],
-    pub(super) group: &'a [u8],
+    pub(crate) name: &'a [u8],
+    pub(crate) group: &'a [u8],
     /// False if no rule covers the resource. kube-apiserver keeps no metrics of it, so only failures are reported.
-    pub(super) is_covered: bool,
+    pub(crate) is_covered: bool,
 }
 
 impl<'a> Dispatch<'a> {
+    pub(crate) fn observed(self, resource: &'a str, hook: &'a Hook) -> Self {
+        Self { hook, name: resource.as_bytes(), group: b"", is_covered: true, ..self }
+    }
+
     pub(super) fn resource(self) -> Cow<'a, str> {
         let [name, group] = [self.name, self.group].map(String::from_utf8_lossy);
         if group.is_empty() { name } else { [name, group].join(".").into() }

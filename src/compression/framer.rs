@@ -1,85 +1,127 @@
-//! Putting one plaintext into a frame or taking it out, under the policy for its key.
+//! Putting one plaintext into a frame or taking it out.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::policy::{Policies, Policy};
+use bytes::Bytes;
+
+use super::policy::Policy;
 use crate::error::{Error, Result};
 use crate::format::frame::{self, Frame, MAX_INFLATED_LEN, is_frame};
 use crate::observe::{Direction, Event, Framing, Hook};
-use crate::resource::layout::{Location, Locator};
+use crate::op::Op;
 use crate::resource::{RawResource, Resource};
-use crate::value::{Context, Opened, Plaintext};
+use crate::value::{Allowance, Caller, Context, Opened, Plaintext};
 
-#[derive(Clone)]
-pub(super) struct Framer {
-    pub(super) selection: Selection,
-    pub(super) hook: Hook,
+/// One resource's policy, and who is told of its work.
+#[derive(Clone, Copy)]
+pub(crate) struct Framer<'a> {
+    pub(crate) policy: Policy,
+    pub(crate) hook: &'a Hook,
+    pub(crate) resource: RawResource<'a>,
 }
 
-#[derive(Clone)]
-pub(super) enum Selection {
-    One { resource: Arc<str>, policy: Policy },
-    ByKey { policies: Arc<Policies>, locator: Arc<Locator> },
-}
+impl Framer<'_> {
+    /// Has `seal` encrypt `plain`, or its frame if it needs one.
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        plain: &[u8],
+        cx: &Context<'_>,
+        seal: impl FnOnce(&[u8], &Context<'_>) -> Op<Vec<u8>>,
+    ) -> Op<Vec<u8>> {
+        match self.frame(plain, cx) {
+            Ok(None) => seal(plain, &cx.called_by(Caller::Compression)),
+            Ok(Some(frame)) => seal(&frame, &cx.called_by(Caller::Frame(&plain))),
+            Err(error) => Op::ready(Err(error)),
+        }
+    }
 
-/// How many more bytes the frames of one list may inflate to.
-pub(super) struct Allowance {
-    limit: usize,
-    left: AtomicUsize,
-}
+    /// Like [`write`](Self::write), but a value that needs no frame is not copied.
+    pub(crate) fn write_bytes(
+        &self,
+        plain: Bytes,
+        cx: &Context<'_>,
+        seal: impl FnOnce(Bytes, &Context<'_>) -> Op<Bytes>,
+    ) -> Op<Bytes> {
+        let op = match self.frame(&plain, cx) {
+            Ok(None) => return seal(plain, &cx.called_by(Caller::Compression)),
+            Ok(Some(frame)) => seal(frame.into_bytes(), &cx.called_by(Caller::Frame(&&plain[..]))),
+            Err(error) => Op::ready(Err(error)),
+        };
+        drop(Plaintext::given_up(plain));
+        op
+    }
 
-impl Framer {
+    /// Whether a write of `plain` needs nothing of this layer.
+    pub(crate) fn passes(&self, plain: &[u8]) -> bool {
+        !self.policy.frames(plain) && (!self.hook.is_set() || self.policy == Policy::NONE)
+    }
+
     /// The frame to encrypt in place of `plain`, if it needs one.
     #[inline]
-    pub(super) fn frame(&self, plain: &[u8], cx: &Context<'_>) -> Option<Plaintext> {
-        let policy = self.policy(cx)?;
+    fn frame(&self, plain: &[u8], cx: &Context<'_>) -> Result<Option<Plaintext>> {
+        if matches!(cx.caller, Caller::Compression | Caller::Frame(_)) {
+            return Err(compressed_twice(cx));
+        }
+        Ok(if self.passes(plain) { None } else { self.frame_in_full(plain, cx) })
+    }
+
+    fn frame_in_full(&self, plain: &[u8], cx: &Context<'_>) -> Option<Plaintext> {
         let (framed, framing, elapsed) = if is_frame(plain) {
             (Some(frame::stored(plain)), Framing::Stored, None)
-        } else if policy.frames(plain) {
+        } else if self.policy.frames(plain) {
             let stopwatch = self.hook.start();
             match frame::deflated(plain) {
                 Some(framed) => (Some(framed), Framing::Deflated, Some(stopwatch.elapsed())),
                 None => (Some(frame::stored(plain)), Framing::Stored, Some(stopwatch.elapsed())),
             }
         } else {
-            (None, why_unframed(policy, plain), None)
+            (None, why_unframed(self.policy, plain), None)
         };
-        if self.hook.is_set() && (framed.is_some() || policy != Policy::NONE) {
-            self.report(Direction::ToStorage, framing, false, elapsed, cx);
-        }
+        self.report(Direction::ToStorage, framing, false, elapsed, cx);
         framed
     }
 
-    /// Replaces a frame with its value, and marks as stale what a write would give another form.
+    /// Takes the value that `op` opens out of its frame, now or when it comes.
     #[inline]
-    pub(super) fn unframe(
-        &self,
-        opened: &mut Opened,
-        cx: &Context<'_>,
-        allowance: Option<&Allowance>,
-    ) -> Result<()> {
-        let Some(policy) = self.policy(cx) else { return Ok(()) };
-        if is_frame(&opened.data) {
-            return self.open_frame(opened, policy, cx, allowance).map_err(|error| self.refuse(error, cx));
+    pub(crate) fn read(&self, op: &mut Op<Opened>, cx: &Context<'_>) {
+        match op.success_mut() {
+            Some(opened) if self.passes(&opened.data) => {}
+            _ => self.read_in_full(op, cx),
         }
-        let stale = policy.frames(&opened.data);
+    }
+
+    #[inline(never)]
+    fn read_in_full(&self, op: &mut Op<Opened>, cx: &Context<'_>) {
+        let allowance = if let Caller::List(allowance) = cx.caller { Some(allowance) } else { None };
+        if let Some(opened) = op.success_mut() {
+            if let Err(error) = self.unframe(opened, cx, allowance) {
+                *op = Op::ready(Err(error));
+            }
+            return;
+        }
+        let (policy, hook, resource) = (self.policy, self.hook.clone(), self.resource.joined());
+        let (etcd_key, allowance) = (cx.key().to_vec(), allowance.map(Allowance::share));
+        *op = op.take().and_then(move |mut opened| {
+            let framer = Framer { policy, hook: &hook, resource: Resource::parse(&resource).into() };
+            framer.unframe(&mut opened, &Context::new(&etcd_key), allowance.as_ref()).map(|()| opened)
+        });
+    }
+
+    /// Replaces a frame with its value, and marks as stale what a write would give another form.
+    fn unframe(&self, opened: &mut Opened, cx: &Context<'_>, allowance: Option<&Allowance>) -> Result<()> {
+        if is_frame(&opened.data) {
+            return self.open_frame(opened, cx, allowance).map_err(|error| self.refuse(error, cx));
+        }
+        let stale = self.policy.frames(&opened.data);
         opened.stale |= stale;
-        if self.hook.is_set() && policy != Policy::NONE {
-            self.report(Direction::FromStorage, why_unframed(policy, &opened.data), stale, None, cx);
+        if self.policy != Policy::NONE {
+            self.report(Direction::FromStorage, why_unframed(self.policy, &opened.data), stale, None, cx);
         }
         Ok(())
     }
 
-    fn open_frame(
-        &self,
-        opened: &mut Opened,
-        policy: Policy,
-        cx: &Context<'_>,
-        allowance: Option<&Allowance>,
-    ) -> Result<()> {
+    fn open_frame(&self, opened: &mut Opened, cx: &Context<'_>, allowance: Option<&Allowance>) -> Result<()> {
         let (framing, elapsed) = match Frame::parse(&opened.data)? {
             Frame::Stored => {
                 let len = opened.data.len();
@@ -93,21 +135,10 @@ impl Framer {
                 (Framing::Deflated, Some(stopwatch.elapsed()))
             }
         };
-        let stale = !policy.frames(&opened.data);
+        let stale = !self.policy.frames(&opened.data);
         opened.stale |= stale;
-        if self.hook.is_set() {
-            self.report(Direction::FromStorage, framing, stale, elapsed, cx);
-        }
+        self.report(Direction::FromStorage, framing, stale, elapsed, cx);
         Ok(())
-    }
-
-    /// `None` for a key that may be another program's, whose bytes are its own.
-    #[inline]
-    fn policy(&self, cx: &Context<'_>) -> Option<Policy> {
-        match &self.selection {
-            Selection::One { policy, .. } => Some(*policy),
-            Selection::ByKey { policies, locator } => policy_by_key(policies, locator, cx.key()),
-        }
     }
 
     fn report(
@@ -118,41 +149,17 @@ impl Framer {
         elapsed: Option<Duration>,
         cx: &Context<'_>,
     ) {
-        let resource = &self.resource(cx.key());
-        self.hook.emit(Event::Framed { resource, etcd_key: cx.key(), direction, framing, stale, elapsed });
+        if self.hook.is_set() {
+            let (resource, etcd_key) = (&self.resource.joined(), cx.key());
+            self.hook.emit(Event::Framed { resource, etcd_key, direction, framing, stale, elapsed });
+        }
     }
 
     #[cold]
     fn refuse(&self, error: Error, cx: &Context<'_>) -> Error {
-        let (error, resource) = (error.about_key("cannot read", cx.key(), ""), &self.resource(cx.key()));
+        let (error, resource) = (error.about_key("cannot read", cx.key(), ""), &self.resource.joined());
         self.hook.emit(Event::FrameRefused { resource, etcd_key: cx.key(), error: &error });
         error
-    }
-
-    fn resource<'a>(&'a self, key: &'a [u8]) -> Cow<'a, str> {
-        match &self.selection {
-            Selection::One { resource, .. } => Cow::Borrowed(resource),
-            Selection::ByKey { locator, .. } => match locator.locate(key) {
-                Location::Object(object) => object.resource,
-                Location::Internal | Location::Unmapped => "".into(),
-            },
-        }
-    }
-}
-
-fn policy_by_key(policies: &Policies, locator: &Locator, key: &[u8]) -> Option<Policy> {
-    if let Some(resource) = locator.resource(key) {
-        return Some(policies.of(resource));
-    }
-    match locator.locate(key) {
-        Location::Object(object) => {
-            // Under a root that is too short, a Secret looks like a custom resource that a wildcard selects.
-            let of = |resource: Resource<'_>| policies.of(RawResource::from(resource));
-            let may_be_spared = object.lookalikes().any(|other| of(other) == Policy::NONE);
-            Some(if may_be_spared { Policy::NONE } else { of(Resource::parse(&object.resource)) })
-        }
-        Location::Internal => Some(Policy::NONE),
-        Location::Unmapped => None,
     }
 }
 
@@ -164,19 +171,9 @@ fn why_unframed(policy: Policy, plain: &[u8]) -> Framing {
     }
 }
 
-impl Allowance {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { limit, left: AtomicUsize::new(limit) }
-    }
-
-    fn take(&self, len: usize) -> Result<()> {
-        let taken =
-            self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(len));
-        taken.map(drop).map_err(|_| {
-            Error::invalid_input(format_args!(
-                "its list would inflate to more than the limit of {} bytes; read fewer values at once",
-                self.limit
-            ))
-        })
-    }
+#[cold]
+fn compressed_twice(cx: &Context<'_>) -> Error {
+    let why =
+        "one compression layer wraps another, and no server reads a frame inside a frame; leave one out";
+    Error::invalid_input(why).about_key("cannot write", cx.key(), "")
 }

@@ -18,13 +18,14 @@
 //! # Ok::<(), k8s_enc::Error>(())
 //! ```
 //!
-//! To take the policies from a server's own file, use [`CompressionConfig`](crate::config::CompressionConfig).
+//! To take the policies from a server's own file, give it to [`Loader::compression`](crate::config::Loader::compression).
 
 mod compressed;
 mod framer;
 mod policy;
 
 pub use self::compressed::Compressed;
+pub(crate) use self::framer::Framer;
 pub use self::policy::Policy;
 pub(crate) use self::policy::{Policies, SECRETS};
 pub use crate::format::content::Content;

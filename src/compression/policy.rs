@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::error::{Error, Result};
 use crate::format::frame::{MAX_INFLATED_LEN, is_frame};
-use crate::resource::{Index, RawResource};
+use crate::resource::{Index, Location, RawResource, Resource};
 
 /// No wildcard selects it, since a compressed value's length tells something of its content.
 pub(crate) const SECRETS: &str = "secrets";
@@ -68,5 +68,19 @@ impl Policies {
     #[inline]
     pub(crate) fn of(&self, resource: RawResource<'_>) -> Policy {
         self.index.slot(resource).map_or(Policy::NONE, |slot| self.policies[self.index.lists()[slot][0]])
+    }
+
+    /// `None` for a key that may be another program's, whose bytes are its own.
+    pub(crate) fn at(&self, location: &Location<'_>) -> Option<Policy> {
+        match location {
+            Location::Object(object) => {
+                // Under a root that is too short, a Secret looks like a custom resource that a wildcard selects.
+                let of = |resource: Resource<'_>| self.of(resource.into());
+                let may_be_spared = object.lookalikes().any(|other| of(other) == Policy::NONE);
+                Some(if may_be_spared { Policy::NONE } else { of(Resource::parse(&object.resource)) })
+            }
+            Location::Internal => Some(Policy::NONE),
+            Location::Unmapped => None,
+        }
     }
 }

@@ -120,7 +120,7 @@ impl Envelope {
 }
 
 /// The provider's name and the message of a KMS v2 value.
-pub(crate) fn split(stored: &[u8]) -> Option<(&str, &[u8])> {
+fn split(stored: &[u8]) -> Option<(&str, &[u8])> {
     let rest = stored.strip_prefix(PREFIX.as_bytes())?;
     let colon = rest.iter().position(|&byte| byte == b':')?;
     Some((str::from_utf8(&rest[..colon]).ok()?, &rest[colon + 1..]))

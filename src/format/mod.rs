@@ -10,3 +10,5 @@ pub(crate) mod kms_v2;
 pub(crate) mod object;
 mod printed;
 pub(crate) mod protobuf;
+#[cfg(feature = "config")]
+pub(crate) mod type_meta;

@@ -38,13 +38,13 @@ impl<'a> Reader<'a> {
     }
 
     /// The first field with this number.
-    #[cfg(feature = "rotation")]
+    #[cfg(feature = "config")]
     pub(crate) fn find(mut self, number: u64) -> Option<Value<'a>> {
         std::iter::from_fn(|| self.field()).find_map(|(found, value)| (found == number).then_some(value))
     }
 
     /// The message in the first field with this number.
-    #[cfg(feature = "rotation")]
+    #[cfg(feature = "config")]
     pub(crate) fn enter(self, number: u64) -> Option<Self> {
         match self.find(number)? {
             Value::Bytes(message) => Some(Self(message)),

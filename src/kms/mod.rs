@@ -5,11 +5,12 @@
 //! config file's `kms` entries become these by themselves.
 //!
 //! Nothing here needs a runtime. Call [`refresh`](crate::Transformer::refresh) on the chain every
-//! second or so, and KMS v2 follows the plugin's key ID. If nothing does, a call that needs Status
-//! asks for itself.
+//! second or so, and KMS v2 follows the plugin's key ID. If nothing does, a read or a write whose
+//! Status is out of date asks for itself.
 
 mod cache;
 mod common;
+pub(crate) mod erased;
 pub(crate) mod flight;
 mod options;
 mod probe;
@@ -21,10 +22,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use self::common::Common;
+use self::erased::Erased;
+pub use self::erased::Service;
 pub use self::options::Options;
 use self::probe::MaxAge;
-use self::service::Erased;
-pub use self::service::{Service, Status, V1Service, V2Service, Version, Wrapped};
+pub use self::service::{Status, V1Service, V2Service, Version, Wrapped};
 use self::v1::V1;
 use self::v2::V2;
 use crate::error::{Error, Result};
@@ -64,8 +66,9 @@ impl Kms {
     pub fn with_options(name: &str, service: Service, options: Options) -> Result<Self> {
         check_name(name, service.version()).map_err(Error::invalid_input)?;
         let prefix = format!("{ENCRYPTED}kms:{}:{name}:", service.version());
-        let common = Arc::new(Common { name: name.into(), prefix, options });
-        let api = match service.0 {
+        let common =
+            Arc::new(Common { name: name.into(), prefix, options, keeps_deadlines: service.keeps_deadlines });
+        let api = match service.api {
             Erased::V1(service) => Api::V1(V1::new(common.clone(), service)),
             Erased::V2(service) => Api::V2(V2::new(common.clone(), service)),
         };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::observe::{Hook, Observer};
 use crate::support::clock::{Clock, SystemClock};
@@ -12,6 +13,7 @@ use crate::support::random::Random;
 #[must_use]
 pub struct Options {
     pub(crate) cache_size: usize,
+    pub(crate) timeout: Duration,
     pub(crate) decrypt_only: bool,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hook: Hook,
@@ -23,6 +25,7 @@ impl Options {
     pub fn new() -> Self {
         Self {
             cache_size: 1000,
+            timeout: Duration::from_secs(3),
             decrypt_only: false,
             clock: Arc::new(SystemClock),
             hook: Hook::default(),
@@ -33,6 +36,14 @@ impl Options {
     /// How many unwrapped data keys (v1) or seeds (v2) to keep: 1,000 by default, and 0 for none.
     pub fn cache_size(mut self, entries: usize) -> Self {
         self.cache_size = entries;
+        self
+    }
+
+    /// How long one call to a service of your own may take: 3 s by default. It is real time, whatever the clock.
+    ///
+    /// A config's entry has its own `timeout`, and so does the service that `grpc::connect` gives.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
         self
     }
 
@@ -67,6 +78,7 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options")
             .field("cache_size", &self.cache_size)
+            .field("timeout", &self.timeout)
             .field("decrypt_only", &self.decrypt_only)
             .finish_non_exhaustive()
     }

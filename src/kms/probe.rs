@@ -14,8 +14,8 @@ use crate::support::sync::locked;
 /// How long a good answer and a bad one may be reused.
 #[derive(Clone, Copy)]
 pub(super) struct MaxAge {
-    good: Duration,
-    bad: Duration,
+    pub(super) good: Duration,
+    pub(super) bad: Duration,
 }
 
 impl MaxAge {

@@ -2,9 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
-
-use futures_util::future::BoxFuture;
 
 use crate::error::Result;
 use crate::format::envelope::{Source, SourceType};
@@ -12,7 +9,8 @@ use crate::secret::Secret;
 
 /// A KMS with the v1 API, which wraps one data key for each value.
 ///
-/// Write the methods as `async fn`. They keep their own deadlines, and fail with
+/// Write the methods as `async fn`. A call is given up after the provider's
+/// [timeout](super::Options::timeout), and a panic fails that call alone. They fail with
 /// [`Unavailable`](crate::ErrorKind::Unavailable) if a retry may help and
 /// [`Rejected`](crate::ErrorKind::Rejected) if not.
 pub trait V1Service: Send + Sync + 'static {
@@ -132,79 +130,6 @@ impl fmt::Display for Version {
             Self::V1 => "v1",
             Self::V2 => "v2",
         })
-    }
-}
-
-/// A [`V1Service`] or a [`V2Service`]. Clones share it.
-#[derive(Clone)]
-pub struct Service(pub(crate) Erased);
-
-#[derive(Clone)]
-pub(crate) enum Erased {
-    V1(Arc<dyn DynV1>),
-    V2(Arc<dyn DynV2>),
-}
-
-impl Service {
-    /// A service with the v1 API.
-    pub fn v1(service: impl V1Service) -> Self {
-        Self(Erased::V1(Arc::new(service)))
-    }
-
-    /// A service with the v2 API.
-    pub fn v2(service: impl V2Service) -> Self {
-        Self(Erased::V2(Arc::new(service)))
-    }
-
-    /// Which API it has.
-    pub fn version(&self) -> Version {
-        match self.0 {
-            Erased::V1(_) => Version::V1,
-            Erased::V2(_) => Version::V2,
-        }
-    }
-}
-
-impl fmt::Debug for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Service").field(&self.version()).finish()
-    }
-}
-
-/// [`V1Service`] in a form that can stand behind `dyn`.
-pub(crate) trait DynV1: Send + Sync {
-    fn encrypt<'a>(&'a self, key: &'a Secret) -> BoxFuture<'a, Result<Vec<u8>>>;
-    fn decrypt<'a>(&'a self, ciphertext: &'a [u8]) -> BoxFuture<'a, Result<Secret>>;
-}
-
-impl<S: V1Service> DynV1 for S {
-    fn encrypt<'a>(&'a self, key: &'a Secret) -> BoxFuture<'a, Result<Vec<u8>>> {
-        Box::pin(V1Service::encrypt(self, key))
-    }
-
-    fn decrypt<'a>(&'a self, ciphertext: &'a [u8]) -> BoxFuture<'a, Result<Secret>> {
-        Box::pin(V1Service::decrypt(self, ciphertext))
-    }
-}
-
-/// [`V2Service`] in a form that can stand behind `dyn`.
-pub(crate) trait DynV2: Send + Sync {
-    fn status(&self) -> BoxFuture<'_, Result<Status>>;
-    fn encrypt<'a>(&'a self, seed: &'a Secret, uid: &'a str) -> BoxFuture<'a, Result<Wrapped>>;
-    fn decrypt<'a>(&'a self, wrapped: &'a Wrapped, uid: &'a str) -> BoxFuture<'a, Result<Secret>>;
-}
-
-impl<S: V2Service> DynV2 for S {
-    fn status(&self) -> BoxFuture<'_, Result<Status>> {
-        Box::pin(V2Service::status(self))
-    }
-
-    fn encrypt<'a>(&'a self, seed: &'a Secret, uid: &'a str) -> BoxFuture<'a, Result<Wrapped>> {
-        Box::pin(V2Service::encrypt(self, seed, uid))
-    }
-
-    fn decrypt<'a>(&'a self, wrapped: &'a Wrapped, uid: &'a str) -> BoxFuture<'a, Result<Secret>> {
-        Box::pin(V2Service::decrypt(self, wrapped, uid))
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use super::common::{Common, bad_answer};
+use super::erased::DynV1;
 use super::probe::{MaxAge, Probe};
-use super::service::{DynV1, method};
+use super::service::method;
 use crate::cipher::aescbc::AesCbc;
 use crate::cipher::aesgcm::{self, AesGcm};
 use crate::error::{Error, Result};
@@ -48,8 +49,9 @@ impl V1 {
             Err(body) => {
                 let wrapped = &body[..wrapped_len];
                 let key = self.keys.fetch(wrapped, Arc::clone(self).unwrap(wrapped.to_vec()));
+                let needs = self.common.needs().shared_for(wrapped);
                 let (body, etcd_key) = (body.into_owned(), cx.key().to_vec());
-                Op::new(async move { open(&key.await?, body, &Context::new(&etcd_key)) })
+                Op::new(async move { open(&key.await?, body, &Context::new(&etcd_key)) }).needing(needs)
             }
         }
     }
@@ -68,6 +70,7 @@ impl V1 {
             this.keys.insert(&wrapped, Arc::new(key));
             Ok(out)
         })
+        .needing(self.common.needs())
     }
 
     /// v1 has no Status, so health is a round trip.

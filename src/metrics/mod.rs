@@ -169,7 +169,7 @@ impl Observer for Metrics {
             }
             Event::DataKeyGenerated { elapsed, error: None } => histogram!(KEY_GENERATION).record(elapsed),
             Event::DataKeyGenerated { .. } => counter!(KEY_GENERATION_FAILURES).increment(1),
-            Event::ConfigLoaded { hash } => {
+            Event::ConfigLoaded { hash, .. } => {
                 let info = |hash: &str| gauge!(LAST_CONFIG, &[self.server_label(), ("hash", owned(hash))]);
                 let mut last = locked(self.config_hash.lock());
                 if let Some(replaced) = &*last {

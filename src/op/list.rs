@@ -1,12 +1,13 @@
 //! The results of a list of calls.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::{fmt, mem};
 
-use super::single::{Op, State, already_taken};
-use super::waiting::{Needs, Place, Waiting};
+use super::single::{Op, already_taken};
+use super::waiting::{Place, Waiting};
 use crate::error::Result;
+use crate::support::block::block_on;
 
 /// The most KMS calls that one list has under way at once.
 const MAX_CALLS: usize = 32;
@@ -43,58 +44,72 @@ const BYTES_PER_VALUE: usize = 1 << 10;
 /// ```
 #[must_use = "take the results with `.await` or `.wait()`"]
 pub struct ListOp<'a, T> {
-    /// Starts on the next value. It is told whether to find that value's [`Needs`], which takes time.
-    start_next: Box<dyn FnMut(bool) -> Option<Step<T>> + Send + 'a>,
+    run: Box<Run<'a, T>>,
     /// A value that is waiting has an error here, to hold its place.
     results: Vec<Result<T>>,
     /// It is made for the first value that has to wait.
     waiting: Option<Waiting<T>>,
 }
 
-/// The work on one value of a list.
-pub(crate) struct Step<T> {
-    pub(crate) op: Op<T>,
-    pub(crate) len: usize,
-    pub(crate) needs: Needs,
+/// Appends the results of the next values, and takes their cost off a budget of bytes.
+type Run<'a, T> = dyn FnMut(&mut Vec<Result<T>>, &mut usize) -> Stop<T> + Send + 'a;
+
+/// Why a [`Run`] has stopped.
+enum Stop<T> {
+    Spent,
+    /// At a value of this length, which has not finished.
+    Unfinished(Op<T>, usize),
+    End,
 }
 
 impl<'a, T> ListOp<'a, T> {
-    pub(crate) fn new(len: usize, start_next: impl FnMut(bool) -> Option<Step<T>> + Send + 'a) -> Self {
-        Self { start_next: Box::new(start_next), results: Vec::with_capacity(len), waiting: None }
+    /// `next` starts on one of `count` values, and gives its length too.
+    #[inline]
+    pub(crate) fn new(count: usize, mut next: impl FnMut() -> Option<(Op<T>, usize)> + Send + 'a) -> Self {
+        let run = move |results: &mut Vec<Result<T>>, budget: &mut usize| {
+            while *budget > 0 {
+                let Some((op, len)) = next() else { return Stop::End };
+                spend(budget, len);
+                match op.finished() {
+                    Ok(result) => results.push(result),
+                    Err(op) => return Stop::Unfinished(op, len),
+                }
+            }
+            Stop::Spent
+        };
+        Self { run: Box::new(run), results: Vec::with_capacity(count), waiting: None }
     }
 
     /// Blocks this thread until every result is there, as [`Op::wait`] does for one.
     pub fn wait(self) -> Vec<Result<T>> {
-        pollster::block_on(self)
+        block_on(self)
     }
 
-    /// Works on one value, and gives its length. `None` when all are done.
-    #[inline]
-    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
-        let (mut calls, mut is_idle) = (0, true);
-        if let Some(waiting) = self.waiting.as_mut().filter(|waiting| !waiting.is_idle()) {
-            if let Poll::Ready(Some((place, result))) = waiting.poll_next(cx) {
-                self.results[place.index] = result;
-                return Poll::Ready(Some(place.len));
-            }
-            (calls, is_idle) = (waiting.calls(), false);
+    /// Takes the results that have come, and tells how many calls are still under way.
+    fn collect(&mut self, cx: &mut Context<'_>, budget: &mut usize) -> usize {
+        let Some(waiting) = &mut self.waiting else { return 0 };
+        while *budget > 0
+            && let Poll::Ready(Some((place, result))) = waiting.poll_next(cx)
+        {
+            self.results[place.index] = result;
+            spend(budget, place.len);
         }
-        if calls >= MAX_CALLS {
-            return Poll::Pending;
-        }
-        let Some(Step { op, len, needs }) = (self.start_next)(!is_idle) else {
-            return if calls > 0 { Poll::Pending } else { Poll::Ready(None) };
-        };
-        match op.into_state() {
-            State::Ready(result) => self.results.push(result),
-            State::Pending(future) => {
-                let place = Place { index: self.results.len(), len, needs };
-                let pushed = self.waiting.get_or_insert_with(Waiting::new).push(place, future);
-                self.results.push(Err(pushed.err().unwrap_or_else(already_taken)));
-            }
-        }
-        Poll::Ready(Some(len))
+        waiting.calls()
     }
+
+    fn set_aside(&mut self, op: Op<T>, len: usize) {
+        let result = op.start(true).finished().unwrap_or_else(|op| {
+            let place = Place { index: self.results.len(), len, needs: op.needs() };
+            self.waiting.get_or_insert_with(Waiting::new).push(place, op)?;
+            Err(already_taken())
+        });
+        self.results.push(result);
+    }
+}
+
+#[inline]
+fn spend(budget: &mut usize, len: usize) {
+    *budget = budget.saturating_sub(len + BYTES_PER_VALUE);
 }
 
 impl<T> Unpin for ListOp<'_, T> {}
@@ -102,19 +117,27 @@ impl<T> Unpin for ListOp<'_, T> {}
 impl<T> Future for ListOp<'_, T> {
     type Output = Vec<Result<T>>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(waiting) = &mut self.waiting {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let (this, mut budget) = (self.get_mut(), BYTES_PER_TURN);
+        if let Some(waiting) = &mut this.waiting {
             waiting.notice_fork();
         }
-        let mut bytes = 0;
-        while bytes < BYTES_PER_TURN {
-            match ready!(self.advance(cx)) {
-                Some(len) => bytes += len + BYTES_PER_VALUE,
-                None => return Poll::Ready(mem::take(&mut self.results)),
+        loop {
+            let calls = this.collect(cx, &mut budget);
+            if budget == 0 {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            if calls >= MAX_CALLS {
+                return Poll::Pending;
+            }
+            match (this.run)(&mut this.results, &mut budget) {
+                Stop::Spent => {}
+                Stop::Unfinished(op, len) => this.set_aside(op, len),
+                Stop::End if calls > 0 => return Poll::Pending,
+                Stop::End => return Poll::Ready(mem::take(&mut this.results)),
             }
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
     }
 }
 

@@ -3,9 +3,12 @@
 use std::pin::Pin;
 use std::{fmt, task};
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 
+use super::needs::Needs;
 use crate::error::{Error, ErrorKind, Result};
+use crate::support::block::block_on;
 
 /// A finished result, or a future that has not started.
 ///
@@ -23,9 +26,12 @@ use crate::error::{Error, ErrorKind, Result};
 #[must_use = "take the result with `.await`, `.wait()` or `.now()`"]
 pub struct Op<T>(Option<State<T>>);
 
-pub(crate) enum State<T> {
+enum State<T> {
     Ready(Result<T>),
-    Pending(BoxFuture<'static, Result<T>>),
+    /// It gives the next operation, so that a long run of them does not nest.
+    Pending(BoxFuture<'static, Op<T>>, Needs),
+    /// What to do depends on whether the caller may wait, which the function is told.
+    Deferred(Box<dyn FnOnce(bool) -> Op<T> + Send>),
 }
 
 impl<T> Op<T> {
@@ -36,20 +42,29 @@ impl<T> Op<T> {
     }
 
     /// An operation that runs `future` when it is awaited.
-    pub fn new(future: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        Self(Some(State::Pending(Box::pin(future))))
+    pub fn new(future: impl Future<Output = Result<T>> + Send + 'static) -> Self
+    where
+        T: 'static,
+    {
+        Self(Some(State::Pending(Box::pin(future.map(Self::ready)), Needs::default())))
     }
 
-    /// Whether the result is there, so that [`now`](Self::now) would return it.
+    /// The operation that `start` gives, once it is known whether the caller may wait.
+    pub(crate) fn deferred(start: impl FnOnce(bool) -> Self + Send + 'static) -> Self {
+        Self(Some(State::Deferred(Box::new(start))))
+    }
+
+    /// Whether it has finished, so that no way of taking the result waits.
     #[inline]
     pub fn is_ready(&self) -> bool {
-        !matches!(self.0, Some(State::Pending(_)))
+        matches!(self.0, Some(State::Ready(_)) | None)
     }
 
     /// The result if it is there. This never polls and never blocks.
     ///
     /// So it never warms a KMS provider either. [`refresh`](crate::Transformer::refresh) fetches the
-    /// seed that writes, and [`try_now`](Self::try_now) lets you fetch an older one.
+    /// seed that writes, and [`try_now`](Self::try_now) lets you fetch an older one. A KMS v2 read whose
+    /// Status is out of date does not fail here: it takes the last known key ID.
     ///
     /// # Errors
     ///
@@ -58,9 +73,14 @@ impl<T> Op<T> {
     pub fn now(self) -> Result<T> {
         match self.0 {
             Some(State::Ready(result)) => result,
-            Some(State::Pending(_)) => Err(would_block()),
-            None => Err(already_taken()),
+            _ => self.unfinished_now(),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unfinished_now(self) -> Result<T> {
+        self.start(false).finished().unwrap_or_else(|_| Err(would_block()))
     }
 
     /// The result if it is there, or else the operation itself. This never polls and never blocks.
@@ -86,10 +106,10 @@ impl<T> Op<T> {
     ///
     /// # Errors
     ///
-    /// The operation, unchanged, if it has to wait.
+    /// The operation, if it has to wait.
     #[inline]
     pub fn try_now(self) -> Result<Result<T>, Self> {
-        if self.is_ready() { Ok(self.now()) } else { Err(self) }
+        self.finished().or_else(|op| op.start(false).finished())
     }
 
     /// Blocks this thread until the result is there.
@@ -111,7 +131,7 @@ impl<T> Op<T> {
     /// Out of line, so that taking a result that is there stays cheap.
     #[inline(never)]
     fn block(&mut self) {
-        *self = Self::ready(pollster::block_on(&mut *self));
+        *self = Self::ready(block_on(&mut *self));
     }
 
     /// Applies `next` to a success: at once if the result is there, otherwise when it comes.
@@ -129,10 +149,64 @@ impl<T> Op<T> {
     where
         T: 'static,
     {
-        match self.into_state() {
-            State::Ready(result) => Op::ready(next(result)),
-            State::Pending(future) => Op::new(async move { next(future.await) }),
+        self.then_op(|result| Op::ready(next(result)))
+    }
+
+    /// Goes on with the operation that `next` makes of a success. If neither has to wait, nor does the whole.
+    ///
+    /// ```
+    /// use k8s_enc::{Chain, Context, Op};
+    ///
+    /// fn reencrypt(old: &Chain, new: Chain, stored: Vec<u8>, etcd_key: String) -> Op<Vec<u8>> {
+    ///     let read = old.transform_from_storage(stored, &Context::new(&etcd_key));
+    ///     read.and_then_op(move |opened| new.transform_to_storage(&opened.data, &Context::new(&etcd_key)))
+    /// }
+    /// ```
+    #[inline]
+    pub fn and_then_op<U>(self, next: impl FnOnce(T) -> Op<U> + Send + 'static) -> Op<U>
+    where
+        T: 'static,
+    {
+        self.then_op(|result| result.map_or_else(|error| Op::ready(Err(error)), next))
+    }
+
+    /// Like [`and_then_op`](Self::and_then_op), but `next` sees a failure too.
+    #[inline]
+    pub fn then_op<U>(self, next: impl FnOnce(Result<T>) -> Op<U> + Send + 'static) -> Op<U>
+    where
+        T: 'static,
+    {
+        match self.0 {
+            Some(State::Ready(result)) => next(result),
+            Some(State::Pending(future, needs)) => {
+                Op(Some(State::Pending(Box::pin(future.map(|op| op.then_op(next))), needs)))
+            }
+            Some(State::Deferred(start)) => Op::deferred(|may_wait| start(may_wait).then_op(next)),
+            None => next(Err(already_taken())),
         }
+    }
+
+    /// Tells a list what this waits for, if it waits.
+    pub(crate) fn needing(mut self, what: Needs) -> Self {
+        if let Some(State::Pending(_, needs)) = &mut self.0 {
+            *needs = what;
+        }
+        self
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        match self.0 {
+            Some(State::Pending(_, needs)) => needs,
+            _ => Needs::default(),
+        }
+    }
+
+    /// Settles an operation that is deferred.
+    pub(super) fn start(mut self, may_wait: bool) -> Self {
+        while let Some(State::Deferred(start)) = self.0 {
+            self = start(may_wait);
+        }
+        self
     }
 
     #[inline]
@@ -143,9 +217,18 @@ impl<T> Op<T> {
         }
     }
 
+    pub(crate) fn take(&mut self) -> Self {
+        Self(self.0.take())
+    }
+
+    /// The result, or the operation unchanged.
     #[inline]
-    pub(crate) fn into_state(self) -> State<T> {
-        self.0.unwrap_or_else(|| State::Ready(Err(already_taken())))
+    pub(crate) fn finished(self) -> Result<Result<T>, Self> {
+        match self.0 {
+            Some(State::Ready(result)) => Ok(result),
+            None => Ok(Err(already_taken())),
+            _ => Err(self),
+        }
     }
 }
 
@@ -168,11 +251,15 @@ impl<T> Future for Op<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> task::Poll<Result<T>> {
-        if let Some(State::Pending(future)) = &mut self.0 {
-            let result = task::ready!(future.as_mut().poll(cx));
-            *self = Self::ready(result);
+        loop {
+            if let Some(State::Pending(future, _)) = &mut self.0 {
+                *self = task::ready!(future.as_mut().poll(cx));
+            }
+            match self.take().start(true).finished() {
+                Ok(result) => return task::Poll::Ready(result),
+                Err(next) => *self = next,
+            }
         }
-        task::Poll::Ready(Self(self.0.take()).now())
     }
 }
 

@@ -2,27 +2,20 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::num::NonZero;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 
+use super::needs::Needs;
+use super::single::Op;
 use crate::error::{Error, Result};
 use crate::support::process;
 
 /// A list gives up on a KMS once this many calls in a row have found it down. Each may take a whole timeout.
 const MAX_FAILED_CALLS: usize = 16;
-
-/// What a value would wait for, as far as that is known.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Needs {
-    /// Values that have the same number here go to one provider.
-    pub(crate) provider: Option<u64>,
-    /// Values that have the same number here wait for one call, and so count as one.
-    pub(crate) shared_call: Option<u64>,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -36,18 +29,18 @@ pub(super) struct Waiting<T> {
     /// How many of them wait for each call.
     calls: HashMap<Call, usize>,
     /// For each provider whose latest call found it down: how many in a row did, and the last one's error.
-    outages: HashMap<Option<u64>, (usize, Error)>,
+    outages: HashMap<NonZero<usize>, (usize, Error)>,
     /// The process that polled the values last.
     process: u32,
 }
 
-struct Waiter<T>(Place, BoxFuture<'static, Result<T>>);
+struct Waiter<T>(Place, Op<T>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Call {
     /// Of the value at this index alone.
     Own(usize),
-    Shared(u64),
+    Shared(NonZero<u64>),
 }
 
 impl<T> Waiting<T> {
@@ -65,20 +58,17 @@ impl<T> Waiting<T> {
         self.calls.len()
     }
 
-    /// Whether no call is under way, and no provider is down.
-    pub(super) fn is_idle(&self) -> bool {
-        self.calls.is_empty() && self.outages.is_empty()
-    }
-
-    /// Fails, and drops `future` unstarted, if its provider has been given up on.
-    pub(super) fn push(&mut self, place: Place, future: BoxFuture<'static, Result<T>>) -> Result<()> {
-        if let Some((MAX_FAILED_CALLS.., error)) = self.outages.get(&place.needs.provider) {
+    /// Fails, and drops `op` unstarted, if its provider has been given up on.
+    pub(super) fn push(&mut self, place: Place, op: Op<T>) -> Result<()> {
+        if let Some((MAX_FAILED_CALLS.., error)) =
+            place.needs.provider.and_then(|provider| self.outages.get(&provider))
+        {
             return Err(error
                 .clone()
                 .context("not tried, as the KMS is down for earlier values of the list"));
         }
         *self.calls.entry(place.call()).or_default() += 1;
-        self.values.push(Waiter(place, future));
+        self.values.push(Waiter(place, op));
         Ok(())
     }
 
@@ -104,9 +94,10 @@ impl<T> Waiting<T> {
 
     fn end_call(&mut self, place: &Place, error: Option<&Error>) {
         self.calls.remove(&place.call());
-        let earlier = self.outages.remove(&place.needs.provider).map_or(0, |(calls, _)| calls);
+        let Some(provider) = place.needs.provider else { return };
+        let earlier = self.outages.remove(&provider).map_or(0, |(calls, _)| calls);
         if let Some(error) = error.filter(|error| shows_an_outage(error)) {
-            self.outages.insert(place.needs.provider, (earlier + 1, error.clone()));
+            self.outages.insert(provider, (earlier + 1, error.clone()));
         }
     }
 }
@@ -129,6 +120,6 @@ impl<T> Future for Waiter<T> {
     type Output = (Place, Result<T>);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.1.as_mut().poll(cx).map(|result| (self.0, result))
+        Pin::new(&mut self.1).poll(cx).map(|result| (self.0, result))
     }
 }

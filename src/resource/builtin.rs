@@ -89,6 +89,13 @@ pub(crate) fn is_built_in_group(group: impl AsRef<[u8]>) -> bool {
     group.as_ref().is_empty() || GROUPS.contains(group.as_ref())
 }
 
+#[inline]
+pub(crate) fn is_built_in(resource: Resource<'_>) -> bool {
+    static NAMES: LazyLock<HashSet<Resource<'_>, FixedState>> =
+        LazyLock::new(|| BUILT_IN.iter().map(|(name, _)| Resource::parse(name)).collect());
+    NAMES.contains(&resource)
+}
+
 /// The built-in resource that is stored in `directory`.
 #[inline]
 pub(super) fn stored_in(directory: &[u8]) -> Option<RawResource<'static>> {

@@ -7,12 +7,16 @@
 pub(crate) mod builtin;
 mod cover;
 mod index;
+mod kinds;
 pub(crate) mod layout;
 mod name;
+mod slip;
 
 #[cfg(feature = "rotation")]
 pub(crate) use self::cover::could_be_built_in;
 pub(crate) use self::cover::may_cover;
 pub(crate) use self::index::Index;
+pub(crate) use self::kinds::of_kind;
 pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
 pub(crate) use self::name::{RawResource, Resource};
+pub(crate) use self::slip::Slip;

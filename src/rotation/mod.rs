@@ -39,7 +39,7 @@ mod plan;
 mod operator;
 
 pub use self::operator::{FileOperator, SavedRun, Servers};
-pub use self::plan::{ClusterState, Hazard, HazardKind, Operator, Plan, ServerState, Stage, compare};
+pub use self::plan::{ClusterState, Operator, Plan, ServerState, Stage};
 pub use self::report::{
     Cause, Census, CensusRow, Checkpoint, Problem, Proof, RewriteReport, Summary, VerifyReport,
 };

@@ -11,7 +11,7 @@ pub(crate) const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os =
 ///
 /// On `wasm32-unknown-unknown` no `Instant` can be made, so no clock is asked. There, cached seeds
 /// do not expire, writes do not stop when a KMS is down, every `refresh` and every health check
-/// calls the KMS, and observers are told that each call took no time.
+/// calls the KMS, no call times out, and observers are told that each call took no time.
 pub trait Clock: Send + Sync {
     /// The current time. It must never go back.
     fn now(&self) -> Instant;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "config")]
 pub(crate) mod base64;
+pub(crate) mod block;
 #[cfg(feature = "config")]
 pub(crate) mod buffer;
 pub(crate) mod clock;

@@ -27,6 +27,8 @@ mod kms;
 mod seeded;
 
 pub use self::clock::ManualClock;
+#[cfg(feature = "proptest")]
+pub use self::generate::strategy;
 pub use self::generate::{Case, Generator, Sample};
 pub use self::kms::{Calls, FakeKms, Fault};
 pub use self::seeded::Seeded;

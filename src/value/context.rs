@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::allowance::Allowance;
 use crate::support::escape::quoted;
 
 /// The full etcd key of a value, such as `/registry/secrets/default/db`.
@@ -11,18 +12,37 @@ use crate::support::escape::quoted;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     key: &'a [u8],
+    pub(crate) caller: Caller<'a>,
+}
+
+/// What an outer layer tells an inner one. It travels with the context, so that no wrapper between them loses it.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "compression"), allow(dead_code, reason = "only that layer asks or tells"))]
+pub(crate) enum Caller<'a> {
+    Host,
+    /// A list is reading, whose frames share this allowance.
+    List(&'a Allowance),
+    /// A compression layer is writing a value that needs no frame.
+    Compression,
+    /// A compression layer is writing the frame of this value.
+    Frame(&'a &'a [u8]),
 }
 
 impl<'a> Context<'a> {
     /// The context of the value at `etcd_key`.
     pub fn new(etcd_key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { key: etcd_key.as_ref() }
+        Self { key: etcd_key.as_ref(), caller: Caller::Host }
     }
 
     /// The etcd key.
     #[inline]
     pub fn key(&self) -> &'a [u8] {
         self.key
+    }
+
+    #[inline]
+    pub(crate) fn called_by(self, caller: Caller<'a>) -> Self {
+        Self { caller, ..self }
     }
 }
 

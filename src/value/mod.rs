@@ -1,10 +1,13 @@
 //! The bytes that go into a read, and those that come out.
 
+mod allowance;
 mod context;
 mod plaintext;
 mod stored;
 mod window;
 
+pub(crate) use self::allowance::Allowance;
+pub(crate) use self::context::Caller;
 pub use self::context::Context;
 pub use self::plaintext::Plaintext;
 pub use self::stored::Stored;
@@ -34,6 +37,11 @@ impl Opened {
     /// A result that is neither stale nor authenticated. Set those fields if it is.
     pub fn new(data: impl Into<Plaintext>) -> Self {
         Self::of(data.into(), false, false)
+    }
+
+    /// The plaintext and whether it is stale, which is what Go's `TransformFromStorage` returns.
+    pub fn into_parts(self) -> (Plaintext, bool) {
+        (self.data, self.stale)
     }
 
     #[inline]

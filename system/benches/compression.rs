@@ -130,10 +130,8 @@ fn list(go: &mut Peer, layer: &Compressed<Chain>, objects: &[(String, Vec<u8>)])
 
 fn unframed<T: Transformer>(how: &str, layer: &Compressed<T>, inner: &T, stored: &[u8]) {
     let (cx, plain) = (Context::new(ETCD_KEY), object(256));
-    let read =
-        |reader: &dyn Transformer| time(|| reader.transform_from_storage(stored.into(), &cx).now().unwrap());
-    let write =
-        |writer: &dyn Transformer| time(|| writer.append_to_storage(&plain, &cx, Vec::new()).now().unwrap());
+    let read = |reader: &dyn Transformer| time(|| reader.transform_from_storage(stored, &cx).now().unwrap());
+    let write = |writer: &dyn Transformer| time(|| writer.transform_to_storage(&plain, &cx).now().unwrap());
     let times = fastest(40, || vec![round(|| [read(layer), read(inner), write(layer), write(inner)])])[0];
     println!(
         "256 bytes with no frame, {how}: a read takes {:.0} ns more than {:.0}, and a write {:.0} more than {:.0}",

@@ -13,7 +13,7 @@ use benches::child;
 use bytes::Bytes;
 use k8s_enc::config::Registry;
 use k8s_enc::etcd::{EtcdStore, Options};
-use k8s_enc::rotation::{Page, Record, RewriteOptions, Scan, Store, Swap};
+use k8s_enc::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Swap};
 use pollster::block_on;
 use testkit::servers::{ApiServer, Backend, Etcd, load, run};
 use testkit::support::configs::{cbc, gcm, old, registry};
@@ -244,5 +244,13 @@ impl Store for Generated {
 
     async fn swap(&self, _: &Record, _: Bytes) -> k8s_enc::Result<Swap> {
         Ok(Swap::Done)
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::default())
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
     }
 }

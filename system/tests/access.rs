@@ -7,7 +7,7 @@ use k8s_enc::ErrorKind;
 use k8s_enc::config::{Config, Loader};
 use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::rotation::{Operator, Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
+use k8s_enc::rotation::{ClusterState, Operator, Plan, Record, RewriteOptions, Scan, Stage, Store, StoreId};
 use pollster::block_on;
 
 use testkit::grpc::{Action, Proxy};
@@ -180,8 +180,8 @@ impl Operator for Server {
         Ok(())
     }
 
-    async fn loaded_hashes(&mut self) -> k8s_enc::Result<Vec<String>> {
-        Ok(vec![self.loaded.hash().into()])
+    async fn look(&mut self) -> k8s_enc::Result<ClusterState> {
+        ClusterState::of_hashes([self.loaded.hash()])
     }
 
     async fn snapshot(&mut self) -> k8s_enc::Result<()> {

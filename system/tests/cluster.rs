@@ -8,7 +8,7 @@ use k8s_enc::config::ProviderConfig::{Identity, Kms};
 use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::kms::Version;
 use k8s_enc::metrics::Metrics;
-use k8s_enc::rotation::{Operator, Plan, Record, RewriteOptions, Scan, Scope};
+use k8s_enc::rotation::{ClusterState, Operator, Plan, Record, RewriteOptions, Scan, Scope};
 use k8s_enc::{Context, Header, Result};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use pollster::block_on;
@@ -84,14 +84,14 @@ impl Operator for Admin<'_> {
         Ok(())
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+    async fn look(&mut self) -> Result<ClusterState> {
         let metrics = self.server.get("/metrics");
         let line = metrics
             .lines()
             .find(|line| line.starts_with("apiserver_encryption_config_controller_last_config_info"));
-        Ok(vec![
-            line.and_then(|line| line.split(",hash=\"").nth(1)?.split('"').next()).unwrap_or_default().into(),
-        ])
+        ClusterState::of_hashes([line
+            .and_then(|line| line.split(",hash=\"").nth(1)?.split('"').next())
+            .unwrap_or_default()])
     }
 
     async fn snapshot(&mut self) -> Result<()> {

@@ -224,7 +224,7 @@ fn a_list_of_several_resources_gives_each_value_its_own_chain() {
 }
 
 #[test]
-fn it_follows_a_reloader_and_a_list_keeps_the_config_it_was_made_under() {
+fn it_follows_a_reloader_and_so_does_a_list_of_writes() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config("deployments.apps", [gcm("old", 1)]).file()).unwrap();
     let reloader = Loader::new().watch(file.path()).unwrap();
@@ -242,9 +242,9 @@ fn it_follows_a_reloader_and_a_list_keeps_the_config_it_was_made_under() {
     );
     assert!(live.transform_list_from_storage([(stored, cx)]).wait()[0].is_ok());
     for list in lists {
-        assert_eq!(Header::parse(list.wait()[0].as_ref().unwrap()).unwrap().name(), Some("old"));
+        assert_eq!(Header::parse(list.wait()[0].as_ref().unwrap()).unwrap().name(), Some("new"));
     }
-    by_key.refresh().and_then(move |()| by_key.check_health().now()).now().unwrap();
+    by_key.refresh().now().and(by_key.check_health().now()).unwrap();
 }
 
 #[test]
@@ -329,7 +329,7 @@ fn a_host_can_ask_what_it_may_skip_and_what_no_rule_covers() {
         ("events", true, true),
         ("deployments.apps", true, true),
         ("pods", false, true),
-        ("secret", false, true),
+        ("secret", false, false),
     ] {
         assert_eq!(
             registry.find_chain(resource).map(|chain| chain.is_identity()),
@@ -340,14 +340,27 @@ fn a_host_can_ask_what_it_may_skip_and_what_no_rule_covers() {
             [is_identity; 2]
         );
     }
-    for key in ["/registry/pods/a/b", "/registry/events/a/b", "/registry/masterleases/a", "/my-app/settings"]
-    {
-        assert!(by_key.is_identity(key) && writer(&by_key, key) == PLAIN, "{key}");
+    for key in ["/registry/pods/a/b", "/registry/events/a/b", "/registry/masterleases/a"] {
+        assert!(by_key.is_identity_at(&Context::new(key)) && writer(&by_key, key) == PLAIN, "{key}");
     }
     for key in
         ["/registry/secrets/a/b", "/registry/configmaps/a/b", "/other/secrets/a/b", "/other/configmaps/a/b"]
     {
-        assert!(!by_key.is_identity(key), "{key}");
+        assert!(!by_key.is_identity_at(&Context::new(key)), "{key}");
     }
-    assert!(!registry.by_key(KubernetesLayout::new().root("/")).is_identity("/kubernetes.io/secrets/a/b"));
+    assert!(
+        !registry
+            .by_key(KubernetesLayout::new().root("/"))
+            .is_identity_at(&Context::new("/kubernetes.io/secrets/a/b"))
+    );
+    // Under these keys, the value decides.
+    for key in ["/my-app/settings", "/registry/example.com/a/b"] {
+        assert!(!by_key.is_identity_at(&Context::new(key)), "{key}");
+    }
+    let plain = configs::registry("secrets", [ProviderConfig::Identity]).by_key(KubernetesLayout::new());
+    assert!(
+        !by_key.is_identity()
+            && plain.is_identity()
+            && plain.is_identity_at(&Context::new("/my-app/settings"))
+    );
 }

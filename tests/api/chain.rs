@@ -102,9 +102,6 @@ fn bad_providers_are_refused() {
     assert_eq!(kind(Provider::aesgcm([Key::new("a", [0; 33])])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([key("", 0)])), InvalidInput);
     assert_eq!(kind(Provider::aescbc([])), InvalidInput);
-    for prefix in ["mine:v1:", "k8s:enc:", "k8s:enc:mine"] {
-        assert_eq!(kind(Provider::custom(prefix, Chain::identity())), InvalidInput);
-    }
     assert_eq!(kind(Chain::new([])), InvalidInput);
 }
 
@@ -150,22 +147,30 @@ fn every_kind_of_buffer_opens_and_shared_bytes_stay_as_they_are() {
 struct Remote(Arc<AtomicBool>);
 
 impl Transformer for Remote {
-    fn transform_from_storage(&self, stored: Stored<'_>, _: &Context<'_>) -> Op<Opened> {
+    fn open(&self, stored: Stored<'_>, _: &Context<'_>) -> Op<Opened> {
         let (stored, is_up) = (stored.into_owned(), self.0.clone());
         Op::new(async move {
             is_up.load(Ordering::Relaxed).then(|| Opened::new(stored)).ok_or(Error::new(Unavailable, "down"))
         })
     }
 
-    fn append_to_storage(&self, plain: &[u8], _: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+    fn seal(&self, plain: &[u8], _: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
         Op::ready(Ok([&out, plain].concat()))
+    }
+
+    fn refresh(&self) -> Op<()> {
+        Op::ready(Ok(()))
+    }
+
+    fn check_health(&self) -> Op<()> {
+        Op::ready(Ok(()))
     }
 }
 
 #[tokio::test]
 async fn a_custom_provider_can_wait_and_its_outage_outranks_other_errors() {
     let is_up = Arc::new(AtomicBool::new(true));
-    let remote = || Provider::custom("k8s:enc:aesgcm:v1:a:", Remote(is_up.clone()));
+    let remote = || Ok(Provider::custom("k8s:enc:aesgcm:v1:a:", Remote(is_up.clone())));
     let local = |fill| Provider::aesgcm([key("a", fill)]);
     let (stored, mixed) = (write(&chain([remote()]), OBJECT), chain([local(1), remote(), local(2)]));
     assert_eq!(kind(mixed.transform_from_storage(&stored, &cx()).now()), WouldBlock);
@@ -192,18 +197,26 @@ fn headers_find_the_end_of_a_name_with_a_time_in_it() {
 struct Careless;
 
 impl Transformer for Careless {
-    fn transform_from_storage(&self, stored: Stored<'_>, _: &Context<'_>) -> Op<Opened> {
+    fn open(&self, stored: Stored<'_>, _: &Context<'_>) -> Op<Opened> {
         Op::ready(Ok(Opened::new(stored)))
     }
 
-    fn append_to_storage(&self, plain: &[u8], _: &Context<'_>, _: Vec<u8>) -> Op<Vec<u8>> {
+    fn seal(&self, plain: &[u8], _: &Context<'_>, _: Vec<u8>) -> Op<Vec<u8>> {
         Op::ready(Ok(plain.into()))
+    }
+
+    fn refresh(&self) -> Op<()> {
+        Op::ready(Ok(()))
+    }
+
+    fn check_health(&self) -> Op<()> {
+        Op::ready(Ok(()))
     }
 }
 
 #[test]
 fn a_custom_provider_that_drops_the_prefix_writes_nothing() {
-    assert_eq!(try_write(&chain([Provider::custom("k8s:enc:mine:v1:", Careless)])), Err(InvalidInput));
+    assert_eq!(try_write(&chain([Ok(Provider::custom("k8s:enc:mine:v1:", Careless))])), Err(InvalidInput));
 }
 
 #[test]
@@ -228,4 +241,27 @@ fn an_observed_chain_reports_each_call_with_its_resource() {
             "secrets FromStorage None Some(UnknownKey)",
         ]
     );
+}
+
+#[test]
+fn identity_leaves_a_custom_providers_prefix_alone() {
+    let mine = || Ok(Provider::custom("mine:", chain([Provider::aesgcm([key("a", 1)])])));
+    let (stored, both) = (write(&chain([mine()]), OBJECT), chain([Ok(Provider::identity()), mine()]));
+    assert_eq!([&stored[..], OBJECT].map(|stored| is_stale(&both, stored)), [Ok(true), Ok(false)]);
+    assert_eq!(is_stale(&both, &stored[..stored.len() - 1]), Err(Undecryptable));
+    assert_eq!(kind(both.transform_to_storage(&stored, &cx()).now()), InvalidInput);
+    assert_eq!(kind(both.transform_bytes_to_storage(stored.into(), &cx()).now()), InvalidInput);
+}
+
+#[test]
+fn a_custom_provider_may_have_no_prefix() {
+    let bare = chain([Ok(Provider::custom("", chain([Provider::aesgcm([key("a", 1)])])))]);
+    assert!(!bare.is_identity() && write(&bare, OBJECT) != OBJECT);
+    assert_eq!(is_stale(&bare, &write(&bare, OBJECT)), Ok(false));
+}
+
+#[test]
+fn thousands_of_entries_can_wait_in_turn() {
+    let down = Provider::custom("k8s:enc:a:", Remote(Arc::new(false.into())));
+    assert_eq!(is_stale(&Chain::new(vec![down; 20_000]).unwrap(), b"k8s:enc:a:"), Err(Unavailable));
 }

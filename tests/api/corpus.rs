@@ -72,7 +72,7 @@ fn check(uses_kms: bool, loader: impl Fn(&Value) -> Loader) -> (usize, usize) {
 
 #[test]
 fn local_values_read_as_the_server_read_them() {
-    assert_eq!(check(false, |_| Loader::new()), (107, 53));
+    assert_eq!(check(false, |_| Loader::new().allow_unmatched_names()), (107, 53));
 }
 
 #[test]

@@ -107,3 +107,28 @@ mod configs {
         assert!(faults.len() >= 20, "{faults:#?}");
     }
 }
+
+#[test]
+fn a_failing_case_shrinks() {
+    use proptest::test_runner::{TestError, TestRunner};
+
+    let has_no_stale_sample = |case: k8s_enc::testing::Case| {
+        proptest::prop_assert!(case.samples.iter().all(|sample| !sample.stale));
+        Ok(())
+    };
+    let result = TestRunner::deterministic()
+        .run(&proptest::prelude::any::<k8s_enc::testing::Case>(), has_no_stale_sample);
+    let Err(TestError::Fail(_, case)) = result else { panic!("{result:?}") };
+    assert!(case.samples.len() <= 2 && case.samples.iter().all(|sample| sample.plain.len() < 8), "{case:?}");
+}
+
+#[cfg(feature = "arbitrary")]
+#[test]
+fn a_fuzzers_bytes_make_a_case_and_none_make_the_simplest() {
+    use arbitrary::{Arbitrary, Unstructured};
+
+    let samples =
+        |bytes: &[u8]| k8s_enc::testing::Case::arbitrary_take_rest(Unstructured::new(bytes)).unwrap().samples;
+    assert_eq!(Vec::from_iter(samples(b"").into_iter().map(|sample| sample.plain)), [b"k8s\0"]);
+    assert_eq!(samples(&[7; 200]).len(), 8);
+}

@@ -2,6 +2,7 @@
 
 use testkit::support;
 
+mod calls;
 mod chain;
 mod envelope;
 mod generate;
@@ -11,6 +12,8 @@ mod traits;
 
 #[cfg(feature = "config")]
 mod by_key;
+#[cfg(feature = "config")]
+mod by_kind;
 #[cfg(feature = "compression")]
 mod compression;
 #[cfg(feature = "config")]
@@ -19,14 +22,19 @@ mod config;
 mod corpus;
 mod kms;
 mod kms_faults;
+mod kms_hosts;
 #[cfg(all(feature = "kms-server", unix))]
 mod kms_server;
 #[cfg(all(feature = "config", feature = "metrics"))]
 mod metrics;
 #[cfg(feature = "config")]
+mod names;
+#[cfg(feature = "config")]
 mod reload;
 #[cfg(feature = "config")]
 mod reload_control;
+#[cfg(feature = "config")]
+mod reload_safety;
 #[cfg(feature = "rotation")]
 mod rotation;
 #[cfg(feature = "config")]

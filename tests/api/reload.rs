@@ -121,7 +121,7 @@ fn no_call_fails_through_100_reloads() {
 #[tokio::test(start_paused = true)]
 async fn one_task_polls_and_reloads() {
     let (rig, new) =
-        (Rig::new(&config("secrets", [kms(Version::V2, "k")])), config("pods", [kms(Version::V2, "k")]));
+        (Rig::new(&config("secrets", [kms(Version::V2, "k")])), config("*.", [kms(Version::V2, "k")]));
     tokio::spawn(rig.reloader.run());
     tokio::task::yield_now().await;
     fs::write(&rig.path, new.file()).unwrap();

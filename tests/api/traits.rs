@@ -68,7 +68,16 @@ const _: fn() = || {
         Checkpoint,
         Census
     );
-    assert_shareable!(RewriteOptions, RewriteReport, VerifyReport, Summary, Problem, Proof, Plan, Hazard);
+    assert_shareable!(
+        RewriteOptions,
+        RewriteReport,
+        VerifyReport,
+        Summary,
+        Problem,
+        Proof,
+        Plan,
+        k8s_enc::config::Hazard
+    );
     assert_shareable!(KubernetesLayout, KcpLayout, Location<'static>);
 
     #[expect(dead_code)]

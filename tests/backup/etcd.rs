@@ -9,7 +9,7 @@ use k8s_enc::Result;
 use k8s_enc::backup::{Backup, Format};
 use k8s_enc::config::{Config, Loader};
 use k8s_enc::resource::KubernetesLayout;
-use k8s_enc::rotation::{Cancel, Operator, Plan, RewriteOptions, Scan, Scope, Verdict};
+use k8s_enc::rotation::{Cancel, ClusterState, Operator, Plan, RewriteOptions, Scan, Scope, Verdict};
 use pollster::block_on;
 
 use crate::files::*;
@@ -132,8 +132,8 @@ impl Operator for Unused {
         panic!("rolled out")
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        Ok(vec![old().config().hash().into()])
+    async fn look(&mut self) -> Result<ClusterState> {
+        ClusterState::of_hashes([old().config().hash()])
     }
 
     async fn snapshot(&mut self) -> Result<()> {

@@ -12,7 +12,7 @@ use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
 use k8s_enc::bytes::Bytes;
 use k8s_enc::config::{KmsConfig, Loader, ProviderConfig, Registry};
 use k8s_enc::kms::{Service, V1Service, Version};
-use k8s_enc::rotation::{Cancel, MemoryStore, Page, Record, Scan, Scope, Store, Swap, Verdict};
+use k8s_enc::rotation::{Cancel, MemoryStore, Page, Record, Scan, Scope, Store, StoreId, Swap, Verdict};
 use k8s_enc::testing::{FakeKms, Fault};
 use k8s_enc::{Context, Error, ErrorKind, Result, Secret};
 use pollster::block_on;
@@ -218,6 +218,14 @@ impl<F: Fn(Option<&[u8]>) -> Result<()> + Send + Sync> Store for Hooked<'_, F> {
     async fn delete_if_unchanged(&self, old: &Record) -> Result<Swap> {
         self.write(&old.key, self.0.delete_if_unchanged(old)).await
     }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::default())
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[test]
@@ -398,6 +406,14 @@ impl Store for Slow<'_> {
         futures_timer::Delay::new(Duration::from_millis(50)).await;
         under_way.fetch_sub(1, Relaxed);
         self.0.swap(old, value).await
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::default())
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
     }
 }
 

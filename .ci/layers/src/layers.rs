@@ -20,7 +20,7 @@ const CRATE: Layers = &[
     &["metrics", "testing", "tracing"],
     &["internal", "manual"],
 ];
-const CONFIG: Layers = &[&["file"], &["live"]];
+const CONFIG: Layers = &[&["file"], &["change"], &["live"]];
 const ROTATION: Layers = &[&["store"], &["report"], &["scan"], &["plan"], &["operator"]];
 const NET: Layers = &[&["transport"], &["grpc"], &["etcd"]];
 

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use k8s_enc::backup::Backup;
 use k8s_enc::config::Config;
-use k8s_enc::rotation::{RewriteOptions, Store, Summary};
+use k8s_enc::rotation::{RewriteOptions, Summary};
 
 use self::source::{Source, registry};
 use crate::common::output::{note, say, warn};

@@ -45,7 +45,7 @@ pub(crate) fn decrypting_registry(config: Config) -> Result<Registry> {
     Ok(loader().kms_options(kms::Options::new().decrypt_only(true)).build(config)?)
 }
 
-/// A loader that reaches KMS plugins.
+/// A loader that reaches KMS plugins, and takes any file that the cluster's own server does.
 pub(crate) fn loader() -> Loader {
-    Loader::new().connector(k8s_enc::grpc::connect)
+    Loader::new().connector(k8s_enc::grpc::connect).allow_unmatched_names()
 }

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use k8s_enc::config::Config;
-use k8s_enc::rotation::{self, Plan};
+use k8s_enc::config::{self, Config};
+use k8s_enc::rotation::Plan;
 use serde::Serialize;
 
 use crate::common::json::join;
@@ -117,7 +117,7 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
 }
 
 pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
-    let hazards = rotation::compare(&load_config(old)?, &load_config(new)?)?;
+    let hazards = config::compare(&load_config(old)?, &load_config(new)?)?;
     let text = || match &hazards[..] {
         [] => say("The new config can replace the old one in one step."),
         hazards => hazards.iter().try_for_each(say),

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
 use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
-use k8s_enc::rotation::{Store, Verdict};
+use k8s_enc::rotation::Verdict;
 use serde::Serialize;
 
 use super::scans::Etcd;

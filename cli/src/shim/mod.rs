@@ -28,7 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use k8s_enc::config::{Loader, Reloader};
+use k8s_enc::config::Reloader;
 use k8s_enc::resource::KubernetesLayout;
 use k8s_enc::{Event, Observer};
 use metrics_exporter_prometheus::PrometheusHandle;
@@ -41,8 +41,8 @@ use self::cluster::{Cluster, EtcdFlags};
 use self::connection::Shared;
 use self::health::Health;
 use self::listener::{ClientFlags, Listener};
-use crate::common::Result;
 use crate::common::output::log;
+use crate::common::{Result, loader};
 
 /// How long calls may go on after a signal. Kubernetes kills a container after 30 s.
 const GRACE: Duration = Duration::from_secs(25);
@@ -100,14 +100,10 @@ impl Shim {
             log_reloads(event);
             recorder.iter().for_each(|metrics| metrics.observe(event));
         };
-        let reloader = Loader::new()
-            .connector(k8s_enc::grpc::connect)
+        let reloader = loader()
             .observer(Arc::new(observer))
             .reload_interval(Duration::from_secs(self.reload_interval))
             .watch(&self.config)?;
-        for warning in reloader.current().config().warnings() {
-            log(format_args!("warning: {warning}"));
-        }
         let is_on_a_socket = self.clients.listen.starts_with("unix://");
         let by_key = reloader.by_key(KubernetesLayout::new().root(&self.etcd_prefix));
         Ok((Arc::new(Shared { cluster, acceptor, by_key, is_on_a_socket }), reloader, metrics))
@@ -159,7 +155,10 @@ impl Shim {
 
 fn log_reloads(event: &Event<'_>) {
     match event {
-        Event::ConfigLoaded { hash, .. } => log(format_args!("loaded the config {hash}")),
+        Event::ConfigLoaded { hash, warnings, .. } => {
+            log(format_args!("loaded the config {hash}"));
+            warnings.iter().for_each(|warning| log(format_args!("warning: {warning}")));
+        }
         Event::Reloaded { error: Some(error), .. } => log(format_args!("kept the old config: {error}")),
         _ => {}
     }

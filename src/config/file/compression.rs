@@ -47,7 +47,7 @@ const SCHEMA: Schema<Entry> = Schema { decode: entries, faults, warnings };
 /// ```
 #[derive(Clone, Debug)]
 pub struct CompressionConfig {
-    policies: Arc<Policies>,
+    pub(in crate::config) policies: Arc<Policies>,
     warnings: Arc<[Finding]>,
 }
 
@@ -92,7 +92,7 @@ impl CompressionConfig {
     /// The server's own bookkeeping is not compressed. A key that the layout does not know may be another
     /// program's, so its value is neither framed nor taken out of a frame.
     ///
-    /// A `ByKey` sees only the frame, so it cannot refuse a value that was already encrypted and is then framed.
+    /// This looks each key up a second time, which [`Loader::compression`](crate::config::Loader::compression) does not.
     pub fn wrap_by_key<T: Transformer>(&self, inner: T, layout: impl Layout + 'static) -> Compressed<T> {
         Compressed::by_key(inner, Arc::clone(&self.policies), Locator::new(layout))
     }

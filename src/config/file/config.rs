@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use super::check::{MAX_FILE_LEN, Schema};
 use super::finding::{ConfigError, Finding};
-use super::model::Rule;
+use super::model::{ProviderConfig, Rule};
 use super::{decode, lint, validate, write};
 use crate::error::{Error, ErrorKind, Result};
-use crate::resource::Index;
+use crate::resource::{Index, RawResource};
 use crate::support::escape::quoted;
 use crate::support::hash::sha256;
 use crate::value::Plaintext;
@@ -115,10 +115,34 @@ impl Config {
         write::json(self.rules())
     }
 
+    /// Every name and wildcard that a rule lists.
+    pub(in crate::config) fn listed(&self) -> impl Iterator<Item = &str> {
+        self.rules().iter().flat_map(|rule| &rule.resources).map(String::as_str)
+    }
+
     /// The positions of the rules whose providers, joined, serve `resource`.
-    #[cfg(feature = "rotation")]
-    pub(crate) fn positions(&self, resource: crate::resource::Resource<'_>) -> &[usize] {
+    pub(crate) fn positions<'a>(&self, resource: impl Into<RawResource<'a>>) -> &[usize] {
         self.index().slot(resource.into()).map_or(&[], |slot| &self.index().lists()[slot])
+    }
+
+    /// The providers of `resource`, in order. It has none if no rule covers it.
+    pub(in crate::config) fn providers(
+        &self,
+        resource: RawResource<'_>,
+    ) -> impl Iterator<Item = &ProviderConfig> + use<'_> {
+        self.positions(resource).iter().flat_map(|&rule| &self.rules()[rule].providers)
+    }
+
+    /// Whether the values of `resource` are encrypted when they are written.
+    pub(in crate::config) fn encrypts<'a>(&self, resource: impl Into<RawResource<'a>>) -> bool {
+        self.providers(resource.into()).next().is_some_and(|first| *first != ProviderConfig::Identity)
+    }
+
+    /// Makes faults of the warnings about the names of resources, each of which matches nothing.
+    pub(in crate::config) fn check_names(&self) -> Result<(), ConfigError> {
+        let is_of_a_name = |warning: &&Finding| warning.path.contains("].resources[");
+        let faults = Vec::from_iter(self.warnings().iter().filter(is_of_a_name).cloned());
+        if faults.is_empty() { Ok(()) } else { Err(ConfigError { faults }) }
     }
 
     #[inline]

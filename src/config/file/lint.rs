@@ -6,8 +6,7 @@ use super::endpoint::Endpoint;
 use super::finding::Finding;
 use super::model::{ProviderConfig, Rule, provider_path, resource_path};
 use crate::kms::Version;
-use crate::resource::Resource;
-use crate::resource::builtin::BUILT_IN;
+use crate::resource::{Resource, Slip};
 
 const KMS_V1: &str = "is v1, which is also the default; kube-apiserver 1.29 and later refuse KMS v1 unless they \
                       run with --feature-gates=KMSv1=true";
@@ -16,7 +15,9 @@ pub(super) fn warnings(rules: &[Rule]) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for (i, rule) in rules.iter().enumerate() {
         for (j, text) in rule.resources.iter().enumerate() {
-            warnings.extend(resource(text).map(|why| Finding::at_path(resource_path(i, j), why)));
+            warnings.extend(
+                Slip::of(Resource::parse(text)).map(|why| Finding::at_path(resource_path(i, j), why)),
+            );
         }
         let mut names = HashSet::new();
         for (j, provider) in rule.providers.iter().enumerate() {
@@ -46,32 +47,4 @@ pub(super) fn warnings(rules: &[Rule]) -> Vec<Finding> {
         }
     }
     warnings
-}
-
-fn resource(text: &str) -> Option<String> {
-    let resource = Resource::parse(text);
-    let built_in = || BUILT_IN.iter().map(|&(name, _)| (name, Resource::parse(name)));
-    let is_name =
-        |part: &str| part == "*" || part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-.".contains(&b));
-    if text.trim().contains([',', ' ']) {
-        return Some("matches nothing; give each resource its own list item".into());
-    }
-    if resource.name.is_empty() || !is_name(resource.name) || !is_name(resource.group) {
-        return Some("is not a resource's name, so it matches nothing".into());
-    }
-    if matches!(resource.group, "core" | "v1") {
-        return Some("matches nothing; the core group has no name, as in secrets or '*.'".into());
-    }
-    if resource.is_wildcard() || built_in().any(|(_, known)| known == resource) {
-        return None;
-    }
-    let is_near = |known: Resource<'_>| {
-        matches!(known.name.strip_prefix(resource.name), Some("" | "s" | "es"))
-            && (resource.group.is_empty() || resource.group == known.group)
-    };
-    match built_in().find(|&(_, known)| is_near(known)) {
-        Some((name, _)) => Some(format!("matches nothing; did you mean {name}?")),
-        // Any other group may be a custom one.
-        None => resource.group.is_empty().then(|| "is not a stored resource of the core group".into()),
-    }
 }

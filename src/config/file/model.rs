@@ -87,7 +87,7 @@ pub struct KmsConfig {
     pub name: String,
     /// `unix:///path`, or `unix:///@name` for a Linux abstract socket.
     pub endpoint: String,
-    /// The deadline of each call to a plugin. A service of your own has to keep it itself.
+    /// How long each call may take, to a plugin or to a service of your own.
     pub timeout: Duration,
     /// `cachesize`, for v1 only. Negative turns the cache off, and `None` means 1,000.
     pub cache_size: Option<i32>,

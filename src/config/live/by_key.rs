@@ -7,12 +7,12 @@ use bytes::Bytes;
 
 use super::registry::Registry;
 use super::reload::Reloader;
-use super::route::Router;
-use crate::chain::list;
+use super::router::Router;
+use super::source::{Lent, Source};
 use crate::op::{ListOp, Op};
 use crate::resource::layout::{Layout, Locator};
-use crate::transformer::Transformer;
-use crate::value::{Context, Opened, Stored};
+use crate::transformer::{Transformer, TransformerExt, inherent_calls, list};
+use crate::value::{Allowance, Context, Opened, Stored};
 
 /// A whole config as one transformer, which finds each value's chain from its etcd key. Cheap to clone.
 ///
@@ -57,21 +57,19 @@ use crate::value::{Context, Opened, Stored};
 /// layout the right [`root`](crate::resource::KubernetesLayout::root), or teach it the
 /// [`directory`](crate::resource::KubernetesLayout::directory).
 ///
-/// A root that is too short can also make a built-in resource look like a custom one: under the root
-/// `/`, `/kubernetes.io/secrets/default/db` reads as `secrets.kubernetes.io`. Such a key is not written
-/// in plaintext either, if the config encrypts the built-in resource. **Under a longer root that cannot
-/// be told**, since real custom resources look the same. So if the server's prefix is
-/// `/registry/example.com` and the layout's root is `/registry`, Secrets are stored in plaintext.
+/// # What the object says it is
+///
+/// A key can mislead: another server may lay its keys out otherwise, and under a root that is too short a Secret's key
+/// reads as a custom resource's. So before a value is written in plaintext under an unknown key, or under one that is
+/// only shaped like a custom resource's, its `apiVersion` and `kind` are held against the config. The write fails if
+/// the config encrypts that built-in kind or, for any other kind, some resource of its group. A custom resource whose
+/// key names its own group passes.
+///
+/// For such keys, [`is_identity_at`](Self::is_identity_at) is therefore false, unless the config has nothing but identity.
 #[derive(Clone)]
 pub struct ByKey {
     source: Source,
     locator: Arc<Locator>,
-}
-
-#[derive(Clone, Debug)]
-enum Source {
-    Fixed(Registry),
-    Live(Reloader),
 }
 
 impl Registry {
@@ -79,13 +77,13 @@ impl Registry {
     ///
     /// With this crate's own layouts, passed by value, that takes no allocation.
     pub fn by_key(&self, layout: impl Layout + 'static) -> ByKey {
-        ByKey { source: Source::Fixed(self.clone()), locator: Arc::new(Locator::new(layout)) }
+        ByKey { source: Source::Kept(self.clone()), locator: Arc::new(Locator::new(layout)) }
     }
 }
 
 impl Reloader {
-    /// As [`Registry::by_key`], under whichever config is in force at each call. A whole list is served
-    /// by the config that was in force when it was made.
+    /// As [`Registry::by_key`], under whichever config is in force at each call. A whole list is read
+    /// under the config that was in force when it was made.
     pub fn by_key(&self, layout: impl Layout + 'static) -> ByKey {
         ByKey { source: Source::Live(self.clone()), locator: Arc::new(Locator::new(layout)) }
     }
@@ -97,91 +95,60 @@ impl ByKey {
     /// A scan through a shim sees plaintext whatever is stored, so `EtcdStore` refuses a server that sends this.
     pub const SHIM_HEADER: &'static str = "k8s-enc-shim";
 
-    /// As [`Chain::is_identity`](crate::Chain::is_identity), for the chain of this etcd key.
-    ///
-    /// It is false for an unknown key that a rule with any other provider may cover. A reload can change the
-    /// answer, so do not keep it.
-    pub fn is_identity(&self, key: impl AsRef<[u8]>) -> bool {
-        self.with_router(|router| router.is_identity(key.as_ref()))
-    }
-
-    /// As [`Chain::transform_from_storage`](crate::Chain::transform_from_storage).
-    #[inline]
-    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        Transformer::transform_from_storage(self, stored.into(), cx)
-    }
-
-    /// As [`Chain::transform_to_storage`](crate::Chain::transform_to_storage).
-    #[inline]
-    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.append_to_storage(plain, cx, Vec::new())
-    }
-
-    /// As [`Chain::transform_bytes_to_storage`](crate::Chain::transform_bytes_to_storage).
-    pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.with_router(|router| router.write_bytes(plain, cx))
-    }
-
-    /// As [`Chain::transform_list_from_storage`](crate::Chain::transform_list_from_storage). The values
-    /// may be of different resources.
-    pub fn transform_list_from_storage<'a>(
-        &self,
-        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
-    ) -> ListOp<'a, Opened> {
-        let this = self.fixed();
-        list::read(values, move |stored, cx| this.transform_from_storage(stored, cx))
-    }
-
-    /// As [`Chain::transform_list_to_storage`](crate::Chain::transform_list_to_storage). The values may
-    /// be of different resources, and go fastest when those of one resource are next to each other.
-    pub fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
-        &self,
-        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
-    ) -> ListOp<'a, Vec<u8>> {
-        let this = self.fixed();
-        list::write(values, move |values, steps| {
-            this.with_router(|router| router.write_together(values, steps))
-        })
-    }
-
-    /// A copy that stays with the config now in force.
-    fn fixed(&self) -> Self {
-        let registry = self.with_router(|router| router.registry.clone());
-        Self { source: Source::Fixed(registry), locator: Arc::clone(&self.locator) }
-    }
+    inherent_calls!();
 
     #[inline(always)]
     fn with_router<T>(&self, call: impl FnOnce(Router<'_>) -> T) -> T {
-        let lent;
-        let registry = match &self.source {
-            Source::Fixed(registry) => registry,
-            Source::Live(reloader) => {
-                lent = reloader.0.current.load();
-                &**lent
-            }
-        };
-        call(Router { registry, locator: &self.locator })
+        self.source.lend(|lent| call(Router { lent, locator: &self.locator }))
     }
 }
 
 impl Transformer for ByKey {
-    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+    fn open(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         self.with_router(|router| router.read(stored, cx))
     }
 
-    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+    fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
         self.with_router(|router| router.write(plain, cx, out))
     }
 
     fn refresh(&self) -> Op<()> {
         match &self.source {
-            Source::Fixed(registry) => registry.refresh(),
+            Source::Kept(registry) => registry.refresh(),
             Source::Live(reloader) => reloader.refresh(),
         }
     }
 
     fn check_health(&self) -> Op<()> {
-        self.with_router(|router| router.registry.check_health())
+        self.source.registry().check_health()
+    }
+
+    fn is_identity(&self) -> bool {
+        self.with_router(|router| router.is_identity())
+    }
+
+    fn is_identity_at(&self, cx: &Context<'_>) -> bool {
+        self.with_router(|router| router.is_identity_at(cx))
+    }
+
+    fn seal_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        self.with_router(|router| router.write_bytes(plain, cx))
+    }
+
+    fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
+        let (registry, locator) = (self.source.registry(), &*self.locator);
+        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, cx| {
+            Router { lent: Lent { registry: &registry, is_kept: true }, locator }.read(stored, cx)
+        })
+    }
+
+    /// The values may be of different resources, and go fastest when those of one resource are next to each other.
+    fn seal_list<'a>(&'a self, values: Vec<(&'a [u8], Context<'a>)>) -> ListOp<'a, Vec<u8>> {
+        list::write(
+            values,
+            |values| self.with_router(|router| router.write_together(values)),
+            |plain, cx| self.seal(plain, cx, Vec::new()),
+        )
     }
 }
 

@@ -10,8 +10,10 @@ use arc_swap::ArcSwap;
 use futures_util::lock::Mutex as AsyncMutex;
 
 use super::blocking;
+use super::queue::Queue;
 use super::registry::Registry;
 use super::settings::Settings;
+use crate::config::change::succession::check_reload;
 use crate::config::file::{self, Config};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kms::flight::Flights;
@@ -31,6 +33,8 @@ pub(super) struct Follower {
     /// `None` if the host applies each config itself.
     pub(super) path: Option<PathBuf>,
     pub(super) current: ArcSwap<Registry>,
+    /// The config of `current`, for the registries that it has replaced.
+    in_force: Arc<ArcSwap<Config>>,
     settings: Settings,
     schedule: Mutex<Schedule>,
     turns: PerProcess<Turns>,
@@ -48,6 +52,8 @@ struct Turns {
     /// One reload at a time, so that an older file never overtakes a newer one. This is no lock: a caller that
     /// blocks its thread must be able to finish a reload that a task on that thread has begun.
     reloads: Flights<bool>,
+    /// The calls of `apply`.
+    queue: Arc<Queue>,
     /// Held by the thread that does blocking work, so that a file that hangs costs only one thread.
     thread: Arc<AsyncMutex<()>>,
 }
@@ -65,10 +71,12 @@ impl Follower {
 
     pub(super) fn new(settings: &Settings, config: Config, path: Option<PathBuf>) -> Result<Self> {
         config.check_reloadable()?;
+        let in_force = Arc::new(ArcSwap::from_pointee(config.clone()));
         let current = ArcSwap::from_pointee(Registry::first(settings, config)?);
+        current.load().follow(&in_force);
         let looked = settings.options.clock.now();
         let schedule = Mutex::new(Schedule { looked, settling: None, latest: Ok(()) });
-        Ok(Self { path, current, settings: settings.clone(), schedule, turns: PerProcess::new() })
+        Ok(Self { path, current, in_force, settings: settings.clone(), schedule, turns: PerProcess::new() })
     }
 
     /// Looks at the file if that is due and nobody else is at it. Gives the latest reload's result.
@@ -86,47 +94,32 @@ impl Follower {
         })
     }
 
+    /// Helps each earlier reload to its end, and then loads the file.
     pub(super) async fn reload(self: Arc<Self>) -> Result<bool> {
         self.path()?;
-        self.in_turn(|this| async move {
-            let contents = this.read().await;
-            this.load(contents).await
-        })
-        .await
-    }
-
-    pub(super) async fn apply(self: Arc<Self>, config: Config) -> Result<bool> {
-        if self.path.is_some() {
-            return Err(Error::invalid_input(
-                "this reloader follows a file, which would replace the config again",
-            ));
-        }
-        self.in_turn(|this| {
-            let config = config.clone();
-            async move {
-                if this.is_in_force(config.hash()) {
-                    return this.report(Ok(false));
-                }
-                let checked = move || Ok(config.check_reloadable().map(|()| config)?);
-                let next = this.prepare(checked).await;
-                this.report(next.map(|next| this.put_into_force(next)).map(|()| true))
-            }
-        })
-        .await
-    }
-
-    /// Helps each earlier reload to its end, and then does `work`.
-    async fn in_turn<F>(self: Arc<Self>, work: impl Fn(Arc<Self>) -> F) -> Result<bool>
-    where
-        F: Future<Output = Result<bool>> + Send + 'static,
-    {
         loop {
-            let flight = self.turns.get().reloads.join(&[], work(Arc::clone(&self)));
+            let this = Arc::clone(&self);
+            let flight =
+                self.turns.get().reloads.join(&[], async move { this.load(this.read().await).await });
             if flight.is_first() {
                 return flight.await;
             }
             _ = flight.await;
         }
+    }
+
+    pub(super) fn apply(self: Arc<Self>, config: Config) -> Op<bool> {
+        if self.path.is_some() {
+            let why = "this reloader follows a file, which would replace the config again";
+            return Op::ready(Err(Error::invalid_input(why)));
+        }
+        Op::new(self.turns.get().queue.push(async move {
+            if self.is_in_force(config.hash()) {
+                return self.report(Ok(false));
+            }
+            let next = self.prepare(move || Ok(config.check_reloadable().map(|()| config)?)).await;
+            self.report(next.map(|next| self.put_into_force(next)).map(|()| true))
+        }))
     }
 
     fn path(&self) -> Result<PathBuf> {
@@ -141,7 +134,7 @@ impl Follower {
         now.saturating_duration_since(schedule.looked) >= wait
     }
 
-    fn latest(&self) -> Result<()> {
+    pub(super) fn latest(&self) -> Result<()> {
         locked(self.schedule.lock()).latest.clone()
     }
 
@@ -193,11 +186,16 @@ impl Follower {
         Ok(true)
     }
 
-    /// The registry of the config that `get` gives, if that passes the veto and its new KMS providers are healthy.
+    /// The registry of the config that `get` gives, if that passes the checks and the veto, and its new KMS providers are healthy.
     async fn prepare(&self, get: impl FnOnce() -> Result<Config> + Send + 'static) -> Result<Registry> {
         let current = self.current.load_full();
         let (old, settings) = (current.config().clone(), self.settings.clone());
-        let get_and_vet = move || get().and_then(|new| settings.ask_veto(&old, &new).map(|()| new));
+        let get_and_vet = move || {
+            let new = get()?;
+            settings.check_names(&new)?;
+            check_reload(&old, &new)?;
+            settings.ask_veto(&old, &new).map(|()| new)
+        };
         let config = self.off_the_executor(get_and_vet).await?;
         let next = Registry::build(&self.settings, Some(&current), config)?;
         next.check_new_since(&current).await?;
@@ -205,6 +203,9 @@ impl Follower {
     }
 
     fn put_into_force(&self, next: Registry) {
+        next.follow(&self.in_force);
+        // In this order, so that the new registry never takes itself for a replaced one.
+        self.in_force.store(Arc::new(next.config().clone()));
         self.current.store(Arc::new(next.clone()));
         next.announce();
     }

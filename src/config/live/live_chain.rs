@@ -1,102 +1,193 @@
-//! One resource's chain, under whichever config is in force.
+//! The chain of a resource that a host names.
 
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::names::{check_name, covers, slip_in};
+use super::registry::Registry;
 use super::reload::Reloader;
-use crate::chain::{Chain, Dispatch};
+use super::route::{Route, giving_up};
+use super::source::{Lent, Source};
+use crate::chain::{Chain, Managed};
+use crate::error::Result;
+use crate::observe::Hook;
 use crate::op::{ListOp, Op};
-use crate::resource::Resource;
-use crate::transformer::Transformer;
-use crate::value::{Context, Opened, Stored};
+use crate::resource::{Resource, Slip};
+use crate::transformer::{Transformer, TransformerExt, inherent_calls, list};
+use crate::value::{Allowance, Context, Opened, Stored};
 
 /// One resource's [`Chain`], following a [`Reloader`]. Cheap to clone.
 ///
-/// A whole list is served by the config that was in force when it was made.
-#[derive(Clone, Debug)]
+/// A whole list is read under the config that was in force when it was made.
+#[derive(Clone)]
 pub struct LiveChain {
-    reloader: Reloader,
+    source: Source,
     name: Arc<str>,
     group: Arc<str>,
+    slip: Option<Slip>,
+    /// What [`Chain::observed`] has put in the place of the registry's observer.
+    observer: Option<(Arc<str>, Hook)>,
 }
 
-impl Reloader {
-    /// The chain for `resource` under whichever config is in force at each call.
-    pub fn chain(&self, resource: &str) -> LiveChain {
+impl Registry {
+    /// The chain for `resource`, such as `secrets` or `deployments.apps`.
+    ///
+    /// The exact name counts first, then `*.group`, then `*.*`. A resource that nothing covers gets identity, as in
+    /// kube-apiserver; [`find_chain`](Self::find_chain) tells.
+    ///
+    /// Writes fail as [`InvalidInput`](crate::ErrorKind::InvalidInput) under a name that no resource can have, such as
+    /// `Secrets`, and under one such as `secret` or `deployments` if the config encrypts the resource that it is short for.
+    /// If a reloader has replaced this registry, they fail as [`InvalidConfig`](crate::ErrorKind::InvalidConfig) once
+    /// the config in force cannot read their key, or encrypts what they would leave in plaintext.
+    pub fn chain(&self, resource: &str) -> Chain {
         let Resource { name, group } = Resource::parse(resource);
         self.chain_in(group, name)
     }
 
     /// Like [`chain`](Self::chain), for a group and a resource that you hold apart. The core group is
+    /// empty: `chain_in("", "secrets")`, `chain_in("apps", "deployments")`.
+    pub fn chain_in(&self, group: &str, resource: &str) -> Chain {
+        let resource = Resource { name: resource, group };
+        let route = Lent { registry: self, is_kept: true }.route(resource.into());
+        if route.compresses()
+            || self.in_force().is_some()
+            || check_name(self.config(), resource, slip_in(resource)).is_err()
+        {
+            return Chain::managed(LiveChain::new(Source::Kept(self.clone()), resource));
+        }
+        route.dispatch.to_chain()
+    }
+
+    /// Like [`chain`](Self::chain), but `None` if no rule covers `resource`. Use it for one that has to be encrypted.
+    pub fn find_chain(&self, resource: &str) -> Option<Chain> {
+        covers(self.config(), Resource::parse(resource)).then(|| self.chain(resource))
+    }
+}
+
+impl Reloader {
+    /// As [`Registry::chain`], under whichever config is in force at each call.
+    pub fn chain(&self, resource: &str) -> LiveChain {
+        LiveChain::new(Source::Live(self.clone()), Resource::parse(resource))
+    }
+
+    /// Like [`chain`](Self::chain), for a group and a resource that you hold apart. The core group is
     /// empty.
     pub fn chain_in(&self, group: &str, resource: &str) -> LiveChain {
-        LiveChain { reloader: self.clone(), name: resource.into(), group: group.into() }
+        LiveChain::new(Source::Live(self.clone()), Resource { name: resource, group })
+    }
+
+    /// Like [`chain`](Self::chain), but `None` if no rule covers `resource` now. Use it for one that has to be
+    /// encrypted: no reload can then leave it out.
+    pub fn find_chain(&self, resource: &str) -> Option<LiveChain> {
+        covers(self.current().config(), Resource::parse(resource)).then(|| self.chain(resource))
     }
 }
 
 impl LiveChain {
-    /// As [`Chain::transform_from_storage`].
-    pub fn transform_from_storage<'a>(&self, stored: impl Into<Stored<'a>>, cx: &Context<'_>) -> Op<Opened> {
-        self.with_dispatch(|dispatch| dispatch.read(stored.into(), cx))
+    fn new(source: Source, resource: Resource<'_>) -> Self {
+        Self {
+            source,
+            name: resource.name.into(),
+            group: resource.group.into(),
+            slip: slip_in(resource),
+            observer: None,
+        }
     }
 
-    /// As [`Chain::transform_to_storage`].
-    pub fn transform_to_storage(&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>> {
-        self.append_to_storage(plain, cx, Vec::new())
-    }
-
-    /// As [`Chain::transform_bytes_to_storage`].
-    pub fn transform_bytes_to_storage(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
-        self.with_dispatch(|dispatch| dispatch.write_bytes(plain, cx))
-    }
-
-    /// As [`Chain::transform_list_from_storage`].
-    pub fn transform_list_from_storage<'a>(
-        &self,
-        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
-    ) -> ListOp<'a, Opened> {
-        self.current().transform_list_from_storage(values)
-    }
-
-    /// As [`Chain::transform_list_to_storage`].
-    pub fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
-        &self,
-        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
-    ) -> ListOp<'a, Vec<u8>> {
-        self.current().transform_list_to_storage(values)
-    }
-
-    /// As [`Chain::is_identity`]. A reload can change the answer, so do not keep it.
-    pub fn is_identity(&self) -> bool {
-        self.with_dispatch(|dispatch| dispatch.is_identity())
-    }
-
-    fn current(&self) -> Chain {
-        self.with_dispatch(|dispatch| dispatch.to_chain())
-    }
+    inherent_calls!();
 
     #[inline]
-    fn with_dispatch<T>(&self, call: impl FnOnce(Dispatch<'_>) -> T) -> T {
-        let resource = Resource { name: &self.name, group: &self.group };
-        call(self.reloader.0.current.load().dispatch(resource))
+    fn resource(&self) -> Resource<'_> {
+        Resource { name: &self.name, group: &self.group }
+    }
+
+    #[inline(always)]
+    fn route<'a>(&'a self, lent: Lent<'a>) -> Route<'a> {
+        let mut route = lent.route(self.resource().into());
+        if let Some((resource, hook)) = &self.observer {
+            route.dispatch = route.dispatch.observed(resource, hook);
+        }
+        route
+    }
+
+    /// Lends the route, and the verdict on writing under this name.
+    #[inline(always)]
+    fn with_route<T>(&self, call: impl FnOnce(&Route<'_>, Result<()>) -> T) -> T {
+        self.source.lend(|lent| {
+            call(&self.route(lent), check_name(lent.registry.config(), self.resource(), self.slip))
+        })
     }
 }
 
 impl Transformer for LiveChain {
-    fn transform_from_storage(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        self.transform_from_storage(stored, cx)
+    fn open(&self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        self.source.lend(|lent| self.route(lent).read(stored, cx))
     }
 
-    fn append_to_storage(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.with_dispatch(|dispatch| dispatch.write(plain, cx, out))
+    fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.with_route(|route, verdict| match verdict {
+            Ok(()) => route.write(plain, cx, out),
+            Err(error) => route.refuse_write(error, cx),
+        })
     }
 
     fn refresh(&self) -> Op<()> {
-        self.reloader.refresh()
+        match &self.source {
+            Source::Kept(registry) => registry.dispatch(self.resource()).refresh(),
+            Source::Live(reloader) => reloader.refresh(),
+        }
     }
 
     fn check_health(&self) -> Op<()> {
-        self.reloader.check_health()
+        match &self.source {
+            Source::Kept(registry) => registry.dispatch(self.resource()).check_health(),
+            Source::Live(reloader) => reloader.check_health(),
+        }
+    }
+
+    fn is_identity(&self) -> bool {
+        self.with_route(|route, verdict| verdict.is_ok() && route.is_identity())
+    }
+
+    fn seal_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        giving_up(plain, |plain| {
+            self.with_route(|route, verdict| match verdict {
+                Ok(()) => route.write_bytes(plain, cx),
+                Err(error) => route.refuse_write(error, cx),
+            })
+        })
+    }
+
+    fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
+        let registry = self.source.registry();
+        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, cx| {
+            self.route(Lent { registry: &registry, is_kept: true }).read(stored, cx)
+        })
+    }
+
+    fn seal_list<'a>(&'a self, values: Vec<(&'a [u8], Context<'a>)>) -> ListOp<'a, Vec<u8>> {
+        list::write(
+            values,
+            |values| {
+                self.with_route(|route, verdict| {
+                    verdict.map(|()| route.write_together(values)).unwrap_or_default()
+                })
+            },
+            |plain, cx| self.seal(plain, cx, Vec::new()),
+        )
+    }
+}
+
+impl Managed for LiveChain {
+    fn observed(&self, resource: &str, hook: Hook) -> Chain {
+        Chain::managed(Self { observer: Some((resource.into(), hook)), ..self.clone() })
+    }
+}
+
+impl fmt::Debug for LiveChain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LiveChain").field(&self.resource()).field(&self.source).finish()
     }
 }

@@ -48,7 +48,7 @@ impl Loader {
         self
     }
 
-    /// The options of every KMS provider. A `cachesize` in the file overrides theirs.
+    /// The options of every KMS provider. An entry's `timeout` and `cachesize` override theirs.
     ///
     /// Their clock also times a [`Reloader`].
     pub fn kms_options(mut self, options: kms::Options) -> Self {
@@ -59,6 +59,25 @@ impl Loader {
     /// Reports what the chains, the KMS providers and the reloader do.
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.settings.hook = Hook::new(observer);
+        self
+    }
+
+    /// Makes every chain read and write compression frames, as Kubernetes 1.38 does under `config`.
+    ///
+    /// The default `CompressionConfig` compresses nothing, and reads every frame. The frames of one list may inflate
+    /// to 512 MiB together. A shim needs none of this, since it passes frames on.
+    #[cfg(feature = "compression")]
+    pub fn compression(mut self, config: crate::config::file::CompressionConfig) -> Self {
+        self.settings.compression = Some(config.policies);
+        self
+    }
+
+    /// Takes a config even if it names a resource that matches nothing, such as `secret`, as kube-apiserver does.
+    ///
+    /// **The resource that was meant is then stored in plaintext.** This is for a program that has to follow another
+    /// server's file, or that has resources of its own in the core group. The config still has its warning.
+    pub fn allow_unmatched_names(mut self) -> Self {
+        self.settings.allows_unmatched_names = true;
         self
     }
 
@@ -74,15 +93,13 @@ impl Loader {
     /// Lets `veto` refuse a reload. It gets the config in force, and then the one that would replace it.
     ///
     /// Its error becomes the reload's, and the old config stays. It is asked again at later looks, for as
-    /// long as the file differs. It is not asked about the first config, nor about a file that is invalid.
+    /// long as the file differs. It is not asked about the first config, nor about a file that is refused anyway.
     ///
     /// It runs off the caller's executor and before any new KMS provider is connected, so it may block,
     /// but it must not wait for a reload. A reload that it allows can still fail.
     ///
     /// ```no_run
-    /// # #[cfg(feature = "rotation")] {
-    /// use k8s_enc::config::Loader;
-    /// use k8s_enc::rotation::compare;
+    /// use k8s_enc::config::{Loader, compare};
     /// use k8s_enc::{Error, ErrorKind};
     ///
     /// // Refuses a file that drops, renames or replaces a key, or writes with one that is new.
@@ -91,7 +108,6 @@ impl Loader {
     ///     None => Ok(()),
     /// });
     /// let reloader = loader.watch("enc.yaml")?;
-    /// # }
     /// # Ok::<(), k8s_enc::Error>(())
     /// ```
     pub fn reload_veto(
@@ -106,7 +122,8 @@ impl Loader {
     ///
     /// # Errors
     ///
-    /// The connector's error.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if a resource's name
+    /// [matches nothing](Self::allow_unmatched_names), or the connector's error.
     pub fn build(&self, config: Config) -> Result<Registry> {
         Registry::first(&self.settings, config)
     }

@@ -5,10 +5,15 @@ mod by_key;
 mod follower;
 mod live_chain;
 mod loader;
+mod names;
+mod plaintext;
+mod queue;
 mod registry;
 mod reload;
 mod route;
+mod router;
 mod settings;
+mod source;
 #[cfg(feature = "tokio")]
 mod task;
 

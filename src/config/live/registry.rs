@@ -5,15 +5,17 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwap;
+
 use super::settings::Settings;
-use crate::chain::{Chain, Dispatch, Provider};
+use crate::chain::{Dispatch, Provider, Table};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
 use crate::error::Result;
 use crate::format::header::is_encrypted;
 use crate::kms::Kms;
 use crate::observe::Event;
 use crate::op::{self, Op};
-use crate::resource::{RawResource, Resource};
+use crate::resource::RawResource;
 use crate::support::random::Random;
 
 /// The chain for each resource under one [`Config`]. Cheap to clone.
@@ -47,8 +49,10 @@ struct Inner {
     /// The same providers, for a reload to take over.
     kms_by_entry: HashMap<KmsConfig, Kms>,
     /// For each slot of the config's index. Built on first use, since joined rules can multiply.
-    chains: Vec<OnceLock<Chain>>,
-    identity: Chain,
+    tables: Vec<OnceLock<Arc<Table>>>,
+    identity: Arc<Table>,
+    /// The config of the reloader that this belongs to, which may have replaced it.
+    in_force: OnceLock<Arc<ArcSwap<Config>>>,
 }
 
 impl Registry {
@@ -56,7 +60,8 @@ impl Registry {
     ///
     /// # Errors
     ///
-    /// Only if a cipher's library cannot set a key up, as when memory runs out.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if a resource's name
+    /// [matches nothing](super::Loader::allow_unmatched_names), as `secret` does.
     pub fn new(config: Config) -> Result<Self> {
         Self::first(&Settings::default(), config)
     }
@@ -65,30 +70,9 @@ impl Registry {
     ///
     /// # Errors
     ///
-    /// As for [`Config::load`].
+    /// As for those two.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::new(Config::load(path)?)
-    }
-
-    /// The chain for `resource`, such as `secrets` or `deployments.apps`.
-    ///
-    /// The exact name counts first, then `*.group`, then `*.*`. **A resource that nothing covers
-    /// gets identity**, as in kube-apiserver, and so does a misspelt one. [`find_chain`](Self::find_chain) tells.
-    pub fn chain(&self, resource: &str) -> Chain {
-        self.dispatch(Resource::parse(resource)).to_chain()
-    }
-
-    /// Like [`chain`](Self::chain), for a group and a resource that you hold apart. The core group is
-    /// empty: `chain_in("", "secrets")`, `chain_in("apps", "deployments")`.
-    pub fn chain_in(&self, group: &str, resource: &str) -> Chain {
-        self.dispatch(Resource { name: resource, group }).to_chain()
-    }
-
-    /// Like [`chain`](Self::chain), but `None` if no rule covers `resource`.
-    ///
-    /// Use it for a resource that has to be encrypted. A wildcard covers a misspelt name too.
-    pub fn find_chain(&self, resource: &str) -> Option<Chain> {
-        self.config().index().slot(Resource::parse(resource).into()).map(|_| self.chain(resource))
     }
 
     /// Whether `value` has the prefix of a key or a KMS of any rule.
@@ -103,20 +87,20 @@ impl Registry {
     #[inline(always)]
     pub(super) fn dispatch<'a>(&'a self, resource: impl Into<RawResource<'a>>) -> Dispatch<'a> {
         let resource = resource.into();
-        let Inner { config, providers, chains, .. } = &*self.0;
+        let Inner { config, providers, tables, .. } = &*self.0;
         let Some(slot) = config.index().slot(resource) else {
             return self.uncovered(resource);
         };
         let rules = || &config.index().lists()[slot];
-        let chain = chains[slot]
-            .get_or_init(|| Chain::of(rules().iter().flat_map(|&rule| &providers[rule]).cloned()));
-        chain.lend(&self.0.settings.hook, resource.name, resource.group, true)
+        let table = tables[slot]
+            .get_or_init(|| Table::new(rules().iter().flat_map(|&rule| &providers[rule]).cloned()));
+        Dispatch { table, is_covered: true, ..self.uncovered(resource) }
     }
 
     /// Identity, for a resource that no rule covers.
     #[inline]
-    pub(super) fn uncovered<'a>(&'a self, resource: RawResource<'a>) -> Dispatch<'a> {
-        self.0.identity.lend(&self.0.settings.hook, resource.name, resource.group, false)
+    pub(super) fn uncovered<'a>(&'a self, RawResource { name, group }: RawResource<'a>) -> Dispatch<'a> {
+        Dispatch { table: &self.0.identity, hook: &self.0.settings.hook, name, group, is_covered: false }
     }
 
     /// The config that this was built from.
@@ -153,6 +137,7 @@ impl Registry {
 
     /// Builds the chains, and tells the observer that `config` is in force.
     pub(super) fn first(settings: &Settings, config: Config) -> Result<Self> {
+        settings.check_names(&config)?;
         let registry = Self::build(settings, None, config)?;
         registry.announce();
         Ok(registry)
@@ -179,8 +164,9 @@ impl Registry {
             providers: providers.collect::<Result<_>>()?,
             kms: all_kms,
             kms_by_entry,
-            chains: vec![OnceLock::new(); config.index().lists().len()],
-            identity: Chain::identity(),
+            tables: vec![OnceLock::new(); config.index().lists().len()],
+            identity: Table::new([Provider::identity()]),
+            in_force: OnceLock::new(),
             settings: settings.clone(),
             config,
         })))
@@ -194,10 +180,21 @@ impl Registry {
     }
 
     pub(super) fn announce(&self) {
-        self.0.settings.hook.emit(Event::ConfigLoaded { hash: self.config().hash() });
+        let warnings = Vec::from_iter(self.config().warnings().iter().map(ToString::to_string));
+        self.0.settings.hook.emit(Event::ConfigLoaded { hash: self.config().hash(), warnings: &warnings });
     }
 
-    #[cfg(feature = "rotation")]
+    /// Ties this to a reloader, whose config is in `in_force`.
+    pub(super) fn follow(&self, in_force: &Arc<ArcSwap<Config>>) {
+        _ = self.0.in_force.set(Arc::clone(in_force));
+    }
+
+    #[inline]
+    pub(super) fn in_force(&self) -> Option<&ArcSwap<Config>> {
+        self.0.in_force.get().map(Arc::as_ref)
+    }
+
+    #[inline]
     pub(crate) fn settings(&self) -> &Settings {
         &self.0.settings
     }

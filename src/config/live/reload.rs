@@ -6,19 +6,24 @@ use std::sync::Arc;
 use super::follower::Follower;
 use super::registry::Registry;
 use crate::config::file::Config;
+use crate::error::Error;
 use crate::op::{self, Op};
 
 /// A [`Registry`] that follows [its file](super::Loader::watch), or the configs that you [`apply`](Self::apply).
 /// Cheap to clone.
 ///
 /// A file that cannot be read, is refused or vetoed, or brings an unhealthy KMS provider leaves the last good
-/// config in force. Calls in flight finish on the config that they began with. Replace the file by
-/// renaming a whole one over it.
+/// config in force. So does one that has no rule for a resource that is encrypted now, or a new secret under an
+/// old name. Calls in flight finish on the config that they began with, but a write fails if its key has been dropped
+/// meanwhile. Replace the file by renaming a whole one over it.
 #[derive(Clone)]
 pub struct Reloader(pub(super) Arc<Follower>);
 
 impl Reloader {
     /// The registry now in force. Its config has the loaded file's [hash](crate::config::Config::hash).
+    ///
+    /// It does not follow later reloads, so take the chains that you keep from [`chain`](Self::chain) or
+    /// [`find_chain`](Self::find_chain).
     pub fn current(&self) -> Registry {
         Registry::clone(&self.0.current.load())
     }
@@ -48,11 +53,16 @@ impl Reloader {
     /// Puts `config` into force, and says whether it differed. It has the veto, the health check and the events
     /// of a [`reload`](Self::reload), and unchanged KMS entries keep their seeds and caches.
     ///
-    /// Calls that overlap take turns in no set order, so wait for one before you make the next. A reloader
+    /// Calls that overlap take effect in the order in which they were made, unless they are dropped first. A reloader
     /// that follows a file fails with [`InvalidInput`](crate::ErrorKind::InvalidInput): get one from
     /// [`Loader::reloadable`](super::Loader::reloadable).
     pub fn apply(&self, config: Config) -> Op<bool> {
-        Op::new(Arc::clone(&self.0).apply(config))
+        Arc::clone(&self.0).apply(config)
+    }
+
+    /// Why the latest reload, or look at the file, has left the last good config in force. `None` if it went well.
+    pub fn last_error(&self) -> Option<Error> {
+        self.0.latest().err()
     }
 
     /// [`Registry::check_health`], of the config now in force.

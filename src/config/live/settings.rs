@@ -21,6 +21,9 @@ pub(crate) struct Settings {
     pub(super) hook: Hook,
     pub(super) reload_interval: Option<Duration>,
     pub(super) veto: Option<Arc<Veto>>,
+    pub(super) allows_unmatched_names: bool,
+    #[cfg(feature = "compression")]
+    pub(super) compression: Option<Arc<crate::compression::Policies>>,
 }
 
 impl Settings {
@@ -29,6 +32,15 @@ impl Settings {
     pub(crate) fn unobserved_reader(self) -> Self {
         let options = kms::Options { hook: Hook::default(), decrypt_only: true, ..self.options };
         Self { options, hook: Hook::default(), ..self }
+    }
+
+    pub(super) fn check_names(&self, config: &Config) -> Result<()> {
+        match config.check_names() {
+            Err(faults) if !self.allows_unmatched_names => Err(Error::from(faults)
+                .context("a name in the config would leave its resource in plaintext")
+                .with_hint("to follow another server's file as it is, use `Loader::allow_unmatched_names`")),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn ask_veto(&self, old: &Config, new: &Config) -> Result<()> {
@@ -51,7 +63,7 @@ impl Settings {
             );
             return Err(in_context(Error::invalid_input(message)));
         }
-        let mut options = self.options.clone();
+        let mut options = self.options.clone().timeout(entry.timeout);
         if let Some(size) = entry.cache_size {
             options.cache_size = size.try_into().unwrap_or(0);
         }

@@ -3,17 +3,18 @@
 mod poller;
 mod seed;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
-use self::poller::{Current, uid};
+use self::poller::{Current, Round, uid};
 use self::seed::Seed;
 use super::cache::Cache;
 use super::common::Common;
+use super::erased::DynV2;
 use super::probe::{MaxAge, Probe};
-use super::service::{DynV2, Wrapped, method};
+use super::service::{Wrapped, method};
 use crate::cipher::with_nonces;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::envelope::{self, Source};
@@ -32,6 +33,8 @@ pub(super) struct V2 {
     version: OnceLock<String>,
     /// A look at it takes no lock, and writes to no shared memory.
     current: ArcSwapOption<Current>,
+    /// The reads' latest try for a Status, since the last good one.
+    round: Mutex<Option<Round>>,
 }
 
 impl V2 {
@@ -44,13 +47,41 @@ impl V2 {
             probe,
             version: OnceLock::new(),
             current: ArcSwapOption::empty(),
+            round: Mutex::default(),
         })
     }
 
     #[inline]
-    pub(super) fn open(self: &Arc<Self>, mut body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+    pub(super) fn open(self: &Arc<Self>, body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
         let current = self.current.load();
-        let current = current.as_ref().map(|current| &*current.seed);
+        if current.as_ref().is_some_and(|current| current.is_out_of_date(self.common.now())) {
+            return self.ask_and_open(body, cx);
+        }
+        self.open_by(current.as_deref(), body, cx)
+    }
+
+    /// Asks for Status first, if the caller may wait. The last known key ID stands if there is no good answer.
+    #[cold]
+    fn ask_and_open(self: &Arc<Self>, body: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
+        let (this, body, etcd_key) = (Arc::clone(self), body.into_owned(), cx.key().to_vec());
+        Op::deferred(move |may_wait| {
+            let asks = may_wait && this.is_worth_waiting_for();
+            let status = if asks { this.check(MaxAge::POLL) } else { Op::ready(Ok(())) };
+            status.then_op(move |_| {
+                this.open_by(this.current.load().as_deref(), body, &Context::new(&etcd_key))
+            })
+        })
+    }
+
+    /// `current` decides what is stale.
+    #[inline]
+    fn open_by(
+        self: &Arc<Self>,
+        current: Option<&Current>,
+        mut body: Stored<'_>,
+        cx: &Context<'_>,
+    ) -> Op<Opened> {
+        let current = current.map(|current| &*current.seed);
         let Some(data) = envelope::leading_data(&body).filter(|_| self.can_read(current)) else {
             return self.parse_and_open(body, cx);
         };
@@ -83,6 +114,7 @@ impl V2 {
             return Op::ready(Err(Error::undecryptable()));
         };
         let trailer = source.encode();
+        let needs = self.common.needs().shared_for(&trailer);
         let current = self.seed();
         let known =
             current.clone().filter(|seed| seed.trailer == trailer).or_else(|| self.seeds.get(&trailer));
@@ -113,6 +145,7 @@ impl V2 {
             }
             this.open_under(&seed, current.as_deref(), body, &Context::new(&etcd_key))
         })
+        .needing(needs)
     }
 
     #[inline]
@@ -154,6 +187,7 @@ impl V2 {
             this.try_seal(&plain, &Context::new(&etcd_key), &mut out).ok_or_else(no_seed)??;
             Ok(out)
         })
+        .needing(self.common.needs())
     }
 
     /// `None` if there is no seed, or its time is up.

@@ -16,6 +16,7 @@ use crate::secret::Secret;
 use crate::support::clock::Moment;
 use crate::support::escape::quoted;
 use crate::support::random::Random;
+use crate::support::sync::locked;
 
 /// How long writes go on after the last good Status.
 const COAST: Duration = Duration::from_secs(3 * 60);
@@ -31,6 +32,18 @@ impl Current {
     pub(super) fn may_write(&self, now: Moment) -> bool {
         now.since(self.confirmed).is_none_or(|age| age <= COAST)
     }
+
+    #[inline]
+    pub(super) fn is_out_of_date(&self, now: Moment) -> bool {
+        now.since(self.confirmed).is_some_and(|age| age >= MaxAge::POLL.good)
+    }
+}
+
+/// A try for a Status, which a read has begun.
+#[derive(Clone, Copy)]
+pub(super) struct Round {
+    begun: Moment,
+    is_first: bool,
 }
 
 impl V2 {
@@ -47,6 +60,22 @@ impl V2 {
         self.check(MaxAge::POLL)
     }
 
+    /// Whether a read that finds the Status out of date should wait for a new one.
+    ///
+    /// All wait for the first try. Once that has failed or been given up, one read in 10 s waits, so that a
+    /// plugin that hangs does not hold up the rest.
+    pub(super) fn is_worth_waiting_for(&self) -> bool {
+        let (now, timeout) = (self.common.now(), self.common.options.timeout);
+        let mut round = locked(self.round.lock());
+        if let Some(Round { begun, is_first }) = *round
+            && let Some(age) = now.since(begun).filter(|age| *age < timeout.max(MaxAge::POLL.bad))
+        {
+            return is_first && age < timeout;
+        }
+        *round = Some(Round { begun: now, is_first: round.is_none() });
+        true
+    }
+
     async fn poll(self: Arc<Self>) -> Result<()> {
         let confirmed = self.common.now();
         let status = self.common.call(method::V2_STATUS, self.service.status()).await?;
@@ -59,6 +88,7 @@ impl V2 {
             self.seeds.insert(&outgoing.trailer, Arc::clone(&outgoing));
         }
         self.current.store(Some(Arc::new(Current { seed, confirmed })));
+        *locked(self.round.lock()) = None;
         Ok(())
     }
 
@@ -100,7 +130,8 @@ fn not_ready(message: String) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
-/// A fresh ID for one call.
+/// A fresh ID for one call: a random UUID, as kube-apiserver sends.
 pub(super) fn uid() -> Result<String> {
-    Ok(uuid::Builder::from_random_bytes(Random::System.array()?).as_uuid().to_string())
+    let hex = format!("{:032x}", u128::from_le_bytes(Random::System.array()?));
+    Ok(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
 }

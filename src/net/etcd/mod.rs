@@ -119,9 +119,7 @@ impl Store for EtcdStore {
         let id = transport::run(async move { this.cluster.id().await }).await?;
         let names =
             self.0.cluster.endpoints().map(|endpoint| format!("etcd {id:x} at {}", endpoint.normalized()));
-        let mut id = StoreId::new(names);
-        id.is_remote = true;
-        Ok(id)
+        Ok(StoreId::new(names))
     }
 
     /// etcd checks the rights of a transaction even if its comparison fails, as this one must.

@@ -72,10 +72,11 @@ pub fn connect(entry: &KmsConfig) -> Result<Service> {
         timeout,
         is_v1: AtomicBool::new(false),
     };
-    Ok(match entry.version {
+    let service = match entry.version {
         Version::V1 => Service::v1(plugin),
         Version::V2 => Service::v2(plugin),
-    })
+    };
+    Ok(Service { keeps_deadlines: true, ..service })
 }
 
 /// A connection is replaced once it has been silent for a timeout. So entries whose timeouts differ do not share

@@ -26,11 +26,11 @@ impl Locator {
     }
 
     /// The resource that [`locate`](Self::locate) would give, if it is beyond doubt and can be found
-    /// with no allocation.
+    /// with no allocation. With it comes whether the layout knows it, and has not read it from the key's shape.
     #[inline(always)]
-    pub(crate) fn resource<'a>(&'a self, key: &'a [u8]) -> Option<RawResource<'a>> {
+    pub(crate) fn resource<'a>(&'a self, key: &'a [u8]) -> Option<(RawResource<'a>, bool)> {
         let beyond_doubt = |Parts { resource, cluster, custom_root, .. }| {
-            (!may_be_misread(custom_root, cluster.is_some())).then_some(resource)
+            (!may_be_misread(custom_root, cluster.is_some())).then_some((resource, custom_root.is_none()))
         };
         match self {
             Self::Kubernetes(layout) => beyond_doubt(layout.parts(key)?),

@@ -1,12 +1,14 @@
 //! The files that an operator keeps: their names, their locks, and their errors.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
 use crate::config::Config;
+use fs4::{FileExt, TryLockError};
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::Plan;
 use crate::rotation::report::Checkpoint;
@@ -66,7 +68,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
         .map_err(|error| failed("create", &lock_path, error))?;
     // A look at the status holds the lock for a moment.
     for _ in 0..20 {
-        match file.try_lock() {
+        match FileExt::try_lock(&file) {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
             Err(TryLockError::Error(error)) => return Err(failed("lock", &lock_path, error)),
@@ -77,7 +79,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
 
 pub(super) fn is_locked(path: &Path) -> bool {
     File::open(beside(path, ".lock"))
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        .is_ok_and(|file| matches!(FileExt::try_lock_shared(&file), Err(TryLockError::WouldBlock)))
 }
 
 /// `None` if there is no such file.

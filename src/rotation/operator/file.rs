@@ -9,7 +9,7 @@ use super::servers::Servers;
 use super::{disk, shell};
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result, Verdict};
-use crate::rotation::plan::{ClusterState, Operator, Plan, Stage};
+use crate::rotation::plan::{ClusterState, Operator, Plan, Stage, USUAL_TIMEOUT};
 use crate::rotation::report::Summary;
 use crate::rotation::scan::Cancel;
 use crate::support::draft::Draft;
@@ -54,7 +54,6 @@ pub struct FileOperator {
     on_status: Box<dyn Fn(&str) + Send + Sync>,
     last_status: String,
     saved: Option<Plan>,
-    seen: ClusterState,
     last_scan: Option<Summary>,
 }
 
@@ -87,10 +86,9 @@ impl FileOperator {
             roll_out_command: None,
             rewrite_command: None,
             cancel: Cancel::new(),
-            timeout: Duration::from_secs(600),
+            timeout: USUAL_TIMEOUT,
             on_status: Box::new(|_| {}),
             last_status: String::new(),
-            seen: ClusterState::new(Vec::new()),
             last_scan: None,
         })
     }
@@ -270,14 +268,10 @@ impl Operator for FileOperator {
 
     /// The file is read last, since that takes no time.
     async fn look(&mut self) -> Result<ClusterState> {
-        self.seen = self.servers.ask(&self.cancel).await?.live_file(&Config::load(&self.config)?);
+        let mut seen = self.servers.ask(&self.cancel).await?.live_file(&Config::load(&self.config)?);
         let can_resend = self.roll_out_command.is_some() && !self.timeout.is_zero();
-        self.seen.resend_after = can_resend.then(|| RESEND_AFTER.min(self.timeout / 2));
-        Ok(self.seen.clone())
-    }
-
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        Ok(self.look().await?.hashes())
+        seen.resend_after = can_resend.then(|| RESEND_AFTER.min(self.timeout / 2));
+        Ok(seen)
     }
 
     fn has_own_rewrite(&self) -> bool {
@@ -292,16 +286,10 @@ impl Operator for FileOperator {
         self.run("snapshot", &self.snapshot_command, None).await
     }
 
-    fn waiting(&mut self, config: &Config, _: &[String], waited: Duration) -> Result<()> {
+    fn waiting(&mut self, config: &Config, seen: &ClusterState, waited: Duration) -> Result<()> {
+        seen.check_timeout(config, waited, self.timeout)?;
         let (limit, wanted) = (self.timeout.as_secs(), config.hash());
-        let laggards = self.seen.laggards(|hash| hash == wanted).unwrap_or_default();
-        if waited >= self.timeout {
-            let message = format_args!(
-                "gave up after {limit} s of waiting for every server to load {wanted}: {laggards}"
-            );
-            let hint = "a server that does not reload its config needs a roll-out command that restarts it";
-            return Err(self.seen.not_loaded(message).with_hint(hint));
-        }
+        let laggards = seen.laggards(|hash| hash == wanted).unwrap_or_default();
         self.say(format!("waiting up to {limit} s for every server to load {wanted}: {laggards}"));
         Ok(())
     }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 
 use super::definition::Plan;
 use super::time::Time;
-use super::transition::changes_writer;
 use crate::config::Registry;
+use crate::config::change::transition::changes_writer;
 use crate::error::{Error, Result, Verdict};
 use crate::format::protobuf::{Reader, Value};
 use crate::rotation::report::resources::{LEASES, StoredResources};

@@ -41,6 +41,15 @@ impl ClusterState {
         Self { servers, live_hash: None, resend_after: None }
     }
 
+    /// The hash that **each** server has loaded, as [`ServerState::new`] takes it, always in the same order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ServerState::new`].
+    pub fn of_hashes(hashes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        hashes.into_iter().map(|hash| ServerState::new(hash.as_ref())).collect::<Result<_>>().map(Self::new)
+    }
+
     /// The config that the servers will load when they next look or start.
     pub fn live_file(self, config: &Config) -> Self {
         Self { live_hash: Some(config.hash().into()), ..self }
@@ -63,14 +72,6 @@ impl ClusterState {
         !self.servers.is_empty() && self.servers.iter().all(ServerState::is_up)
     }
 
-    /// As [`Operator::loaded_hashes`](super::Operator::loaded_hashes) gives them.
-    pub(in crate::rotation) fn hashes(&self) -> Vec<String> {
-        self.servers
-            .iter()
-            .map(|server| server.hash.clone().filter(|_| server.is_up()).unwrap_or_default())
-            .collect()
-    }
-
     /// What each server says that is not up with a hash that `fits`.
     pub(in crate::rotation) fn laggards(&self, fits: impl Fn(&str) -> bool) -> Option<String> {
         let lags = |server: &ServerState| !server.is_up() || !server.hash.as_deref().is_some_and(&fits);
@@ -78,6 +79,24 @@ impl ClusterState {
         let laggards: Vec<_> =
             laggards.map(|(number, server)| format!("server {number} {}", server.describe())).collect();
         (!laggards.is_empty()).then(|| laggards.join("; "))
+    }
+
+    /// Gives up on the servers that have not loaded `config`, once they have had `timeout` to.
+    pub(in crate::rotation) fn check_timeout(
+        &self,
+        config: &Config,
+        waited: Duration,
+        timeout: Duration,
+    ) -> Result<()> {
+        if waited < timeout {
+            return Ok(());
+        }
+        let (limit, wanted) = (timeout.as_secs(), config.hash());
+        let laggards = self.laggards(|hash| hash == wanted).unwrap_or_default();
+        let message =
+            format!("gave up after {limit} s of waiting for every server to load {wanted}: {laggards}");
+        let hint = "a server that does not reload its config needs a roll-out command that restarts it";
+        Err(self.not_loaded(message).with_hint(hint))
     }
 
     /// The error for servers that lag.
@@ -91,7 +110,8 @@ impl ClusterState {
 }
 
 impl ServerState {
-    /// A server that has loaded the config with this hash, or with an empty one, that does not answer.
+    /// A server that has loaded the config with this hash, which is in its metric `last_config_info`. For a server
+    /// that does not answer, give an empty one.
     ///
     /// # Errors
     ///

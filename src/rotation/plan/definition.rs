@@ -1,11 +1,10 @@
 //! A plan: its files, its stage, and what counts as evidence for it.
 
 use super::binding::Binding;
-use super::compare::{HazardKind, compare};
 use super::files::Files;
 use super::merge::{Writer, merge};
 use super::stage::Stage;
-use crate::config::{Config, ProviderConfig, Rule};
+use crate::config::{Config, HazardKind, ProviderConfig, Rule, compare};
 use crate::error::{Error, Result};
 use crate::rotation::report::sample::Sample;
 use crate::rotation::report::{Checkpoint, Proof};

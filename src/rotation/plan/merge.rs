@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::transition::{Slot, Transition, transitions};
+use crate::config::change::transition::{Slot, Transition, transitions};
 use crate::config::{Config, ConfigError, ProviderConfig, Rule};
 use crate::error::{Error, Result};
 use crate::resource::Resource;

@@ -1,13 +1,11 @@
-//! The staged plan, and the comparison of configs that it rests on.
+//! The staged plan.
 
 // Each group imports only from the groups above it.
 
 mod binding;
 mod stage;
 mod time;
-mod transition;
 
-mod compare;
 mod merge;
 
 mod files;
@@ -27,7 +25,7 @@ mod run;
 mod simulation;
 
 pub use self::cluster::{ClusterState, ServerState};
-pub use self::compare::{Hazard, HazardKind, compare};
 pub use self::definition::Plan;
 pub use self::operator::Operator;
+pub(super) use self::operator::USUAL_TIMEOUT;
 pub use self::stage::Stage;

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use super::cluster::{ClusterState, ServerState};
+use super::cluster::ClusterState;
 use super::definition::Plan;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::rotation::report::Summary;
 use crate::rotation::scan::Cancel;
 
+/// How long a run waits for the servers to load a file, unless its operator says otherwise.
+pub(in crate::rotation) const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+
 /// What only you can do for [`Plan::run`]. Write the methods as `async fn`.
 ///
-/// [`FileOperator`](crate::rotation::FileOperator) is a ready one. If you wrap an operator, pass every
-/// method on.
+/// [`FileOperator`](crate::rotation::FileOperator) is a ready one.
 ///
 /// An error stops the run. After a crash or a setback, any call may come again.
 pub trait Operator: Send {
@@ -22,11 +24,11 @@ pub trait Operator: Send {
     /// Starts giving every API server `config`'s [`file`](Config::file), byte for byte.
     fn roll_out(&mut self, config: &Config) -> impl Future<Output = Result<()>> + Send;
 
-    /// The hash that each API server has loaded, from its `last_config_info` metric.
+    /// All that can be seen of the servers and their file.
     ///
-    /// Each is 64 hex digits, with or without `sha256:`.
-    /// For a server that does not answer, give an empty string. Do not leave it out.
-    fn loaded_hashes(&mut self) -> impl Future<Output = Result<Vec<String>>> + Send;
+    /// [`ClusterState::of_hashes`] is the least that will do. With the [live file](ClusterState::live_file) and each server's
+    /// [reloads](super::ServerState::reloads), a run also notices a file that was overwritten or refused.
+    fn look(&mut self) -> impl Future<Output = Result<ClusterState>> + Send;
 
     /// Takes a backup of the store.
     fn snapshot(&mut self) -> impl Future<Output = Result<()>> + Send;
@@ -45,15 +47,6 @@ pub trait Operator: Send {
         async { Ok(None) }
     }
 
-    /// All that can be seen of the servers and their file. The default knows only the
-    /// [hashes](Self::loaded_hashes), so a run cannot tell when a server refuses a file.
-    fn look(&mut self) -> impl Future<Output = Result<ClusterState>> + Send {
-        async {
-            let hashes = self.loaded_hashes().await?;
-            Ok(ClusterState::new(hashes.iter().map(|hash| ServerState::new(hash)).collect::<Result<_>>()?))
-        }
-    }
-
     /// Whether [`rewrite`](Self::rewrite) runs in place of the plan's own writes to the store, which then
     /// only has to be readable. The default is false.
     fn has_own_rewrite(&self) -> bool {
@@ -62,7 +55,9 @@ pub trait Operator: Send {
 
     /// Has the API servers write every stale value again, and waits until they have. A scan judges the result.
     fn rewrite(&mut self) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
+        async {
+            Err(Error::invalid_input("the operator says that it has a rewrite of its own, and has none"))
+        }
     }
 
     /// Is told, in a line for the user, of a setback or of a wait. A line may repeat. The default does nothing.
@@ -70,14 +65,13 @@ pub trait Operator: Send {
         _ = line;
     }
 
-    /// Is told, about once a second, that the servers still report `hashes` and not that of `config`.
+    /// Is told, about once a second, that not every server has loaded `config` yet.
     ///
     /// # Errors
     ///
-    /// Return one to give up. The default waits for ever.
-    fn waiting(&mut self, config: &Config, hashes: &[String], waited: Duration) -> Result<()> {
-        _ = (config, hashes, waited);
-        Ok(())
+    /// Return one to give up. The default does after 10 minutes.
+    fn waiting(&mut self, config: &Config, seen: &ClusterState, waited: Duration) -> Result<()> {
+        seen.check_timeout(config, waited, USUAL_TIMEOUT)
     }
 
     /// Is told what each rewrite and each verification found. Show the user the last one's warnings, and the

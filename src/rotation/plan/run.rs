@@ -136,7 +136,8 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             self.archive = self.operator.archive(self.plan).await?;
         }
         let store = self.prepare().await?;
-        let drain = self.options.drain.unwrap_or(if store.is_remote { USUAL_DRAIN } else { Duration::ZERO });
+        let drain =
+            self.options.drain.unwrap_or(if store.is_in_memory { Duration::ZERO } else { USUAL_DRAIN });
         let mut reconciler = Reconciler::new(drain, self.options.force);
         while self.plan.stage() != Stage::Done {
             let seen = self.look().await?;
@@ -199,7 +200,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 }
                 reconciler.scanned(proof);
             }
-            Step::ScanAlone(config) => reconciler.scanned(self.verify(&config).await.flatten()),
+            Step::ScanAlone(config) => reconciler.scanned(self.verify(&config).await.unwrap_or_else(Err)),
             Step::RollOut => {
                 if let Err(error) = self.operator.roll_out(self.plan.config()).await {
                     self.scan.cancel.check()?;
@@ -212,7 +213,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                     Err(error) => format!("do not restart that server yet, since putting the file before it back failed: {error}"),
                 }));
             }
-            Step::Wait(waited) => match self.operator.waiting(self.plan.config(), &seen.hashes(), waited) {
+            Step::Wait(waited) => match self.operator.waiting(self.plan.config(), seen, waited) {
                 Ok(()) => {
                     let slept = self.time.sleep(POLL_INTERVAL, &self.scan.cancel).await;
                     slept.map_err(|cancelled| self.with_laggards(cancelled, seen))?;
@@ -333,7 +334,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         if !self.options.allows_unnamed_servers {
             let leases = Leases { scan: self.scan, registry: &reader, stored };
             let is_counted = self.live_servers.check(&leases, seen.servers.len(), self.time).await?;
-            if !is_counted && store.is_remote && self.plan.stage() == Stage::Add {
+            if !is_counted && !store.is_in_memory && self.plan.stage() == Stage::Add {
                 self.operator.note("the scan met no API server's lease, so the servers could not be counted");
             }
         }

@@ -23,6 +23,6 @@ impl<S: Store> Scan<'_, S> {
             }
             pager.report_progress(None);
         }
-        Ok(Census { warnings: self.store.caveats(), ..counts.finish() })
+        Ok(Census { warnings: self.store.identify().await?.caveats, ..counts.finish() })
     }
 }

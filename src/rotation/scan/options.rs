@@ -50,8 +50,7 @@ impl RewriteOptions {
     /// time runs from when the last server reports the new write key, and the rewrite runs within it. A
     /// [forced](Self::force) rewrite starts after it.
     ///
-    /// The default is 45 s on etcd and kine, since kube-apiserver gives a write 34 s. **On any other store
-    /// it is zero**, so set it for a store of your own that a live server writes to.
+    /// The default is 45 s, since kube-apiserver gives a write 34 s. On a [`MemoryStore`](crate::rotation::MemoryStore) it is zero.
     pub fn drain(self, drain: Duration) -> Self {
         Self { drain: Some(drain), ..self }
     }

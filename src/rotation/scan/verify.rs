@@ -42,8 +42,9 @@ impl<'s, S: Store> Verification<'s, S> {
     pub(crate) async fn start(scan: &'s Scan<'s, S>, proposed: &Registry) -> Result<Self> {
         let with_empty_caches = Registry::build(proposed.settings(), None, proposed.config().clone())?;
         let mut walk = Walk::start(scan, &with_empty_caches).await?;
-        walk.summary.warnings = scan.store.caveats();
-        Ok(Self { walk, store: scan.store.identify().await?, sampler: Sampler::default() })
+        let store = scan.store.identify().await?;
+        walk.summary.warnings.clone_from(&store.caveats);
+        Ok(Self { walk, store, sampler: Sampler::default() })
     }
 
     pub(crate) async fn page(&mut self, records: &[Record]) -> Result<()> {

@@ -13,9 +13,10 @@ pub struct StoreId {
     pub(crate) names: BTreeSet<String>,
     /// No plan accepts a report or a proof that was made on a backup.
     pub(crate) is_backup: bool,
-    /// Whether API servers reach it over a network, so that a write can land late. It is kept here
-    /// because a wrapper passes the ID on.
-    pub(crate) is_remote: bool,
+    /// No write can land late in it, so a plan needs no drain.
+    pub(crate) is_in_memory: bool,
+    /// What a scan of it cannot see or vouch for. They become the warnings of a census and of a verification.
+    pub(crate) caveats: Vec<String>,
 }
 
 impl StoreId {

@@ -19,6 +19,24 @@ pub(crate) const USUAL_CONCURRENCY: usize = 64;
 /// with [`Incomplete`](crate::ErrorKind::Incomplete), and the rewrite then stops with a checkpoint.
 ///
 /// To choose a store at run time, implement this for an enum: it cannot stand behind `dyn`.
+///
+/// A wrapper that forgot `identify` would untie a plan from its store, so it does not compile:
+///
+/// ```compile_fail,E0046
+/// # use k8s_enc::rotation::{MemoryStore, Page, Record, Store, Swap};
+/// # use k8s_enc::{Result, bytes::Bytes};
+/// struct Forgetful(MemoryStore);
+///
+/// impl Store for Forgetful {
+///     async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+///         self.0.range(prefix, after, limit).await
+///     }
+///
+///     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
+///         self.0.swap(old, value).await
+///     }
+/// }
+/// ```
 pub trait Store: Send + Sync {
     /// The next records under `prefix`, in key order, as they are now.
     ///
@@ -35,35 +53,24 @@ pub trait Store: Send + Sync {
     /// If `old`'s key still has `old`'s revision, gives it `value` and keeps its lease. Atomic.
     fn swap(&self, old: &Record, value: Bytes) -> impl Future<Output = Result<Swap>> + Send;
 
-    /// Writes `value` with no lease, unless `key` is there. Atomic. Only a repair needs it. A wrapper passes it on.
+    /// Writes `value` with no lease, unless `key` is there. Atomic. Only a repair needs it, and the default fails.
     fn create_if_absent(&self, key: &[u8], value: Bytes) -> impl Future<Output = Result<Swap>> + Send {
         _ = (key, value);
         async { Err(Error::new(ErrorKind::Rejected, "this store cannot create a key")) }
     }
 
-    /// Deletes `old`'s key if it still has `old`'s revision. Atomic. Only a repair needs it. A wrapper passes it on.
+    /// Deletes `old`'s key if it still has `old`'s revision. Atomic. Only a repair needs it, and the default fails.
     fn delete_if_unchanged(&self, old: &Record) -> impl Future<Output = Result<Swap>> + Send {
         _ = old;
         async { Err(Error::new(ErrorKind::Rejected, "this store cannot delete a key")) }
     }
 
-    /// What a scan of this store cannot see or vouch for, each in words. They become the warnings of a census
-    /// and of a verification. A wrapper passes it on.
-    fn caveats(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Which store this is, so that a plan can refuse evidence from a copy. A wrapper passes it on.
-    fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send {
-        async { Ok(StoreId::default()) }
-    }
+    /// Which store this is, so that a plan can refuse evidence from a copy. A wrapper gives its inner store's answer.
+    fn identify(&self) -> impl Future<Output = Result<StoreId>> + Send;
 
     /// Fails if a swap of `key` would be refused for lack of rights, and writes nothing. A plan asks
-    /// before it changes any file. A wrapper passes it on.
-    fn check_writable(&self, key: &[u8]) -> impl Future<Output = Result<()>> + Send {
-        _ = key;
-        async { Ok(()) }
-    }
+    /// before it changes any file.
+    fn check_writable(&self, key: &[u8]) -> impl Future<Output = Result<()>> + Send;
 
     /// How many swaps the store takes well at once. A job asks after [`identify`](Self::identify).
     fn concurrency(&self) -> usize {

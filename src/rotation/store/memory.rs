@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::support::random::Random;
 use crate::support::sync::locked;
 
-/// A [`Store`] in memory with etcd's revisions, for tests and for the contents of a backup.
+/// A [`Store`] in memory with etcd's revisions, for tests. A plan on it has no drain.
 #[derive(Default)]
 pub struct MemoryStore(Mutex<State>);
 
@@ -105,7 +105,11 @@ impl Store for MemoryStore {
     async fn identify(&self) -> Result<StoreId> {
         let fresh = u128::from_ne_bytes(Random::System.array()?);
         let id = *locked(self.0.lock()).id.get_or_insert(fresh);
-        Ok(StoreId::new([format!("memory {id:032x}")]))
+        Ok(StoreId { is_in_memory: true, ..StoreId::new([format!("memory {id:032x}")]) })
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -5,14 +5,15 @@ use crate::testing::seeded::derive;
 #[derive(Debug)]
 pub(super) struct Choices<'a> {
     input: &'a [u8],
-    seed: u64,
+    /// With none, each choice after the input is the simplest.
+    seed: Option<u64>,
     /// The seed's bytes that have not been used, and how many blocks of them there have been.
     spare: Vec<u8>,
     blocks: u64,
 }
 
 impl<'a> Choices<'a> {
-    pub(super) fn new(input: &'a [u8], seed: u64) -> Self {
+    pub(super) fn new(input: &'a [u8], seed: Option<u64>) -> Self {
         Self { input, seed, spare: Vec::new(), blocks: 0 }
     }
 
@@ -20,8 +21,8 @@ impl<'a> Choices<'a> {
         if let Some(&byte) = self.input.split_off_first() {
             return byte;
         }
-        if self.spare.is_empty() {
-            self.spare.extend(derive(self.seed, b'c', &self.blocks.to_le_bytes()));
+        if let Some(seed) = self.seed.filter(|_| self.spare.is_empty()) {
+            self.spare.extend(derive(seed, b'c', &self.blocks.to_le_bytes()));
             self.blocks += 1;
         }
         self.spare.pop().unwrap_or_default()

@@ -7,10 +7,14 @@ mod config;
 #[cfg(feature = "compression")]
 mod frame;
 mod near_miss;
+#[cfg(any(feature = "arbitrary", feature = "proptest"))]
+mod shrinking;
 mod spec;
 
 pub use self::case::{Case, Sample};
 use self::choices::Choices;
+#[cfg(feature = "proptest")]
+pub use self::shrinking::strategy;
 use super::seeded::Seeded;
 use crate::error::Result;
 
@@ -18,7 +22,8 @@ use crate::error::Result;
 ///
 /// Each choice takes a byte or two from `input`, so that a small change to the input makes a small
 /// change to the result. When the input runs out, choices follow from `seed`, as every key and nonce
-/// does. So a fuzzer passes its bytes and a fixed seed, and a property test no bytes and many seeds.
+/// does. So a fuzzer passes its bytes and a fixed seed, and a plain loop no bytes and many seeds. The features
+/// `arbitrary` and `proptest` give inputs that shrink.
 ///
 /// The same calls on the same input and seed give the same bytes on every machine. Another release of
 /// this crate may give others.
@@ -48,7 +53,7 @@ pub struct Generator<'a> {
 impl<'a> Generator<'a> {
     /// A generator that follows `input`, and then `seed`.
     pub fn new(input: &'a [u8], seed: u64) -> Self {
-        Self { choices: Choices::new(input, seed), keys: [Seeded::new(seed), Seeded::new(!seed)] }
+        Self { choices: Choices::new(input, Some(seed)), keys: [Seeded::new(seed), Seeded::new(!seed)] }
     }
 
     /// A chain of one to five providers of any kind, and one to eight values that they have written.

@@ -49,8 +49,7 @@ fn a_write_frames_what_the_rule_selects_and_what_looks_like_a_frame() {
 #[test]
 fn an_old_key_still_makes_a_value_stale_and_the_output_is_appended() {
     let plain = OBJECT.repeat(100);
-    let stored =
-        from_1_kib(old().chain("pods")).append_to_storage(&plain, &cx(), b"kept".into()).now().unwrap();
+    let stored = from_1_kib(old().chain("pods")).seal(&plain, &cx(), b"kept".into()).now().unwrap();
     let opened = from_1_kib(both().chain("pods")).transform_from_storage(&stored[4..], &cx()).now().unwrap();
     assert!(stored.starts_with(b"kept") && opened.stale && !opened.authenticated && opened.data == plain);
 }
@@ -119,7 +118,7 @@ fn by_key_each_resource_has_its_rule_and_a_reload_is_followed() {
     assert!(stored.starts_with(b"k8s:enc:aescbc:") && stored.len() < 200);
     for is_reloaded in [false, true] {
         for reader in [&layer as &dyn Transformer, &pods] {
-            let opened = reader.transform_from_storage((&stored).into(), &Context::new(key)).now().unwrap();
+            let opened = reader.transform_from_storage(&stored, &Context::new(key)).now().unwrap();
             assert_eq!((opened.data == plain, opened.stale), (true, is_reloaded));
         }
         fs::write(&path, config("pods", [gcm("new", 2), cbc("old", 1)]).file()).unwrap();
@@ -171,5 +170,96 @@ fn generated_frames_open_and_their_near_misses_reach_every_check() {
     assert_eq!(
         kinds,
         [ErrorKind::DamagedFrame, ErrorKind::MalformedFrame, ErrorKind::UnknownCompression].into()
+    );
+}
+
+#[test]
+fn a_sealed_value_is_not_framed_and_sealed_again() {
+    let policies = CompressionConfig::parse(file("{resources: [secrets], algorithm: Deflate}")).unwrap();
+    let (registry, layout) = (registry("secrets", [gcm("a", 1)]), KubernetesLayout::new);
+    let sealed = write(&registry.chain("secrets"), &OBJECT.repeat(100));
+    let by_key = registry.by_key(layout());
+    for layer in [policies.wrap_by_key(by_key.clone(), layout()), policies.wrap(by_key, "secrets")] {
+        assert_eq!(kind(layer.transform_to_storage(&sealed, &cx()).now()), ErrorKind::InvalidInput);
+        layer.transform_to_storage(&OBJECT.repeat(100), &cx()).now().unwrap();
+    }
+}
+
+#[test]
+fn one_layer_around_another_writes_nothing() {
+    let twice = from_1_kib(Box::new(from_1_kib(Chain::identity())) as Box<dyn Transformer>);
+    for plain in [OBJECT.to_vec(), OBJECT.repeat(100)] {
+        assert_eq!(kind(twice.transform_to_storage(&plain, &cx()).now()), ErrorKind::InvalidInput);
+    }
+}
+
+#[test]
+fn a_kms_that_is_down_fails_only_its_own_writes() {
+    use k8s_enc::config::{Config, Rule};
+    use k8s_enc::kms::Service;
+
+    let down = FakeKms::new();
+    down.set_fault(Some(k8s_enc::testing::Fault::Down));
+    let service = move |name: &str| Service::v1(if name == "pods" { down.clone() } else { FakeKms::new() });
+    let config = Config::new(["pods", "secrets"].map(|name| Rule::new([name], [kms(Version::V1, name)])));
+    let registry = Loader::new().connector(move |entry| Ok(service(&entry.name))).build(config.unwrap());
+    let layer = from_1_kib(registry.unwrap().by_key(KubernetesLayout::new()));
+    let keys = [["/registry/pods/a/b"; 100], [ETCD_KEY; 100]].concat();
+    let sealed =
+        layer.transform_list_to_storage(keys.into_iter().map(|key| (OBJECT, Context::new(key)))).wait();
+    assert_eq!(Vec::from_iter(sealed.iter().map(Result::is_ok)), [[false; 100], [true; 100]].concat());
+}
+
+fn compressing() -> Loader {
+    Loader::new()
+        .compression(CompressionConfig::parse(file("{resources: ['*.*'], algorithm: Deflate}")).unwrap())
+}
+
+#[test]
+fn a_loaders_chains_read_and_write_frames() {
+    let (config, plain, cx) =
+        (config("pods", [gcm("a", 1)]), OBJECT.repeat(100), Context::new("/registry/pods/a/b"));
+    let (registry, reloader) =
+        (compressing().build(config.clone()).unwrap(), compressing().reloadable(config.clone()).unwrap());
+    let bare = Loader::new().build(config).unwrap().chain("pods");
+    let unframed = bare.transform_to_storage(&plain, &cx).now().unwrap();
+    let transformers: [&dyn Transformer; 3] =
+        [&registry.chain("pods"), &reloader.chain("pods"), &reloader.by_key(KubernetesLayout::new())];
+    for transformer in transformers {
+        let mut stored =
+            transformer.transform_list_to_storage([OBJECT, &plain].map(|plain| (plain, cx))).wait();
+        stored.push(transformer.transform_to_storage(&plain, &cx).now());
+        stored.push(transformer.transform_bytes_to_storage(plain.clone().into(), &cx).now().map(Vec::from));
+        let stored = Vec::from_iter(stored.into_iter().map(Result::unwrap).chain([unframed.clone()]));
+        let opened = transformer.transform_list_from_storage(stored.iter().map(|stored| (stored, cx))).wait();
+        let found = stored.iter().zip(opened).map(|(stored, opened)| {
+            let (data, stale) = opened.unwrap().into_parts();
+            (bare.transform_from_storage(stored, &cx).now().unwrap().data[0] == 0, data == plain, stale)
+        });
+        let framed = (true, true, false);
+        assert_eq!(
+            Vec::from_iter(found),
+            [(false, false, false), framed, framed, framed, (false, true, true)]
+        );
+    }
+}
+
+#[test]
+fn a_loader_compresses_what_no_rule_encrypts_but_not_secrets() {
+    let (registry, plain) = (compressing().build(config("pods", [gcm("a", 1)])).unwrap(), OBJECT.repeat(100));
+    assert!(
+        write(&registry.chain("configmaps"), &plain).starts_with(b"\0k8s")
+            && !registry.chain("configmaps").is_identity()
+    );
+    assert_eq!(write(&registry.chain("secrets"), &plain), plain);
+}
+
+#[test]
+fn a_loaders_chain_cannot_be_wrapped_again() {
+    let twice = from_1_kib(compressing().build(config("pods", [gcm("a", 1)])).unwrap().chain("pods"));
+    assert_eq!(kind(twice.transform_to_storage(OBJECT, &cx()).now()), ErrorKind::InvalidInput);
+    assert_eq!(
+        kind(twice.transform_list_to_storage([(OBJECT, cx())]).wait().remove(0)),
+        ErrorKind::InvalidInput
     );
 }

@@ -27,6 +27,10 @@ impl Store for Named<'_> {
     async fn identify(&self) -> Result<StoreId> {
         Ok(self.1.clone())
     }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 fn at_one_address(store: &MemoryStore) -> Named<'_> {
@@ -83,8 +87,7 @@ fn within_rewrite(store: &impl Store) -> Plan {
     let (cancel, mut plan) = (Cancel::new(), Plan::new(old().config(), new().config()).unwrap());
     let scan = Scan::new(store).page_size(10).cancel_on(cancel.clone());
     let scan = scan.on_progress(|progress| progress.checkpoint.iter().for_each(|_| cancel.cancel()));
-    block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut Server::new(old().config())))
-        .unwrap_err();
+    block_on(plan.run(&scan, &Loader::new(), no_drain(), &mut Server::new(old().config()))).unwrap_err();
     assert!(state_of(&plan)["checkpoint"].is_object());
     plan
 }
@@ -184,6 +187,14 @@ impl Store for Folding<'_> {
     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
         self.0.swap(old, value).await
     }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::default())
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[test]
@@ -247,7 +258,6 @@ fn a_plan_goes_on_under_a_layout_that_its_checkpoint_does_not_fit() {
     let (store, mut server) = (filled(&old(), 20), Server::new(both().config()));
     let mut plan = within_rewrite(&store);
     let layout = k8s_enc::resource::KubernetesLayout::new().directory("gadgets", "gadgets").unwrap();
-    block_on(plan.run(&Scan::new(&store).layout(layout), &Loader::new(), RewriteOptions::new(), &mut server))
-        .unwrap();
+    block_on(plan.run(&Scan::new(&store).layout(layout), &Loader::new(), no_drain(), &mut server)).unwrap();
     assert_eq!(intact(&store, &new()), 20);
 }

@@ -4,6 +4,7 @@ mod binding;
 #[cfg(unix)]
 mod commands;
 mod frames;
+mod hosts;
 mod layout;
 mod model;
 #[cfg(unix)]
@@ -26,8 +27,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use bytes::Bytes;
 use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::rotation::{
-    MemoryStore, Operator, Page, Plan, Record, RewriteOptions, RewriteReport, Scan, Stage, Store, Swap,
-    Verdict,
+    ClusterState, MemoryStore, Operator, Page, Plan, Record, RewriteOptions, RewriteReport, Scan, Stage,
+    Store, StoreId, Swap, Verdict,
 };
 use k8s_enc::{Context, Error, ErrorKind, Result};
 use pollster::block_on;
@@ -72,6 +73,10 @@ fn rewrite(scan: &Scan<'_, impl Store>, registry: &Registry) -> Result<RewriteRe
     block_on(scan.rewrite(registry, RewriteOptions::new()))
 }
 
+fn no_drain() -> RewriteOptions {
+    RewriteOptions::new().drain(std::time::Duration::ZERO)
+}
+
 fn prove(scan: &Scan<'_, impl Store>, registry: &Registry) -> Result<k8s_enc::rotation::Proof> {
     block_on(scan.verify(registry))?.proof()
 }
@@ -100,6 +105,14 @@ impl<F: Fn(Call<'_>) -> Result<()> + Send + Sync> Store for Hooked<'_, F> {
         self.1(Call::BeforeSwap(old))?;
         let swap = self.0.swap(old, value).await?;
         self.1(Call::AfterSwap).map(|()| swap)
+    }
+
+    async fn identify(&self) -> Result<StoreId> {
+        Ok(StoreId::default())
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -153,7 +166,7 @@ impl Server {
     }
 
     fn run(&mut self, plan: &mut Plan, store: &impl Store) -> Result<()> {
-        block_on(plan.run(&Scan::new(store), &Loader::new(), RewriteOptions::new(), self))
+        block_on(plan.run(&Scan::new(store), &Loader::new(), no_drain(), self))
     }
 
     fn registry(&self) -> Registry {
@@ -173,8 +186,8 @@ impl Operator for Server {
         Ok(())
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        Ok(vec![self.reports.clone().unwrap_or_else(|| self.loaded.hash().into())])
+    async fn look(&mut self) -> Result<ClusterState> {
+        ClusterState::of_hashes([self.reports.clone().unwrap_or_else(|| self.loaded.hash().into())])
     }
 
     async fn snapshot(&mut self) -> Result<()> {

@@ -108,7 +108,7 @@ impl Model {
         let (store, cancel) = (ModelStore(self, usize::from(on_copy)), Cancel::new());
         let scan = Scan::new(&store).page_size(3).cancel_on(cancel.clone());
         let mut admin = Admin { model: self, operator, cancel, awaits: None };
-        let result = block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut admin));
+        let result = block_on(plan.run(&scan, &Loader::new(), no_drain(), &mut admin));
 
         let mut world = self.world();
         world.is_running[operator] = false;
@@ -203,6 +203,10 @@ impl Store for ModelStore<'_> {
     async fn identify(&self) -> Result<StoreId> {
         Ok(StoreId::new([self.1.to_string()]))
     }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 struct Admin<'m> {
@@ -230,17 +234,13 @@ impl Operator for Admin<'_> {
         (0..4).try_for_each(|_| self.model.meanwhile())
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+    async fn look(&mut self) -> Result<ClusterState> {
         self.model.meanwhile()?;
         let hashes = self.model.world().servers.each_ref().map(|server| server.config().hash().to_owned());
         if self.awaits.as_ref().is_some_and(|awaited| hashes.iter().any(|hash| hash != awaited)) {
             self.cancel.cancel();
         }
-        Ok(hashes.into())
-    }
-
-    async fn look(&mut self) -> Result<ClusterState> {
-        let (hashes, reloads) = (self.loaded_hashes().await?, self.model.world().reloads);
+        let reloads = self.model.world().reloads;
         let state = |(hash, reloads): (&String, _)| ServerState::new(hash).unwrap().reloads(reloads, 0);
         Ok(ClusterState::new(hashes.iter().zip(reloads).map(state).collect()))
     }

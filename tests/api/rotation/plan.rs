@@ -2,8 +2,9 @@ use insta::assert_snapshot;
 use k8s_enc::ErrorKind::{Incomplete, InvalidInput};
 use k8s_enc::config::ProviderConfig::Identity;
 use k8s_enc::config::Rule;
+use k8s_enc::config::{HazardKind, compare};
 use k8s_enc::kms::Version;
-use k8s_enc::rotation::{Cancel, HazardKind, Scope, compare};
+use k8s_enc::rotation::{Cancel, Scope};
 use k8s_enc::testing::FakeKms;
 
 use super::*;
@@ -33,7 +34,7 @@ impl<'a> Cluster<'a> {
         block_on(plan.run(
             &Scan::new(&hooked(self.store, |_| fuse.call())).page_size(2),
             &loader,
-            RewriteOptions::new(),
+            no_drain(),
             self,
         ))
     }
@@ -61,8 +62,9 @@ impl Operator for Cluster<'_> {
         self.fuse.call()
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        self.fuse.call().map(|()| self.servers.iter().map(|server| server.config().hash().into()).collect())
+    async fn look(&mut self) -> Result<ClusterState> {
+        self.fuse.call()?;
+        ClusterState::of_hashes(self.servers.iter().map(|server| server.config().hash()))
     }
 
     async fn snapshot(&mut self) -> Result<()> {
@@ -143,7 +145,7 @@ fn a_narrowed_scan_cannot_run_a_plan() {
         Scan::new(&store).scope(Scope::whole().resources(["secrets"])),
         Plan::new(old().config(), new().config()).unwrap(),
     );
-    let ending = block_on(plan.run(&narrowed, &Loader::new(), RewriteOptions::new(), &mut server));
+    let ending = block_on(plan.run(&narrowed, &Loader::new(), no_drain(), &mut server));
     assert_eq!((kind(ending), server.rolled_out), (InvalidInput, 0));
 }
 
@@ -169,7 +171,7 @@ fn a_value_written_with_an_old_key_after_the_rewrite_sends_the_plan_back() {
         let straggler = Scan::new(&store)
             .on_progress(|progress| _ = progress.checkpoint.inspect(|_| put(&store, &old(), &etcd_key(4))));
         assert_eq!(
-            kind(block_on(plan.run(&straggler, &Loader::new(), RewriteOptions::new(), &mut cluster))),
+            kind(block_on(plan.run(&straggler, &Loader::new(), no_drain(), &mut cluster))),
             Incomplete
         );
         assert_eq!(
@@ -194,9 +196,9 @@ impl<F: FnMut(&str, &mut Cluster<'_>) + Send> Operator for Meddled<'_, '_, F> {
         self.0.roll_out(config).await
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+    async fn look(&mut self) -> Result<ClusterState> {
         self.1("hashes", self.0);
-        self.0.loaded_hashes().await
+        self.0.look().await
     }
 
     async fn snapshot(&mut self) -> Result<()> {
@@ -212,7 +214,7 @@ fn stopped_by(mut meddle: impl FnMut(&str, &mut Cluster<'_>, &Cancel) + Send) ->
     let scan = Scan::new(&store).cancel_on(cancel.clone());
     let mut operator =
         Meddled(&mut cluster, |call: &str, cluster: &mut Cluster<'_>| meddle(call, cluster, &cancel));
-    let error = block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut operator)).unwrap_err();
+    let error = block_on(plan.run(&scan, &Loader::new(), no_drain(), &mut operator)).unwrap_err();
     assert!(cluster.servers.iter().all(|server| server.config().hash() != new().config().hash()));
     (error.to_string(), plan.stage())
 }
@@ -392,12 +394,8 @@ fn a_rewrite_saves_each_page_and_stops_when_the_servers_move_on() {
             cluster.servers[0] = registry("*.*", [gcm("third", 3)]);
         }
     });
-    let result = block_on(plan.run(
-        &Scan::new(&store).page_size(2),
-        &Loader::new(),
-        RewriteOptions::new(),
-        &mut operator,
-    ));
+    let result =
+        block_on(plan.run(&Scan::new(&store).page_size(2), &Loader::new(), no_drain(), &mut operator));
     assert_snapshot!(message_of(result.unwrap_err(), ErrorKind::Incomplete));
     assert!(state_of(&Plan::from_bytes(cluster.saved.as_ref().unwrap()).unwrap())["checkpoint"].is_object());
     // The servers wrote two values, and the first page had one more.

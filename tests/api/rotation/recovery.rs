@@ -99,8 +99,8 @@ impl<F: FnMut(&Config) + Send> Operator for Watched<F> {
         self.0.roll_out(config).await
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        self.0.loaded_hashes().await
+    async fn look(&mut self) -> Result<ClusterState> {
+        self.0.look().await
     }
 
     async fn snapshot(&mut self) -> Result<()> {
@@ -119,8 +119,7 @@ fn a_write_that_lands_as_the_old_key_goes_brings_the_key_back() {
             }
         });
         let mut plan = Plan::new(old().config(), new().config()).unwrap();
-        let ending =
-            block_on(plan.run(&Scan::new(&store), &Loader::new(), RewriteOptions::new(), &mut server));
+        let ending = block_on(plan.run(&Scan::new(&store), &Loader::new(), no_drain(), &mut server));
         assert_eq!((ending.is_ok(), plan.stage() == Stage::Done), (is_done, is_done));
         assert_eq!(intact(&store, &server.0.registry()), 5);
     }
@@ -148,9 +147,9 @@ fn nothing_is_rolled_out_once_the_run_is_cancelled() {
             self.0.roll_out(config).await
         }
 
-        async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
+        async fn look(&mut self) -> Result<ClusterState> {
             self.call();
-            self.0.loaded_hashes().await
+            self.0.look().await
         }
 
         async fn snapshot(&mut self) -> Result<()> {
@@ -164,7 +163,7 @@ fn nothing_is_rolled_out_once_the_run_is_cancelled() {
         let mut server = Interrupted(Server::new(old().config()), Fuse::new(at), cancel.clone());
         let (scan, mut plan) =
             (Scan::new(&store).cancel_on(cancel), Plan::new(old().config(), new().config()).unwrap());
-        if block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut server)).is_ok() {
+        if block_on(plan.run(&scan, &Loader::new(), no_drain(), &mut server)).is_ok() {
             return assert!(at > 15);
         }
     }
@@ -183,8 +182,7 @@ fn a_kms_that_wraps_and_does_not_unwrap_is_never_given_to_a_server() {
             Watched(Server::new(old().config()), |_: &Config| fake.set_fault(Some(Fault::DecryptDenied)));
         fake.set_fault((faulty_from == 0).then_some(Fault::DecryptDenied));
         let mut plan = Plan::new(old().config(), &config("*.*", [kms(Version::V2, "k")])).unwrap();
-        let ending =
-            block_on(plan.run(&Scan::new(&store), &loader(&fake), RewriteOptions::new(), &mut server));
+        let ending = block_on(plan.run(&Scan::new(&store), &loader(&fake), no_drain(), &mut server));
         assert_eq!(
             (server.0.rolled_out, ending.map_err(|error| error.kind())),
             (faulty_from, Err(ErrorKind::Rejected))
@@ -223,8 +221,8 @@ fn a_rehearsal_that_is_cancelled_at_any_page_or_has_no_server_does_not_pass() {
             unreachable!()
         }
 
-        async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-            Ok(Vec::new())
+        async fn look(&mut self) -> Result<ClusterState> {
+            Ok(ClusterState::new(Vec::new()))
         }
 
         async fn snapshot(&mut self) -> Result<()> {

@@ -45,9 +45,9 @@ fn a_name_that_matches_nothing_in_the_store_is_pointed_out_with_the_one_that_was
         store.put(format!("/registry/{key}"), "{}");
     }
     let warnings = |name: &str| {
-        let registry = Registry::new(
-            Config::new([Rule::new(["secrets"], [Identity]), Rule::new([name], [Identity])]).unwrap(),
-        );
+        let registry = Loader::new()
+            .allow_unmatched_names()
+            .build(Config::new([Rule::new(["secrets"], [Identity]), Rule::new([name], [Identity])]).unwrap());
         verify(&store, &registry.unwrap()).summary().warnings.join("\n")
     };
     let nothing = "the config's resources[1].resources[0] matches nothing in the store";

@@ -351,6 +351,14 @@ fn a_store_that_answers_a_swap_with_another_key_is_not_written_to() {
         async fn swap(&self, _: &Record, _: Bytes) -> Result<Swap> {
             Ok(Swap::Conflict(Record::new("/registry/secrets/a/other", "{}", 9)))
         }
+
+        async fn identify(&self) -> Result<StoreId> {
+            Ok(StoreId::default())
+        }
+
+        async fn check_writable(&self, _: &[u8]) -> Result<()> {
+            Ok(())
+        }
     }
 
     assert_snapshot!(message_of(

@@ -14,7 +14,8 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::kms::service::{DynV1, DynV2, Erased, method};
+use crate::kms::erased::{DynV1, DynV2, Erased};
+use crate::kms::service::method;
 use crate::kms::{self, Service, Wrapped};
 use crate::net::grpc::messages::{
     Data, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret, wiped,
@@ -35,7 +36,7 @@ impl Services {
         let mut all = Self::default();
         for service in services {
             let version = service.version();
-            match service.0 {
+            match service.api {
                 Erased::V1(service) if all.v1.is_none() => all.v1 = Some(service),
                 Erased::V2(service) if all.v2.is_none() => all.v2 = Some(service),
                 _ => return Err(Error::invalid_input(format_args!("there are two {version} services"))),

@@ -1,13 +1,14 @@
 //! Taking a socket's address, without taking it from anyone else.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata, Permissions, TryLockError};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{Error, ErrorKind, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use fs4::{FileExt, TryLockError};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::time::sleep;
 
@@ -61,7 +62,7 @@ async fn lock_directory(socket: &Path) -> Result<Option<File>> {
         return Ok(None);
     };
     for _ in 0..LOCK_ATTEMPTS {
-        match directory.try_lock() {
+        match FileExt::try_lock(&directory) {
             Ok(()) => return Ok(Some(directory)),
             Err(TryLockError::WouldBlock) => sleep(LOCK_PAUSE).await,
             Err(TryLockError::Error(_)) => return Ok(None),

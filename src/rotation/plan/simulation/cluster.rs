@@ -70,9 +70,11 @@ impl Store for Cluster<'_> {
     }
 
     async fn identify(&self) -> Result<StoreId> {
-        let mut id = StoreId::new(["etcd"]);
-        id.is_remote = true;
-        Ok(id)
+        Ok(StoreId::new(["etcd"]))
+    }
+
+    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -125,10 +127,6 @@ impl Operator for Cluster<'_> {
         })
     }
 
-    async fn loaded_hashes(&mut self) -> Result<Vec<String>> {
-        Ok(self.look().await?.hashes())
-    }
-
     fn has_own_rewrite(&self) -> bool {
         self.world().rewrites_through_the_api
     }
@@ -157,7 +155,7 @@ impl Operator for Cluster<'_> {
         }
     }
 
-    fn waiting(&mut self, _: &Config, _: &[String], waited: Duration) -> Result<()> {
+    fn waiting(&mut self, _: &Config, _: &ClusterState, waited: Duration) -> Result<()> {
         if waited < TIMEOUT {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::transition::{Transition, transitions};
-use crate::config::Config;
+use crate::config::file::Config;
 use crate::error::Result;
 use crate::support::escape::Escaped;
 
@@ -27,7 +27,7 @@ pub enum HazardKind {
     ReplacedSecret,
     /// A KMS provider's name has a new endpoint, which is safe only if the same KMS is behind it.
     MovedKms,
-    /// A key, a KMS provider or identity is gone. That is safe only with a [`Proof`](crate::rotation::Proof).
+    /// A key, a KMS provider or identity is gone. That is safe only once a scan has opened every value without it.
     RemovedKey,
     /// A server that still has the old config cannot read what the new one writes.
     UnreadableWriteKey,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
-use crate::config::{Config, ProviderConfig};
+use crate::config::file::{Config, ProviderConfig};
 use crate::error::{Error, Result};
 use crate::kms::Version;
 use crate::resource::Resource;
@@ -16,32 +16,33 @@ use crate::support::escape::quoted;
 const MAX_SLOTS: usize = 1 << 18;
 
 /// Resources that share one chain before, and one after.
-pub(super) struct Transition<'a> {
-    pub(super) resources: Vec<&'a str>,
-    pub(super) before: Vec<Slot<'a>>,
-    pub(super) after: Vec<Slot<'a>>,
+pub(crate) struct Transition<'a> {
+    pub(crate) resources: Vec<&'a str>,
+    pub(crate) before: Vec<Slot<'a>>,
+    pub(crate) after: Vec<Slot<'a>>,
 }
 
 /// One entry of a chain: identity, one key, or a KMS.
 #[derive(Clone, Copy)]
-pub(super) struct Slot<'a> {
-    pub(super) provider: &'a ProviderConfig,
-    pub(super) key: Option<&'a Key>,
+pub(crate) struct Slot<'a> {
+    #[cfg_attr(not(feature = "rotation"), allow(dead_code, reason = "only a plan merges providers"))]
+    pub(crate) provider: &'a ProviderConfig,
+    pub(crate) key: Option<&'a Key>,
     /// Slots with one label write one prefix.
-    pub(super) label: Label<'a>,
+    pub(crate) label: Label<'a>,
     /// A hash of the secret, or of a KMS's endpoint.
-    pub(super) material: [u8; 32],
+    pub(crate) material: [u8; 32],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Label<'a> {
-    pub(super) kind: &'static str,
+pub(crate) struct Label<'a> {
+    pub(crate) kind: &'static str,
     version: Option<Version>,
     name: &'a str,
 }
 
 /// Covers every name and wildcard that either config lists.
-pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<Vec<Transition<'a>>> {
+pub(crate) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<Vec<Transition<'a>>> {
     let (mut all, mut by_rules, mut seen, mut total) = (Vec::new(), HashMap::new(), HashSet::new(), 0);
     let listed = before.rules().iter().chain(after.rules()).flat_map(|rule| &rule.resources);
     for text in listed.filter(|&text| seen.insert(Resource::parse(text))) {
@@ -63,7 +64,8 @@ pub(super) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<V
 }
 
 /// Whether `resource` is written with another key after than before.
-pub(super) fn changes_writer(before: &Config, after: &Config, resource: &str) -> bool {
+#[cfg(feature = "rotation")]
+pub(crate) fn changes_writer(before: &Config, after: &Config, resource: &str) -> bool {
     let writer = |config| slots(config, config.positions(Resource::parse(resource))).first().map(Slot::id);
     writer(before) != writer(after)
 }
@@ -92,7 +94,7 @@ fn slots<'a>(config: &'a Config, rules: &[usize]) -> Vec<Slot<'a>> {
 
 impl<'a> Slot<'a> {
     /// Slots with one ID read each other's values.
-    pub(super) fn id(&self) -> (Label<'a>, [u8; 32]) {
+    pub(crate) fn id(&self) -> (Label<'a>, [u8; 32]) {
         (self.label, self.material)
     }
 }
