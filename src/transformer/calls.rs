@@ -41,9 +41,9 @@ pub trait TransformerExt: Transformer {
     }
 
     /// Opens each of `values`, and gives one result for each, in order. See [`ListOp`].
-    fn transform_list_from_storage<'a>(
+    fn transform_list_from_storage<'a, 'v: 'a>(
         &'a self,
-        values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>,
+        values: impl IntoIterator<Item = (impl Into<Stored<'v>>, Context<'v>)>,
     ) -> ListOp<'a, Opened> {
         self.open_list(values.into_iter().map(|(stored, cx)| (stored.into(), cx)).collect())
     }
@@ -52,9 +52,9 @@ pub trait TransformerExt: Transformer {
     ///
     /// On a chain this is faster than a loop: many nonces are drawn in one system call, and aescbc encrypts
     /// several values side by side.
-    fn transform_list_to_storage<'a, P: AsRef<[u8]> + ?Sized + 'a>(
+    fn transform_list_to_storage<'a, 'v: 'a, P: AsRef<[u8]> + ?Sized + 'v>(
         &'a self,
-        values: impl IntoIterator<Item = (&'a P, Context<'a>)>,
+        values: impl IntoIterator<Item = (&'v P, Context<'v>)>,
     ) -> ListOp<'a, Vec<u8>> {
         self.seal_list(values.into_iter().map(|(plain, cx)| (plain.as_ref(), cx)).collect())
     }
@@ -76,11 +76,11 @@ macro_rules! inherent_calls {
         ) -> Op<Opened>);
         inherent_calls!(TransformerExt::transform_to_storage[](&self, plain: &[u8], cx: &Context<'_>) -> Op<Vec<u8>>);
         inherent_calls!(TransformerExt::transform_bytes_to_storage[](&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes>);
-        inherent_calls!(TransformerExt::transform_list_from_storage['a](
-            &'a self, values: impl IntoIterator<Item = (impl Into<Stored<'a>>, Context<'a>)>
+        inherent_calls!(TransformerExt::transform_list_from_storage['a, 'v: 'a](
+            &'a self, values: impl IntoIterator<Item = (impl Into<Stored<'v>>, Context<'v>)>
         ) -> ListOp<'a, Opened>);
-        inherent_calls!(TransformerExt::transform_list_to_storage['a, P: AsRef<[u8]> + ?Sized + 'a](
-            &'a self, values: impl IntoIterator<Item = (&'a P, Context<'a>)>
+        inherent_calls!(TransformerExt::transform_list_to_storage['a, 'v: 'a, P: AsRef<[u8]> + ?Sized + 'v](
+            &'a self, values: impl IntoIterator<Item = (&'v P, Context<'v>)>
         ) -> ListOp<'a, Vec<u8>>);
     };
     ($trait:ident::$name:ident[$($generics:tt)*](&$($life:lifetime)? self $(, $arg:ident: $type:ty)*) -> $result:ty) => {

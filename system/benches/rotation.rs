@@ -246,11 +246,11 @@ impl Store for Generated {
         Ok(Swap::Done)
     }
 
-    async fn identify(&self) -> Result<StoreId> {
+    async fn identify(&self) -> k8s_enc::Result<StoreId> {
         Ok(StoreId::default())
     }
 
-    async fn check_writable(&self, _: &[u8]) -> Result<()> {
+    async fn check_writable(&self, _: &[u8]) -> k8s_enc::Result<()> {
         Ok(())
     }
 }
