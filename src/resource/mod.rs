@@ -19,4 +19,4 @@ pub(crate) use self::index::Index;
 pub(crate) use self::kinds::of_kind;
 pub use self::layout::{KcpLayout, KubernetesLayout, Layout, Location, Object};
 pub(crate) use self::name::{RawResource, Resource};
-pub(crate) use self::slip::Slip;
+pub(crate) use self::slip::{Slip, is_singular_of};

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::builtin::{BUILT_IN, is_built_in};
-use super::cover::could_be_built_in;
 use super::name::Resource;
 
 /// Why a name matches nothing. `Display` reads on from the name.
@@ -12,7 +11,7 @@ pub(crate) enum Slip {
     Several,
     Malformed,
     NamedCoreGroup,
-    /// It is this built-in resource's name in the singular, without its group, or with its parts swapped.
+    /// It is this built-in resource's name in the singular, without its group, with a version, or with its parts swapped.
     Near(&'static str),
     /// Only a server with resources of its own in the core group could have it.
     NotInCoreGroup,
@@ -35,12 +34,15 @@ impl Slip {
         if matches!(group, "core" | "v1") {
             return Some(Self::NamedCoreGroup);
         }
-        if resource.is_wildcard() || !could_be_built_in(group) {
+        if resource.is_wildcard() {
             return None;
         }
+        let after_version = group.split_once('.').filter(|(version, _)| version.starts_with('v'));
         let is_near = |known: Resource<'_>| {
-            let is_singular = matches!(known.name.strip_prefix(name), Some("" | "s" | "es"));
-            is_singular && (group.is_empty() || group == known.group)
+            let is_its_group = group.is_empty()
+                || group == known.group
+                || after_version.is_some_and(|(_, rest)| rest == known.group);
+            (name == known.name || is_singular_of(name, known.name)) && is_its_group
                 || (group, name) == (known.name, known.group)
         };
         match BUILT_IN.iter().find(|(known, _)| is_near(Resource::parse(known))) {
@@ -49,6 +51,12 @@ impl Slip {
             None => group.is_empty().then_some(Self::NotInCoreGroup),
         }
     }
+}
+
+/// No group has both as the names of two resources.
+pub(crate) fn is_singular_of(name: &str, plural: &str) -> bool {
+    matches!(plural.strip_prefix(name), Some("s" | "es"))
+        || name.strip_suffix('y').is_some_and(|stem| plural.strip_suffix("ies") == Some(stem))
 }
 
 impl fmt::Display for Slip {

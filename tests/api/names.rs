@@ -70,3 +70,77 @@ fn a_layouts_slip_stores_no_plaintext() {
     let by_key = registry("secrets", [gcm("a", 1)]).by_key(Capitals);
     assert_eq!(kind(by_key.transform_to_storage(OBJECT, &cx()).now()), InvalidInput);
 }
+
+fn object(api_version: &str, kind: &str) -> Vec<u8> {
+    format!(r#"{{"apiVersion":"{api_version}","kind":"{kind}"}}"#).into()
+}
+
+#[test]
+fn the_object_shows_a_near_miss_of_a_name() {
+    let names = [
+        "secrets",
+        "deployments.apps",
+        "networkpolicies.networking.k8s.io",
+        "policies.example.com",
+        "*.corp.io",
+    ];
+    let config = Config::new([Rule::new(names, [gcm("a", 1)])]).unwrap();
+    let (reloader, registry) =
+        (Loader::new().reloadable(config.clone()).unwrap(), Registry::new(config).unwrap());
+    let writes = |name: &str, object: &[u8]| {
+        let (chain, live) = (registry.chain(name), reloader.chain(name));
+        let writes = [
+            chain.transform_to_storage(object, &cx()).now(),
+            chain.transform_list_to_storage([(object, cx())]).wait().remove(0),
+            live.transform_bytes_to_storage(object.to_vec().into(), &cx()).now().map(Vec::from),
+        ];
+        writes.map(|write| write.map_err(|error| error.kind()))
+    };
+    for (object, names) in [
+        (
+            object("v1", "Secret"),
+            &["secerts", "secretss", "core.secrets", "secrets.v1.", "secrets.k8s.io"][..],
+        ),
+        (
+            object("apps/v1", "Deployment"),
+            &["deployments.v1.apps", "deployments.apps.v1", "deployments.extensions"],
+        ),
+        (object("networking.k8s.io/v1", "NetworkPolicy"), &["networkpolicy", "networkpolicies.networking"]),
+        (object("example.com/v1", "Policy"), &["policies", "policy.example.com", "policies.v1.example.com"]),
+        (object("corp.io/v1", "Gizmo"), &["gizmos", "gizmos.v1.corp.io"]),
+    ] {
+        for name in names {
+            assert_eq!(writes(name, &object), [const { Err(InvalidInput) }; 3], "{name}");
+            assert!(!registry.chain(name).is_identity(), "{name}");
+        }
+    }
+    for (name, object) in [
+        ("gadgets.example.com", object("example.com/v1", "Gadget")),
+        ("secrets.example.org", object("example.org/v1", "Secret")),
+        ("things", object("v1", "Thing")),
+        ("codebases.v2.example.org", object("v2.example.org/v1", "Codebase")),
+    ] {
+        assert_eq!(writes(name, &object), [(); 3].map(|()| Ok(object.clone())), "{name}");
+    }
+    let by_key = registry.by_key(k8s_enc::resource::KubernetesLayout::new());
+    let cx = k8s_enc::Context::new("/registry/example.com/policy/default/a");
+    assert_eq!(
+        kind(by_key.transform_to_storage(&object("example.com/v1", "Policy"), &cx).now()),
+        InvalidInput
+    );
+}
+
+#[test]
+fn a_config_with_a_version_or_a_singular_in_a_name_is_refused() {
+    for name in ["deployments.v1.apps", "networkpolicy.networking.k8s.io", "ingresses.v1.networking.k8s.io"] {
+        assert_eq!(kind(Registry::new(config(name, [gcm("a", 1)]))), InvalidConfig, "{name}");
+    }
+    Registry::new(config("codebases.v2.example.org", [gcm("a", 1)])).unwrap();
+}
+
+#[test]
+fn a_directory_is_not_mapped_to_a_slip() {
+    let map = |name| k8s_enc::resource::KubernetesLayout::new().directory("mine", name);
+    assert_eq!(["secret", "secrets.v1", "deployments"].map(map).map(kind), [InvalidInput; 3]);
+    assert!(["secrets", "things", "gadgets.node.k8s.io"].map(map).iter().all(Result::is_ok));
+}

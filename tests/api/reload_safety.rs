@@ -156,3 +156,70 @@ fn a_reloads_event_has_the_configs_warnings() {
     assert_eq!(receiver.recv().unwrap(), "");
     assert_says(receiver.recv().unwrap(), "written unencrypted");
 }
+
+#[test]
+fn a_wildcard_that_was_there_before_does_not_mean_plaintext() {
+    let with_rest = |secrets: Option<Rule>| {
+        Config::new(secrets.into_iter().chain([Rule::new(["*.*"], [Identity])])).unwrap()
+    };
+    let encrypted = || with_rest(Some(Rule::new(["secrets"], [gcm("a", 1)])));
+    assert_eq!(reload(encrypted(), with_rest(None)), Err(InvalidConfig));
+    assert_eq!(reload(encrypted(), with_rest(Some(Rule::new(["secrets"], [Identity, gcm("a", 1)])))), Ok(()));
+    assert_eq!(reload(secrets([gcm("a", 1)]), config("*.*", [Identity, gcm("a", 1)])), Ok(()));
+}
+
+/// A KMS v1 whose key is one byte.
+struct Xor(u8);
+
+impl k8s_enc::kms::V1Service for Xor {
+    async fn encrypt(&self, key: &k8s_enc::Secret) -> k8s_enc::Result<Vec<u8>> {
+        Ok(key.expose().iter().map(|byte| byte ^ self.0).collect())
+    }
+
+    async fn decrypt(&self, wrapped: &[u8]) -> k8s_enc::Result<k8s_enc::Secret> {
+        Ok(Vec::from_iter(wrapped.iter().map(|byte| byte ^ self.0))[..].into())
+    }
+}
+
+#[test]
+fn a_kms_may_move_but_another_cannot_take_its_name() {
+    let at = |socket: &str| {
+        secrets([ProviderConfig::Kms(k8s_enc::config::KmsConfig::new(
+            Version::V1,
+            "k",
+            format!("unix:///{socket}"),
+        ))])
+    };
+    let loader = Loader::new().connector(|entry| {
+        Ok(k8s_enc::kms::Service::v1(Xor(if entry.endpoint.ends_with("other") { 2 } else { 1 })))
+    });
+    let reloader = loader.reloadable(at("first")).unwrap();
+    apply(&reloader, at("moved"));
+    assert_eq!(kind(reloader.apply(at("other")).wait()), InvalidConfig);
+}
+
+#[test]
+fn a_reloader_that_nobody_drives_follows_its_file_when_it_writes() {
+    let (file, clock) =
+        (tempfile::NamedTempFile::new().unwrap(), std::sync::Arc::new(k8s_enc::testing::ManualClock::new()));
+    std::fs::write(&file, config("pods", [gcm("a", 1)]).file()).unwrap();
+    let loader = Loader::new().kms_options(k8s_enc::kms::Options::new().clock(clock.clone()));
+    let reloader = loader.watch(file.path()).unwrap();
+    let (chain, by_key) = (reloader.chain("secrets"), reloader.by_key(KubernetesLayout::new()));
+    let all: [&dyn Fn() -> Vec<u8>; 4] = [
+        &|| chain.transform_to_storage(OBJECT, &cx()).wait().unwrap(),
+        &|| chain.transform_list_to_storage([(OBJECT, cx())]).wait().remove(0).unwrap(),
+        &|| by_key.transform_bytes_to_storage(OBJECT.into(), &cx()).wait().unwrap().into(),
+        &|| by_key.transform_list_to_storage([(OBJECT, cx())]).wait().remove(0).unwrap(),
+    ];
+    for (fill, write) in (1..).zip(all) {
+        let before = write();
+        let keys = (0..=fill).rev().map(|fill| gcm(&format!("k{fill}"), fill));
+        std::fs::write(&file, config("*.*", keys).file()).unwrap();
+        assert_eq!(write()[..12], before[..12]);
+        clock.advance(std::time::Duration::from_secs(3600));
+        // A caller that cannot wait goes on with the config in force.
+        chain.transform_to_storage(OBJECT, &cx()).now().unwrap();
+        assert_eq!(k8s_enc::Header::parse(&write()).unwrap().name(), Some(&*format!("k{fill}")));
+    }
+}

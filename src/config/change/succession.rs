@@ -14,7 +14,13 @@ pub(in crate::config) fn check_reload(old: &Config, new: &Config) -> Result<()> 
         let resource = Resource::parse(listed);
         // A slip has encrypted nothing, so it can be mended.
         let is_real = matches!(Slip::of(resource), None | Some(Slip::NotInCoreGroup));
-        is_real && old.encrypts(resource) && new.positions(resource).is_empty()
+        let lists =
+            |config: &Config, name: &Resource<'_>| config.listed().any(|text| Resource::parse(text) == *name);
+        let nearest = [resource].into_iter().chain(resource.wildcards()).find(|name| lists(new, name));
+        // A wildcard that had identity before was not written for this resource.
+        let is_meant =
+            nearest.is_some_and(|name| new.encrypts(name) || !lists(old, &name) || old.encrypts(name));
+        is_real && old.encrypts(resource) && !is_meant
     };
     if let Some(listed) = old.listed().find(is_left_out) {
         return Err(refusal(format!(

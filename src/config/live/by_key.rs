@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use super::registry::Registry;
 use super::reload::Reloader;
+use super::route::giving_up;
 use super::router::Router;
-use super::source::{Lent, Source};
+use super::source::{Lent, Source, after};
 use crate::op::{ListOp, Op};
 use crate::resource::layout::{Layout, Locator};
 use crate::transformer::{Transformer, TransformerExt, inherent_calls, list};
@@ -109,7 +110,11 @@ impl Transformer for ByKey {
     }
 
     fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.with_router(|router| router.write(plain, cx, out))
+        let Some(look) = self.source.overdue_look() else {
+            return self.with_router(|router| router.write(plain, cx, out));
+        };
+        let this = self.clone();
+        after(look, move |plain, cx| this.with_router(|router| router.write(plain, cx, out)), plain, cx)
     }
 
     fn refresh(&self) -> Op<()> {
@@ -132,6 +137,11 @@ impl Transformer for ByKey {
     }
 
     fn seal_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
+        if self.source.overdue_look().is_some() {
+            return giving_up(plain, |plain| {
+                self.seal(plain, cx, Vec::new()).and_then(|stored| Ok(stored.into()))
+            });
+        }
         self.with_router(|router| router.write_bytes(plain, cx))
     }
 
@@ -146,7 +156,10 @@ impl Transformer for ByKey {
     fn seal_list<'a>(&'a self, values: Vec<(&'a [u8], Context<'a>)>) -> ListOp<'a, Vec<u8>> {
         list::write(
             values,
-            |values| self.with_router(|router| router.write_together(values)),
+            |values| match self.source.overdue_look() {
+                None => self.with_router(|router| router.write_together(values)),
+                Some(_) => Vec::new(),
+            },
             |plain, cx| self.seal(plain, cx, Vec::new()),
         )
     }

@@ -3,10 +3,14 @@
 //! The schedule changes only when a look has ended, so a look that is dropped is still due.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use futures_timer::Delay;
+use futures_util::future::select;
 use futures_util::lock::Mutex as AsyncMutex;
 
 use super::blocking;
@@ -29,6 +33,10 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a changed file must stay as it is. A file cut short can still be valid, and lack a key.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
 
+/// How far past its interval a reloader that nobody drives may be before a write looks at the file, and how long that write waits.
+const GRACE: Duration = Duration::from_secs(60);
+const MAX_CATCH_UP: Duration = Duration::from_secs(10);
+
 pub(super) struct Follower {
     /// `None` if the host applies each config itself.
     pub(super) path: Option<PathBuf>,
@@ -38,6 +46,9 @@ pub(super) struct Follower {
     settings: Settings,
     schedule: Mutex<Schedule>,
     turns: PerProcess<Turns>,
+    started: Instant,
+    /// When it was last driven, in seconds since then.
+    driven: AtomicU64,
 }
 
 struct Schedule {
@@ -76,11 +87,21 @@ impl Follower {
         current.load().follow(&in_force);
         let looked = settings.options.clock.now();
         let schedule = Mutex::new(Schedule { looked, settling: None, latest: Ok(()) });
-        Ok(Self { path, current, in_force, settings: settings.clone(), schedule, turns: PerProcess::new() })
+        Ok(Self {
+            path,
+            current,
+            in_force,
+            settings: settings.clone(),
+            schedule,
+            turns: PerProcess::new(),
+            started: looked,
+            driven: 0.into(),
+        })
     }
 
     /// Looks at the file if that is due and nobody else is at it. Gives the latest reload's result.
     pub(super) fn reload_if_due(self: &Arc<Self>) -> Op<()> {
+        self.driven.store(self.age().as_secs(), Relaxed);
         if self.path.is_none() || !self.is_due() {
             return Op::ready(self.latest());
         }
@@ -92,6 +113,44 @@ impl Follower {
             }
             this.latest()
         })
+    }
+
+    /// Whether it has a file, and nothing has called `refresh` for much longer than the interval.
+    #[inline]
+    pub(super) fn is_neglected(&self) -> bool {
+        let idle = || self.age().saturating_sub(Duration::from_secs(self.driven.load(Relaxed)));
+        self.path.is_some() && idle() > self.interval().saturating_add(GRACE)
+    }
+
+    /// Does the look that `refresh` should have done, with its wait for a changed file to settle.
+    pub(super) fn catch_up(self: Arc<Self>) -> Op<()> {
+        let this = Arc::clone(&self);
+        let look = async move {
+            if let Ok(contents) = this.read().await
+                && this.has_to_settle(&contents)
+            {
+                Delay::new(SETTLE_TIME).await;
+                locked(this.schedule.lock()).settling = Some(contents.hash);
+            }
+            this.look().await
+        };
+        Op::new(async move {
+            if self.is_neglected() {
+                select(pin!(self.turns.get().reloads.join(&[], look)), Delay::new(MAX_CATCH_UP)).await;
+                self.driven.store(self.age().as_secs(), Relaxed);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn age(&self) -> Duration {
+        self.settings.options.clock.now().saturating_duration_since(self.started)
+    }
+
+    #[inline]
+    fn interval(&self) -> Duration {
+        self.settings.reload_interval.unwrap_or(DEFAULT_INTERVAL)
     }
 
     /// Helps each earlier reload to its end, and then loads the file.
@@ -129,8 +188,7 @@ impl Follower {
     fn is_due(&self) -> bool {
         let now = self.settings.options.clock.now();
         let schedule = locked(self.schedule.lock());
-        let interval = self.settings.reload_interval.unwrap_or(DEFAULT_INTERVAL);
-        let wait = if schedule.settling.is_some() { SETTLE_TIME } else { interval };
+        let wait = if schedule.settling.is_some() { SETTLE_TIME } else { self.interval() };
         now.saturating_duration_since(schedule.looked) >= wait
     }
 
@@ -199,6 +257,7 @@ impl Follower {
         let config = self.off_the_executor(get_and_vet).await?;
         let next = Registry::build(&self.settings, Some(&current), config)?;
         next.check_new_since(&current).await?;
+        next.check_moved_since(&current).await?;
         Ok(next)
     }
 

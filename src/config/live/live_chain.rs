@@ -6,15 +6,18 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::names::{check_name, covers, slip_in};
+use super::plaintext::rule_for;
 use super::registry::Registry;
 use super::reload::Reloader;
 use super::route::{Route, giving_up};
-use super::source::{Lent, Source};
+use super::source::{Lent, Source, after};
 use crate::chain::{Chain, Managed};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::observe::Hook;
 use crate::op::{ListOp, Op};
+use crate::resource::builtin::is_built_in;
 use crate::resource::{Resource, Slip};
+use crate::support::escape::quoted;
 use crate::transformer::{Transformer, TransformerExt, inherent_calls, list};
 use crate::value::{Allowance, Context, Opened, Stored};
 
@@ -27,6 +30,7 @@ pub struct LiveChain {
     name: Arc<str>,
     group: Arc<str>,
     slip: Option<Slip>,
+    is_built_in: bool,
     /// What [`Chain::observed`] has put in the place of the registry's observer.
     observer: Option<(Arc<str>, Hook)>,
 }
@@ -39,6 +43,8 @@ impl Registry {
     ///
     /// Writes fail as [`InvalidInput`](crate::ErrorKind::InvalidInput) under a name that no resource can have, such as
     /// `Secrets`, and under one such as `secret` or `deployments` if the config encrypts the resource that it is short for.
+    /// Under any other name that is not built in, an object is not stored in plaintext if its `apiVersion` and `kind` are those
+    /// of a resource that the config encrypts.
     /// If a reloader has replaced this registry, they fail as [`InvalidConfig`](crate::ErrorKind::InvalidConfig) once
     /// the config in force cannot read their key, or encrypts what they would leave in plaintext.
     pub fn chain(&self, resource: &str) -> Chain {
@@ -52,6 +58,7 @@ impl Registry {
         let resource = Resource { name: resource, group };
         let route = Lent { registry: self, is_kept: true }.route(resource.into());
         if route.compresses()
+            || !is_built_in(resource) && may_leak(&route)
             || self.in_force().is_some()
             || check_name(self.config(), resource, slip_in(resource)).is_err()
         {
@@ -79,7 +86,7 @@ impl Reloader {
     }
 
     /// Like [`chain`](Self::chain), but `None` if no rule covers `resource` now. Use it for one that has to be
-    /// encrypted: no reload can then leave it out.
+    /// encrypted. A reload turns its encryption off only with a rule that puts `identity` first.
     pub fn find_chain(&self, resource: &str) -> Option<LiveChain> {
         covers(self.current().config(), Resource::parse(resource)).then(|| self.chain(resource))
     }
@@ -92,6 +99,7 @@ impl LiveChain {
             name: resource.name.into(),
             group: resource.group.into(),
             slip: slip_in(resource),
+            is_built_in: is_built_in(resource),
             observer: None,
         }
     }
@@ -112,13 +120,47 @@ impl LiveChain {
         route
     }
 
-    /// Lends the route, and the verdict on writing under this name.
     #[inline(always)]
-    fn with_route<T>(&self, call: impl FnOnce(&Route<'_>, Result<()>) -> T) -> T {
-        self.source.lend(|lent| {
-            call(&self.route(lent), check_name(lent.registry.config(), self.resource(), self.slip))
+    fn with_route<T>(&self, call: impl FnOnce(&Route<'_>) -> T) -> T {
+        self.source.lend(|lent| call(&self.route(lent)))
+    }
+
+    #[inline]
+    fn write(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
+        self.with_route(|route| match self.screen(route, plain) {
+            Ok(()) => route.write(plain, cx, out),
+            Err(error) => route.refuse_write(error, cx),
         })
     }
+
+    /// The verdict on writing anything under this name.
+    #[inline]
+    fn check_name(&self, route: &Route<'_>) -> Result<()> {
+        check_name(route.lent.registry.config(), self.resource(), self.slip)
+    }
+
+    /// The verdict on writing `plain` under this name.
+    #[inline]
+    fn screen(&self, route: &Route<'_>, plain: &[u8]) -> Result<()> {
+        self.check_name(route)?;
+        if self.is_built_in || !route.dispatch.writes_plaintext() {
+            return Ok(());
+        }
+        let Some(listed) = rule_for(route.lent.registry.config(), route.resource, plain)? else {
+            return Ok(());
+        };
+        Err(Error::invalid_input(format_args!(
+            "the chain's name would leave this object in plaintext, and the rule for {} may cover it",
+            quoted(listed)
+        )))
+    }
+}
+
+/// Whether the route stores plaintext, under a config that encrypts something.
+fn may_leak(route: &Route<'_>) -> bool {
+    let config = route.lent.registry.config();
+    route.dispatch.writes_plaintext()
+        && config.listed().any(|listed| config.encrypts(Resource::parse(listed)))
 }
 
 impl Transformer for LiveChain {
@@ -127,10 +169,9 @@ impl Transformer for LiveChain {
     }
 
     fn seal(&self, plain: &[u8], cx: &Context<'_>, out: Vec<u8>) -> Op<Vec<u8>> {
-        self.with_route(|route, verdict| match verdict {
-            Ok(()) => route.write(plain, cx, out),
-            Err(error) => route.refuse_write(error, cx),
-        })
+        let Some(look) = self.source.overdue_look() else { return self.write(plain, cx, out) };
+        let this = self.clone();
+        after(look, move |plain, cx| this.write(plain, cx, out), plain, cx)
     }
 
     fn refresh(&self) -> Op<()> {
@@ -148,12 +189,17 @@ impl Transformer for LiveChain {
     }
 
     fn is_identity(&self) -> bool {
-        self.with_route(|route, verdict| verdict.is_ok() && route.is_identity())
+        self.with_route(|route| {
+            self.check_name(route).is_ok() && route.is_identity() && (self.is_built_in || !may_leak(route))
+        })
     }
 
     fn seal_bytes(&self, plain: Bytes, cx: &Context<'_>) -> Op<Bytes> {
         giving_up(plain, |plain| {
-            self.with_route(|route, verdict| match verdict {
+            if self.source.overdue_look().is_some() {
+                return self.seal(plain, cx, Vec::new()).and_then(|stored| Ok(stored.into()));
+            }
+            self.with_route(|route| match self.screen(route, plain) {
                 Ok(()) => route.write_bytes(plain, cx),
                 Err(error) => route.refuse_write(error, cx),
             })
@@ -171,8 +217,9 @@ impl Transformer for LiveChain {
         list::write(
             values,
             |values| {
-                self.with_route(|route, verdict| {
-                    verdict.map(|()| route.write_together(values)).unwrap_or_default()
+                self.with_route(|route| {
+                    let may_write = self.check_name(route).is_ok() && self.source.overdue_look().is_none();
+                    if may_write { route.write_together(values) } else { Vec::new() }
                 })
             },
             |plain, cx| self.seal(plain, cx, Vec::new()),

@@ -83,8 +83,8 @@ impl Loader {
 
     /// How often a [`Reloader`] looks at its file: once a minute by default.
     ///
-    /// It looks only when [`refresh`](Reloader::refresh) is called, which `Reloader::run` does once a
-    /// second. A changed file has to stay the same for a second, whatever the interval is.
+    /// It looks when [`refresh`](Reloader::refresh) is called, which `Reloader::run` does once a second. If nothing
+    /// has done that for a minute longer than the interval, a write looks first. A changed file has to stay the same for a second, whatever the interval is.
     pub fn reload_interval(mut self, interval: Duration) -> Self {
         self.settings.reload_interval = Some(interval);
         self

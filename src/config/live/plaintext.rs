@@ -1,34 +1,40 @@
-//! Whether a value may be stored as it is under an etcd key that the layout does not surely know.
+//! Whether a value may be stored as it is under a name or an etcd key that is not surely known.
 
 use crate::config::file::Config;
 use crate::error::{Error, Result};
 use crate::format::object::FRAME_MAGIC;
 use crate::format::type_meta::TypeMeta;
 use crate::resource::builtin::is_built_in;
-use crate::resource::{Resource, of_kind};
+use crate::resource::{RawResource, Resource, is_singular_of, of_kind};
 use crate::support::escape::quoted;
 
-/// Fails if a rule of `config` may encrypt the object that `plain` says it is. `key_group` is the group of the custom
-/// resource that its key is shaped like, if any.
-pub(super) fn check_object(config: &Config, key_group: Option<&[u8]>, plain: &[u8]) -> Result<()> {
+/// The name in `config` that may encrypt the object that `plain` says it is. `claimed` is the resource that the host or
+/// the shape of the key gives, if any.
+pub(super) fn rule_for<'c>(
+    config: &'c Config,
+    claimed: Option<RawResource<'_>>,
+    plain: &[u8],
+) -> Result<Option<&'c str>> {
     let encrypted = || config.listed().filter(|listed| config.encrypts(Resource::parse(listed)));
     if encrypted().next().is_none() {
-        return Ok(());
+        return Ok(None);
     }
-    let Some(object) = type_of(plain)? else { return Ok(()) };
+    let Some(object) = type_of(plain)? else { return Ok(None) };
     let group = object.group();
     // A kind does not give a custom resource's plural, so its whole group counts.
     let may_cover = |listed: &&str| match Resource::parse(listed) {
         Resource::ALL => config.encrypts(Resource { name: "*", group }),
         listed => listed.group == group && !is_built_in(listed),
     };
-    let rule = match of_kind(group, &object.kind) {
-        Some(name) => config.encrypts(Resource::parse(name)).then_some(name),
-        None if key_group == Some(group.as_bytes()) => None,
-        None => encrypted().find(may_cover),
-    };
-    // The message names the rule, since the object's own words are plaintext.
-    rule.map_or(Ok(()), |listed| Err(may_be_covered(listed)))
+    let own_name = claimed.filter(|claimed| claimed.group == group.as_bytes()).map(|claimed| claimed.name);
+    Ok(match (of_kind(group, &object.kind), own_name.map(String::from_utf8_lossy)) {
+        (Some(name), _) => config.encrypts(Resource::parse(name)).then_some(name),
+        (None, Some(name)) => encrypted().find(|listed| {
+            let listed = Resource::parse(listed);
+            listed.group == group && is_singular_of(&name, listed.name)
+        }),
+        (None, None) => encrypted().find(may_cover),
+    })
 }
 
 fn type_of(plain: &[u8]) -> Result<Option<TypeMeta>> {
@@ -40,12 +46,11 @@ fn type_of(plain: &[u8]) -> Result<Option<TypeMeta>> {
     #[cfg(not(feature = "compression"))]
     let content = Err("to read its compression frame needs the feature `compression`");
     content.map_err(|why| {
-        Error::invalid_input(format_args!(
-            "only the value can tell whether a rule covers this key, and {why}"
-        ))
+        Error::invalid_input(format_args!("only the value can tell whether a rule covers it, and {why}"))
     })
 }
 
+/// The message names the rule, since the object's own words are plaintext.
 #[cold]
 pub(super) fn may_be_covered(listed: &str) -> Error {
     Error::invalid_input(format_args!(

@@ -8,15 +8,17 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 
 use super::settings::Settings;
-use crate::chain::{Dispatch, Provider, Table};
+use crate::chain::{Chain, Dispatch, Provider, Table};
 use crate::config::file::{Config, KmsConfig, ProviderConfig};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::header::is_encrypted;
 use crate::kms::Kms;
 use crate::observe::Event;
 use crate::op::{self, Op};
 use crate::resource::RawResource;
+use crate::support::escape::quoted;
 use crate::support::random::Random;
+use crate::value::Context;
 
 /// The chain for each resource under one [`Config`]. Cheap to clone.
 ///
@@ -177,6 +179,33 @@ impl Registry {
         let new =
             self.0.kms_by_entry.iter().filter(|(entry, _)| !previous.0.kms_by_entry.contains_key(entry));
         op::all(new.map(|(_, kms)| kms.check_health()))
+    }
+
+    /// Fails if a KMS provider has a new endpoint, which does not open what the old one seals. If the old one no longer
+    /// seals, nothing can tell.
+    pub(super) async fn check_moved_since(&self, previous: &Self) -> Result<()> {
+        let cx = Context::new("a trial before a reload");
+        for (entry, new) in &self.0.kms_by_entry {
+            let has_moved = |(old, _): &(&KmsConfig, _)| {
+                (old.version, &old.name) == (entry.version, &entry.name) && old.endpoint != entry.endpoint
+            };
+            let Some((_, old)) = previous.0.kms_by_entry.iter().find(has_moved) else { continue };
+            let [old, new] = [old, new].map(|kms| Chain::new([Provider::kms(kms.clone())]));
+            let Ok(sealed) = old?.transform_to_storage(b"{}", &cx).await else { continue };
+            let why = match new?.transform_from_storage(sealed, &cx).await {
+                Ok(opened) if opened.data == b"{}" => continue,
+                Ok(_) => "it gives other data".into(),
+                Err(error) => error.without_key().to_string(),
+            };
+            let name = quoted(&entry.name);
+            return Err(Error::new(
+                ErrorKind::InvalidConfig,
+                format_args!(
+                    "the new endpoint of KMS {name} does not open the old one's values, so give it a name of its own: {why}"
+                ),
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn announce(&self) {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::names::{check_name, slip_in};
-use super::plaintext::{check_object, may_be_covered};
+use super::plaintext::{may_be_covered, rule_for};
 use super::route::{Route, giving_up};
 use super::source::Lent;
 use crate::config::file::Config;
@@ -159,10 +159,8 @@ impl Router<'_> {
                     .find(|listed| config.encrypts(Resource::parse(listed)))
                     .map(may_be_covered),
             };
-            by_key.map_or_else(
-                || check_object(config, route.resource.map(|resource| resource.group), plain),
-                Err,
-            )
+            by_key.map_or(Ok(()), Err)?;
+            rule_for(config, route.resource, plain)?.map_or(Ok(()), |listed| Err(may_be_covered(listed)))
         })
     }
 

@@ -4,6 +4,7 @@ use super::location::{Layout, Location};
 use super::path::{Parts, below, count_labels, is_label, is_text, location, normalize_root, split};
 use crate::error::{Error, Result};
 use crate::resource::builtin::{BUILT_IN, stored_in};
+use crate::resource::slip::Slip;
 use crate::resource::{RawResource, Resource};
 use crate::support::escape::quoted;
 
@@ -63,7 +64,7 @@ impl KubernetesLayout {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `directory` is empty or has been taught
     /// already, or if `resource` is not the name of one resource.
     pub fn directory(mut self, directory: &str, resource: &str) -> Result<Self> {
-        let refuse = |why| {
+        let refuse = |why: &str| {
             let (directory, resource) = (quoted(directory), quoted(resource));
             Err(Error::invalid_input(format_args!("cannot map {directory} to {resource}: {why}")))
         };
@@ -76,6 +77,9 @@ impl KubernetesLayout {
         }
         if count_labels(resource.as_bytes()).is_none() {
             return refuse("a resource is its plural and its group in lower case, such as deployments.apps");
+        }
+        if let Some(slip) = Slip::of(Resource::parse(resource)).filter(|&slip| slip != Slip::NotInCoreGroup) {
+            return refuse(&format!("that name {slip}"));
         }
         if self.taught.iter().any(|taught| taught.path == path) {
             return refuse("the directory is mapped already");

@@ -47,29 +47,33 @@ impl<S: Store> Pager<'_, S> {
         self.page_size = self.page_size.min((rate.get() as usize).saturating_mul(10));
     }
 
-    /// The next records, or `None` once the store has said that there are no more.
+    /// The next records, or `None` once the store has had no more to give.
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Record>>> {
-        let Some(prefix) = self.prefixes.front().cloned() else {
-            return Ok(None);
-        };
-        self.scan.cancel.check()?;
-        yield_now().await;
-        let page = self.scan.store.range(&prefix, self.after.as_deref(), self.page_size).await?;
-        self.check(&page, &prefix).map_err(|fault| {
-            Error::new(ErrorKind::Rejected, format_args!("the store cannot be scanned: {fault}"))
-        })?;
-        if page.more {
-            self.after = page.records.last().map(|record| record.key.clone());
-        } else {
-            self.after = None;
+        while let Some(prefix) = self.prefixes.front().cloned() {
+            let records = self.read(&prefix).await?;
+            // Only an empty page ends a prefix. A store that got `more` wrong would hide the rest from every scan.
+            self.after = records.last().map(|record| record.key.clone());
+            if self.after.is_some() {
+                return Ok(Some(records));
+            }
             self.prefixes.pop_front();
         }
+        Ok(None)
+    }
+
+    async fn read(&mut self, prefix: &str) -> Result<Vec<Record>> {
+        self.scan.cancel.check()?;
+        yield_now().await;
+        let page = self.scan.store.range(prefix, self.after.as_deref(), self.page_size).await?;
+        self.check(&page, prefix).map_err(|fault| {
+            Error::new(ErrorKind::Rejected, format_args!("the store cannot be scanned: {fault}"))
+        })?;
         self.revisions.get_or_insert((page.revision, 0)).1 = page.revision;
         if let Some(remaining) = page.remaining {
             self.total = Some(self.scanned.saturating_add(remaining));
         }
         self.scanned += page.records.len() as u64;
-        Ok(Some(page.records))
+        Ok(page.records)
     }
 
     /// A store that does any of these could hide keys from a scan, or keep it from ending.

@@ -117,7 +117,7 @@ impl fmt::Debug for Record {
 pub struct Page {
     /// In key order.
     pub records: Vec<Record>,
-    /// Whether the prefix has more keys after these.
+    /// Whether the prefix has more keys after these. A scan asks on until a page is empty, whatever this says.
     pub more: bool,
     /// The store's revision when it was read. It never goes down.
     pub revision: i64,

@@ -3,7 +3,7 @@
 use std::fs;
 
 use fastrand::Rng;
-use k8s_enc::config::{Config, ConfigError, Registry};
+use k8s_enc::config::{Config, ConfigError};
 use k8s_enc::{ErrorKind, Header};
 
 use super::{call, pick, start};
@@ -100,7 +100,7 @@ fn a_control_character_after_the_document_passes_only_where_go_does_not_see_it()
 
 /// Each resource gets the same write key, and the same secret for it.
 fn means_the_same(go: &mut Peer, config: &Config) -> bool {
-    let registry = Registry::new(config.clone()).unwrap();
+    let registry = k8s_enc::config::Loader::new().allow_unmatched_names().build(config.clone()).unwrap();
     let listed = config.rules().iter().flat_map(|rule| &rule.resources).map(String::as_str);
     listed.chain(["secrets", "pods", "deployments.apps", "x.y.z"]).all(|resource| {
         let chain = registry.chain(resource);

@@ -76,3 +76,18 @@ fn an_operator_gives_up_after_ten_minutes() {
     wait(599).unwrap();
     assert_eq!(wait(600).unwrap_err().verdict(), Verdict::Outdated);
 }
+
+#[test]
+fn a_store_that_never_says_that_it_has_more_loses_nothing() {
+    let store = filled(&old(), 30);
+    let careless = hooked(&store, |call| {
+        if let Call::Range(page) = call {
+            page.records.truncate(10);
+            page.more = false;
+        }
+        Ok(())
+    });
+    let mut plan = Plan::new(old().config(), new().config()).unwrap();
+    Server::new(old().config()).run(&mut plan, &careless).unwrap();
+    assert_eq!(intact(&store, &new()), 30);
+}
