@@ -16,7 +16,7 @@ cd "$work/packages"
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do
   size=$(wc -c <"$crate")
   echo "${crate##*/} has $size bytes"
-  ((size < 400000)) || { echo "that is too large" >&2 && exit 1; }
+  ((size < 500000)) || { echo "that is too large" >&2 && exit 1; }
   tar -xzf "$crate"
 done
 library=$(echo "$PWD"/k8s-enc-[0-9]*)

@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use k8s_enc::config::{Config, Loader};
 use k8s_enc::config::compare;
+use k8s_enc::config::{Config, Loader};
 use k8s_enc::rotation::Plan;
 use k8s_enc_fuzz::assert_printable;
 

@@ -12,6 +12,7 @@ use crate::support::escape::quoted;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     key: &'a [u8],
+    #[cfg_attr(not(feature = "config"), expect(dead_code, reason = "only a config's layers ask"))]
     pub(crate) caller: Caller<'a>,
 }
 

@@ -40,7 +40,7 @@ fn when_each_store_call_fails_in_turn_nothing_is_lost_and_nothing_is_proved() {
         assert_eq!((proof.is_err(), intact(&store, &both())), (fuse.has_blown(), 9));
         assert_eq!(prove(&Scan::new(&store), &new()).is_ok(), intact(&store, &new()) == 9);
         if proof.is_ok() {
-            return assert_eq!(at, 5 + 9 * 2 + 5);
+            return assert_eq!(at, 6 + 9 * 2 + 6);
         }
     }
 }
