@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fails if a type or a trait of a crate other than `bytes` is in the public API.
+"""Fails if a type or a trait of a crate other than `bytes`, `arbitrary` and `proptest` is in the public API.
 
     foreign_types.py RUSTDOC_JSON
 """
@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 ALLOWED = {"k8s_enc", "alloc", "bytes", "core", "std"}
+
+# Each has a feature of its own, whose purpose is to implement that crate's traits.
+ADAPTED = {"arbitrary", "proptest"}
 
 
 def mentioned_ids(node: Any) -> Iterator[int]:
@@ -35,7 +38,7 @@ def main() -> None:
     for item in filter(is_our_own, api["index"].values()):
         for id_ in mentioned_ids(item["inner"]):
             path = api["paths"].get(str(id_), {}).get("path", ["k8s_enc"])
-            if path[0] not in ALLOWED:
+            if path[0] not in ALLOWED | ADAPTED:
                 faults.append(f"{item['span']['filename']}:{item['span']['begin'][0]}: {'::'.join(path)} is public")
     if faults:
         sys.exit("\n".join(sorted(faults)))

@@ -84,9 +84,10 @@ go_overlay() { # MODULE PATH...
   echo "$*" >"$copy/installed"
 }
 
-# Optimising these would take longer than they run.
+# Optimising these would take longer than they run, though their manifests may ask for it.
 cargo_program() { # NAME VERSION
-  [ -x "$tools/bin/$1" ] || CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --debug --locked --root "$tools" "$1@$2"
+  [ -x "$tools/bin/$1" ] || CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --debug --locked --root "$tools" "$1@$2" \
+    --config 'profile.dev.package."*".opt-level=0'
 }
 
 pip_install() {
@@ -141,7 +142,7 @@ for part in "$@"; do
       for name in cc c++; do ln -sf ../bin/ccache "$tools/ccache/compilers/$name"; done
       ;;
     fuzz) cargo_program cargo-fuzz 0.13.2 ;;
-    semver) cargo_program cargo-semver-checks 0.46.0 ;;
+    semver) cargo_program cargo-semver-checks 0.45.0 ;;
     *) echo "unknown part $part; see the top of $0" >&2 && exit 2 ;;
   esac
 done

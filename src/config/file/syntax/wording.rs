@@ -23,6 +23,16 @@ pub(super) fn yaml(kind: &ErrorKind) -> String {
         | ExpectedBlockSequenceEntry
         | InvalidIndentation
         | InvalidBlockScalarIndent => "the line does not line up with the fields or list items before it",
+        UnclosedFlowCollection { .. }
+        | UnexpectedEofFlowSequence
+        | UnexpectedEofFlowMapping
+        | UnexpectedEofImplicitFlowMapping => "a [ or { is not closed, on this line or an earlier one",
+        MismatchedFlowCollectionEnd { .. } => "a misplaced bracket closes no [ or { of its own kind",
+        UndeclaredTagHandle | ExpectedTagBang | InvalidGlobalTagCharacter | InvalidTagTerminator => {
+            "a ! starts a YAML tag, and this one is malformed; a value that starts with ! needs quotes"
+        }
+        ExpectedDocumentStart | InvalidDocumentEnd => "text that is not YAML follows the document",
+        BomInsideDocument => "only the start of the file can have a byte order mark",
         // The parser's own message would quote the character. Its others quote nothing but brackets.
         UnexpectedCharacter { .. } => "a value that starts with this character needs quotes",
         _ => return kind.to_string(),
