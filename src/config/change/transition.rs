@@ -56,7 +56,7 @@ pub(crate) fn transitions<'a>(before: &'a Config, after: &'a Config) -> Result<V
         all[at].resources.push(text);
         if total > MAX_SLOTS {
             let message =
-                format_args!("the configs' distinct chains are over the limit of {MAX_SLOTS} keys in all");
+                format!("the configs' distinct chains are over the limit of {MAX_SLOTS} keys in all");
             return Err(Error::invalid_input(message));
         }
     }

@@ -20,7 +20,7 @@ pub(super) struct Schema<R> {
 impl<R> Schema<R> {
     pub(super) fn check(&self, file: &[u8]) -> Result<(Vec<R>, Vec<Finding>), ConfigError> {
         if file.len() > MAX_FILE_LEN {
-            let message = format_args!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
+            let message = format!("the file is over the limit of {} MiB", MAX_FILE_LEN >> 20);
             return Err(ConfigError { faults: vec![Finding::at_path("", message)] });
         }
         let (checked, ignored) = syntax::parse(file, |root| self.check_tree(root))

@@ -56,11 +56,8 @@ impl Settings {
             (None, Version::V2) => Service::v2(Unconnected),
         };
         if service.version() != entry.version {
-            let message = format_args!(
-                "the connector gave a {} service for a {} entry",
-                service.version(),
-                entry.version
-            );
+            let message =
+                format!("the connector gave a {} service for a {} entry", service.version(), entry.version);
             return Err(in_context(Error::invalid_input(message)));
         }
         let mut options = self.options.clone().timeout(entry.timeout);

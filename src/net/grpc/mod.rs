@@ -145,8 +145,7 @@ impl Plugin {
         if !self.is_v1.load(Ordering::Relaxed) {
             let V1Request { version, .. } = self.call(V1_VERSION_METHOD, request(Bytes::new())).await?;
             if version != V1_VERSION {
-                let message =
-                    format_args!("{} has version {}, not {V1_VERSION}", self.name, quoted(&version));
+                let message = format!("{} has version {}, not {V1_VERSION}", self.name, quoted(&version));
                 return Err(Error::new(ErrorKind::Rejected, message));
             }
             self.is_v1.store(true, Ordering::Relaxed);

@@ -227,7 +227,7 @@ impl Reconciler {
         }
         self.setbacks += 1;
         if self.setbacks > MAX_SETBACKS {
-            let context = format_args!("the cluster does not settle, after going back {MAX_SETBACKS} times");
+            let context = format!("the cluster does not settle, after going back {MAX_SETBACKS} times");
             self.unsettled = Some(why.clone().context(context));
         }
         if stage != Stage::Remove {
@@ -360,7 +360,7 @@ impl Reconciler {
 
 pub(super) fn find_foreign(plan: &Plan, seen: &ClusterState) -> Option<Error> {
     let (holder, hash) = seen.holders().find(|(_, hash)| !plan.has_file(hash))?;
-    let why = format_args!("the plan is outdated: {holder} has {hash}, which is none of its files");
+    let why = format!("the plan is outdated: {holder} has {hash}, which is none of its files");
     Some(Error::incomplete(why).with_verdict(Verdict::Outdated))
 }
 
