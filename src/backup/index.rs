@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 
@@ -36,8 +37,10 @@ pub(super) struct Slot {
 pub(super) struct Index {
     /// Every key, end to end.
     keys: Vec<u8>,
-    /// In key order.
+    /// In the order in which their keys were met.
     slots: Vec<Slot>,
+    /// The positions of the slots, in key order. A job that goes by revision never needs it.
+    by_key: OnceLock<Vec<usize>>,
 }
 
 impl Slot {
@@ -56,25 +59,69 @@ impl Index {
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<&Slot> {
-        self.slots.get(self.slots.binary_search_by(|slot| self.key(slot).cmp(key)).ok()?)
+        self.under(key, None).next().filter(|slot| self.key(slot) == key)
     }
 
-    /// The keys under `prefix` that come after `after`, deleted or not.
-    pub(super) fn under(&self, prefix: &[u8], after: Option<&[u8]>) -> &[Slot] {
+    /// The keys under `prefix` that come after `after`, in order, deleted or not.
+    pub(super) fn under(
+        &self,
+        prefix: &[u8],
+        after: Option<&[u8]>,
+    ) -> impl Iterator<Item = &Slot> + Clone + use<'_> {
+        let (all, key) = (self.by_key(), |&at: &usize| self.key(&self.slots[at]));
         let is_passed = |key: &[u8]| key < prefix || after.is_some_and(|after| key <= after);
-        let rest = &self.slots[self.slots.partition_point(|slot| is_passed(self.key(slot)))..];
-        &rest[..rest.partition_point(|slot| self.key(slot).starts_with(prefix))]
+        let rest = &all[all.partition_point(|at| is_passed(key(at)))..];
+        rest[..rest.partition_point(|at| key(at).starts_with(prefix))].iter().map(|&at| &self.slots[at])
     }
 
+    /// In no order.
     pub(super) fn live(&self) -> impl Iterator<Item = &Slot> {
         self.slots.iter().filter(|slot| !slot.is_deleted)
+    }
+
+    /// In no order.
+    pub(super) fn live_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.live().map(|slot| self.key(slot))
+    }
+
+    /// The live keys in the order of the file, which is that of their revisions.
+    pub(super) fn by_revision(&self) -> Vec<&Slot> {
+        let mut slots = Vec::from_iter(self.live());
+        slots.sort_by_cached_key(|slot| slot.entry.order());
+        slots
+    }
+
+    fn by_key(&self) -> &[usize] {
+        self.by_key.get_or_init(|| {
+            let mut items = Vec::from_iter((0..self.len()).map(|at| ([0; 2], at)));
+            self.sort(&mut items, 0);
+            items.iter().map(|&(_, at)| at).collect()
+        })
+    }
+
+    /// Sorts the positions of slots whose keys are alike before `from`, by 16 bytes that it puts beside each.
+    ///
+    /// The keys lie all over memory, and fetching two of them for each comparison would take most of the time.
+    fn sort(&self, items: &mut [([u64; 2], usize)], from: usize) {
+        if items.len() < 8 || from >= 128 {
+            return items.sort_unstable_by_key(|&(_, at)| self.key(&self.slots[at]));
+        }
+        for (part, at) in &mut *items {
+            let rest = self.key(&self.slots[*at]).get(from..).unwrap_or_default();
+            let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+            let bytes = u128::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
+            *part = [(bytes >> 64) as u64, bytes as u64];
+        }
+        items.sort_unstable_by_key(|&([high, low], _)| u128::from(high) << 64 | u128::from(low));
+        for alike in items.chunk_by_mut(|a, b| a.0 == b.0) {
+            self.sort(alike, from + 16);
+        }
     }
 }
 
 /// Takes writes and deletions in the order of their revisions.
 #[derive(Default)]
 pub(super) struct IndexBuilder {
-    /// Its slots are in the order in which their keys were met.
     index: Index,
     /// Each key's hash, and the position of its slot.
     positions: HashTable<(u64, usize)>,
@@ -88,7 +135,7 @@ impl IndexBuilder {
             (slot.entry, slot.is_deleted) = (entry, false);
             return;
         }
-        let Index { keys, slots } = &mut self.index;
+        let Index { keys, slots, .. } = &mut self.index;
         self.positions.insert_unique(hash, (hash, slots.len()), |&(hash, _)| hash);
         slots.push(Slot { key_at: keys.len(), key_len: key.len() as u32, is_deleted: false, entry });
         keys.extend_from_slice(key);
@@ -101,10 +148,7 @@ impl IndexBuilder {
     }
 
     pub(super) fn finish(self) -> Index {
-        let Index { keys, mut slots } = self.index;
-        drop(self.positions);
-        sort(&mut slots, &keys, 0);
-        Index { keys, slots }
+        self.index
     }
 
     fn find(&mut self, hash: u64, key: &[u8]) -> Option<&mut Slot> {
@@ -112,24 +156,6 @@ impl IndexBuilder {
         let &(_, at) =
             self.positions.find(hash, |&(other, at)| other == hash && index.key(&index.slots[at]) == key)?;
         Some(&mut index.slots[at])
-    }
-}
-
-/// Sorts slots whose keys are alike before `from`, by 16 bytes of them at a time.
-///
-/// The keys lie all over memory, and fetching two of them for each comparison would take most of the time.
-fn sort(slots: &mut [Slot], keys: &[u8], from: usize) {
-    if slots.len() < 64 || from >= 128 {
-        return slots.sort_unstable_by_key(|slot| &keys[slot.key_range()]);
-    }
-    let part = |slot: &Slot| {
-        let rest = keys[slot.key_range()].get(from..).unwrap_or_default();
-        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-        u128::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
-    };
-    slots.sort_by_cached_key(part);
-    for alike in slots.chunk_by_mut(|a, b| part(a) == part(b)) {
-        sort(alike, keys, from + 16);
     }
 }
 
@@ -157,7 +183,7 @@ mod tests {
         let index = builder.finish();
         for (prefix, after) in [("/", ""), ("/2/", "/1/9"), ("/2/", "/2/50"), ("/2/", "/3"), ("/9/", "")] {
             let (prefix, after) = (prefix.as_bytes(), after.as_bytes());
-            let found = index.under(prefix, Some(after)).iter();
+            let found = index.under(prefix, Some(after));
             let found = found.map(|slot| (index.key(slot), (slot.entry.revision, slot.is_deleted)));
             let wanted = expected.iter().map(|(key, state)| (&key[..], *state));
             assert!(found.eq(wanted.filter(|(key, _)| key.starts_with(prefix) && *key > after)));

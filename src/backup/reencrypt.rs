@@ -69,7 +69,7 @@ impl Scan<'_, Backup> {
         checked.map_err(|error| error.context("checking the new file"))?;
         self.store.database.check_is_latest()?;
         written.publish(destination, self.store.format())?;
-        if self.store.keys(b"/").any(is_k3s_bootstrap) {
+        if self.store.database.index().live_keys().any(is_k3s_bootstrap) {
             summary.warnings.push(K3S_WARNING.into());
         }
         Ok(summary)
@@ -152,5 +152,5 @@ async fn reencrypt_page(
 
 fn writes(backup: &Backup) -> impl Iterator<Item = (&[u8], i64)> {
     let index = backup.database.index();
-    index.live().map(|slot| (index.key(slot), slot.entry.revision))
+    index.by_revision().into_iter().map(|slot| (index.key(slot), slot.entry.revision))
 }

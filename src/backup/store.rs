@@ -155,11 +155,11 @@ impl Backup {
     /// What a scan of this backup cannot see or vouch for, each in words. A census and a verification have them as warnings.
     pub fn caveats(&self) -> Vec<String> {
         let is_unread = |key: &&[u8]| !key.starts_with(b"/") && !is_kines_own(key);
-        let mut unread = self.keys(b"").filter(is_unread);
-        let keys = unread.next().map(|first| {
+        let unread = || self.database.index().live_keys().filter(is_unread);
+        let keys = unread().min().map(|first| {
             format!(
                 "live keys that do not start with / were not read: {}, such as {}",
-                1 + unread.count(),
+                unread().count(),
                 quoted(first)
             )
         });
@@ -186,8 +186,7 @@ impl Backup {
 
     /// The live keys in the order of the file, which is that of their revisions.
     pub(super) fn pages_by_revision(&self) -> impl Iterator<Item = Result<Vec<(Entry, Record)>>> {
-        let (mut slots, mut done) = (Vec::from_iter(self.database.index().live()), 0);
-        slots.sort_by_cached_key(|slot| slot.entry.order());
+        let (slots, mut done) = (self.database.index().by_revision(), 0);
         iter::from_fn(move || {
             let page = slots[done..].chunks(MAX_PAGE_KEYS).next()?.iter().copied();
             let read_ahead = self.database.read_ahead(&mut page.clone());
@@ -214,7 +213,7 @@ impl Backup {
 
     fn keys_that(&self, prefix: &[u8], are_deleted: bool) -> impl Iterator<Item = &[u8]> + use<'_> {
         let index = self.database.index();
-        let slots = index.under(prefix, None).iter();
+        let slots = index.under(prefix, None);
         slots.filter(move |slot| slot.is_deleted == are_deleted).map(|slot| index.key(slot))
     }
 
@@ -227,7 +226,7 @@ impl Backup {
 impl Store for Backup {
     async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
         let slots = self.database.index().under(prefix.as_bytes(), after);
-        let mut live = slots.iter().filter(|slot| !slot.is_deleted);
+        let mut live = slots.filter(|slot| !slot.is_deleted);
         let remaining = after.is_none().then(|| live.clone().count() as u64);
         // A second page shows that this is a scan.
         if after.is_some() {

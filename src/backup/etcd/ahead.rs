@@ -4,6 +4,9 @@
 //! value that costs more than all the work on it. So many are fetched in one pass, in the order of the file.
 
 use std::collections::VecDeque;
+use std::mem;
+
+use bytes::Bytes;
 
 use crate::backup::index::Entry;
 use crate::backup::input::Input;
@@ -18,7 +21,7 @@ const MAX_READ_LEN: u64 = 128 << 10;
 
 #[derive(Default)]
 pub(super) struct ReadAhead {
-    messages: Vec<u8>,
+    messages: Bytes,
     /// In the order in which they will be asked for.
     queue: VecDeque<Place>,
 }
@@ -51,7 +54,9 @@ impl ReadAhead {
                 len += entry.len;
             }
         }
-        self.messages.resize(len as usize, 0);
+        // The last buffer serves again, unless a record of it is still held.
+        let mut messages = mem::take(&mut self.messages).try_into_mut().unwrap_or_default();
+        messages.resize(len as usize, 0);
         let (mut in_file_order, mut buffer) = (places.clone(), Vec::new());
         in_file_order.sort_unstable_by_key(|place| place.in_file);
         let are_near = |a: &Place, b: &Place| {
@@ -64,19 +69,19 @@ impl ReadAhead {
             input.fill(start, &mut buffer[..len])?;
             for place in run {
                 let message = &buffer[(place.in_file - start) as usize..][..place.len as usize];
-                self.messages[place.in_memory as usize..][..message.len()].copy_from_slice(message);
+                messages[place.in_memory as usize..][..message.len()].copy_from_slice(message);
             }
         }
-        self.queue = places.into();
+        (self.messages, self.queue) = (messages.freeze(), places.into());
         Ok(())
     }
 
     /// The message of `entry`, if it is the next one.
-    pub(super) fn take(&mut self, entry: &Entry) -> Option<Vec<u8>> {
+    pub(super) fn take(&mut self, entry: &Entry) -> Option<Bytes> {
         let place =
             *self.queue.front().filter(|place| (place.in_file, place.len) == (entry.at, entry.len))?;
         self.queue.pop_front();
-        Some(self.messages[place.in_memory as usize..][..place.len as usize].to_vec())
+        Some(self.messages.slice(place.in_memory as usize..(place.in_memory + place.len) as usize))
     }
 }
 

@@ -154,7 +154,8 @@ impl Database for EtcdFile {
 
     fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
         let fetched = locked(self.ahead.lock()).take(entry);
-        let message = Bytes::from(fetched.map_or_else(|| self.input.read(entry.at, entry.len as usize), Ok)?);
+        let message =
+            fetched.map_or_else(|| self.input.read(entry.at, entry.len as usize).map(Bytes::from), Ok)?;
         let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (key, entry.revision);
         let KeyValue { value, lease, .. } = KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
         // The key is copied, so that a report that lists it does not keep the value in memory.

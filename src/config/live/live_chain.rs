@@ -73,6 +73,14 @@ impl Registry {
     }
 }
 
+#[cfg(feature = "rotation")]
+impl Registry {
+    /// What `self.chain(resource)` reads, without the cost of making that chain.
+    pub(crate) fn open(&self, resource: &str, stored: &[u8], cx: &Context<'_>) -> Op<Opened> {
+        Lent { registry: self, is_kept: true }.route(Resource::parse(resource).into()).read(stored.into(), cx)
+    }
+}
+
 impl Reloader {
     /// As [`Registry::chain`], under whichever config is in force at each call.
     pub fn chain(&self, resource: &str) -> LiveChain {

@@ -37,9 +37,9 @@ impl StoredResources {
         }
     }
 
-    pub(in crate::rotation) fn note(&mut self, layout: &dyn Layout, key: &Bytes) {
+    pub(in crate::rotation) fn note(&mut self, location: &Location<'_>, key: &Bytes) {
         let directory = || Some(str::from_utf8(key).ok()?.rsplit_once('/')?.0);
-        let is_lease = match layout.locate(key) {
+        let is_lease = match location {
             Location::Object(object) => {
                 if self.first_keys.len() < MAX_RESOURCES && !self.first_keys.contains_key(&*object.resource) {
                     self.first_keys.insert(object.resource.to_string(), key.clone());

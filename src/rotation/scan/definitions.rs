@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::resource::Resource;
 use crate::resource::layout::{Location, Object};
-use crate::rotation::store::{Record, Store};
+use crate::rotation::store::Store;
 
 const DIRECTORY: &str = "apiextensions.k8s.io/customresourcedefinitions/";
 
@@ -20,16 +20,15 @@ const DIRECTORY: &str = "apiextensions.k8s.io/customresourcedefinitions/";
 pub(super) struct Definitions(HashMap<String, HashSet<Vec<u8>>>);
 
 impl Definitions {
-    /// Reads those that `record` needs, unless they have been read.
+    /// Reads those that the value at `location` needs, unless they have been read.
     pub(super) async fn load(
         &mut self,
         scan: &Scan<'_, impl Store>,
         config: &Config,
-        record: &Record,
+        location: &Location<'_>,
     ) -> Result<()> {
-        let location = scan.layout.locate(&record.key);
-        if let Location::Object(object) = &location
-            && scan.scope.contains(&location)
+        if let Location::Object(object) = location
+            && scan.scope.contains(location)
             && let Some(root) = needed_under(config, object).filter(|root| !self.0.contains_key(*root))
         {
             let (directory, mut names) = (format!("{root}{DIRECTORY}"), HashSet::new());

@@ -76,8 +76,8 @@ pub(super) struct Finder<'s, S> {
 
 impl<S: Store> Finder<'_, S> {
     /// The definitions that an unencrypted `record` needs must have been loaded.
-    pub(super) async fn find(&self, record: &Record) -> Result<Finding, Failure> {
-        let (location, is_plain) = (self.scan.layout.locate(&record.key), !is_encrypted(&record.value));
+    pub(super) async fn find(&self, record: &Record, location: Location<'_>) -> Result<Finding, Failure> {
+        let is_plain = !is_encrypted(&record.value);
         match location {
             _ if !self.scan.scope.contains(&location) => Ok(Finding::OutOfScope),
             Location::Object(object)
@@ -107,7 +107,7 @@ impl<S: Store> Finder<'_, S> {
     async fn open(&self, resource: &str, record: &Record) -> Result<Opened, Failure> {
         let Record { key, value, .. } = record;
         self.known_failures.check(record)?;
-        let opening = self.registry.chain(resource).transform_from_storage(value, &Context::new(key));
+        let opening = self.registry.open(resource, value, &Context::new(key));
         let opened = wait(opening, &self.scan.cancel).await?;
         let content = match Content::of(&opened.data) {
             Ok(content) => content,

@@ -70,23 +70,25 @@ impl<'s, S: Store> Walk<'s, S> {
     /// A finding for each record. It fails only if the store does, a KMS stays down, or the job is cancelled.
     pub(crate) async fn find(&mut self, records: &[Record]) -> Result<Vec<Finding>> {
         self.scan.cancel.check()?;
+        let (layout, mut findings) = (&*self.scan.layout, Vec::with_capacity(records.len()));
         for record in records {
-            self.resources.note(&*self.scan.layout, &record.key);
+            let location = layout.locate(&record.key);
+            self.resources.note(&location, &record.key);
             if !is_encrypted(&record.value) {
-                self.finder.definitions.load(self.scan, self.finder.registry.config(), record).await?;
+                self.finder.definitions.load(self.scan, self.finder.registry.config(), &location).await?;
+            }
+            if !self.retries.are_needed() {
+                findings.push(self.finder.find(record, location).await.unwrap_or_else(Finding::Unreadable));
             }
         }
-        let finder = &self.finder;
         if !self.retries.are_needed() {
-            let mut findings = Vec::with_capacity(records.len());
-            for record in records {
-                findings.push(finder.find(record).await.unwrap_or_else(Finding::Unreadable));
-            }
             return Ok(findings);
         }
+        let finder = &self.finder;
         let attempt = |index: usize| async move {
             let record = &records[index];
-            let finding = finder.find(record).await.unwrap_or_else(Finding::Unreadable);
+            let finding =
+                finder.find(record, layout.locate(&record.key)).await.unwrap_or_else(Finding::Unreadable);
             let is_new = || finder.known_failures.check(record).is_ok();
             let sign = match &finding {
                 Finding::Unreadable(Failure { error, .. }) if error.is_retryable() && is_new() => {
@@ -177,7 +179,7 @@ impl<'s, S: Store> Walk<'s, S> {
         object: &crate::resource::Object<'_>,
     ) -> Result<bool> {
         let Finder { registry, definitions, .. } = &mut self.finder;
-        definitions.load(self.scan, registry.config(), record).await?;
+        definitions.load(self.scan, registry.config(), &self.scan.layout.locate(&record.key)).await?;
         let is_uncovered = registry.find_chain(&object.resource).is_none();
         Ok(definitions.lack(registry.config(), object) || (is_uncovered && object.custom_root.is_some()))
     }
