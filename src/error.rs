@@ -204,7 +204,7 @@ impl Error {
     }
 
     /// The same error, as it would be for any value.
-    #[cfg(feature = "rotation")]
+    #[cfg(feature = "config")]
     pub(crate) fn without_key(mut self) -> Self {
         let inner = Arc::make_mut(&mut self.0);
         if let Some(span) = inner.key_span.take() {

@@ -51,59 +51,62 @@ impl Bare {
     #[inline]
     pub fn seal(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.plain));
-        self.cipher.seal(&mut self.buffer);
+        self.cipher.seal(&mut self.buffer, ETCD_KEY);
     }
 
     #[inline]
     pub fn open(&mut self) {
         self.buffer.copy_from_slice(black_box(&self.sealed));
-        self.cipher.open(&mut self.buffer);
+        self.cipher.open(&mut self.buffer, ETCD_KEY);
     }
 
     /// The least that a safe read of borrowed bytes adds: a buffer is allocated, wiped and freed.
     #[inline]
     pub fn open_and_wipe(&mut self) {
         self.buffer = black_box(&self.sealed).clone();
-        self.cipher.open(&mut self.buffer);
+        self.cipher.open(&mut self.buffer, ETCD_KEY);
         self.buffer[..].zeroize();
     }
 
-    /// A sealed value for each of `sizes`, rounded up to whole blocks.
+    /// A sealed value for each of `sizes`, at the etcd key in its place.
     #[inline]
-    pub fn seal_list(&self, sizes: &[usize]) -> Vec<Vec<u8>> {
-        let mut list: Vec<_> =
-            sizes.iter().map(|size| vec![1; size.next_multiple_of(16) + TAG_LEN]).collect();
-        list.iter_mut().for_each(|buffer| self.cipher.seal(buffer));
-        list
+    pub fn seal_list(&self, sizes: &[usize], etcd_keys: &[String]) -> Vec<Vec<u8>> {
+        let seal = |(&size, etcd_key): (&usize, &String)| {
+            let padding = if matches!(self.cipher, Cipher::AesCbc(_)) { size % 16 } else { 0 };
+            let mut buffer = vec![1; size + TAG_LEN - padding];
+            self.cipher.seal(&mut buffer, etcd_key);
+            buffer
+        };
+        sizes.iter().zip(etcd_keys).map(seal).collect()
     }
 
     /// Opens each value in place. They are wiped when the result is dropped.
     #[inline]
-    pub fn open_list(&self, list: impl Iterator<Item = Vec<u8>>) -> Vec<Plaintext> {
-        let open = |mut buffer: Vec<u8>| {
-            self.cipher.open(&mut buffer);
+    pub fn open_list(&self, list: impl Iterator<Item = Vec<u8>>, etcd_keys: &[String]) -> Vec<Plaintext> {
+        let open = |(mut buffer, etcd_key): (Vec<u8>, &String)| {
+            self.cipher.open(&mut buffer, etcd_key);
             Plaintext::from(buffer)
         };
-        list.map(open).collect()
+        list.zip(etcd_keys).map(open).collect()
     }
 }
 
 impl Cipher {
-    fn seal(&self, buffer: &mut [u8]) {
+    fn seal(&self, buffer: &mut [u8], etcd_key: &str) {
         match self {
             Self::AesCbc(cbc) => cbc.seal(buffer),
-            Self::AesGcm(gcm) => gcm.seal(buffer),
+            Self::AesGcm(gcm) => gcm.seal(buffer, etcd_key),
             Self::Secretbox => secretbox::seal(buffer),
-            Self::KmsV2(seed) => derive(seed).seal(buffer),
+            Self::KmsV2(seed) => derive(seed).seal(buffer, etcd_key),
         }
     }
 
-    fn open(&self, buffer: &mut [u8]) {
+    fn open(&self, buffer: &mut [u8], etcd_key: &str) {
         match self {
             Self::AesCbc(cbc) => cbc.open(buffer),
-            Self::AesGcm(gcm) => gcm.open(buffer),
+            Self::AesGcm(gcm) => gcm.open(buffer, etcd_key),
             Self::Secretbox => secretbox::open(buffer),
-            Self::KmsV2(seed) => derive(seed).open(buffer),
+            Self::KmsV2(seed) => derive(seed).open(buffer, etcd_key),
         }
     }
 }
@@ -121,7 +124,7 @@ mod aes {
         AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext, UnboundCipherKey,
     };
 
-    use super::{ETCD_KEY, TAG_LEN};
+    use super::TAG_LEN;
 
     pub(super) struct Cbc(EncryptingKey, DecryptingKey);
 
@@ -147,16 +150,16 @@ mod aes {
             Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).unwrap()))
         }
 
-        pub(super) fn seal(&self, buffer: &mut [u8]) {
+        pub(super) fn seal(&self, buffer: &mut [u8], etcd_key: &str) {
             let (data, tag) = buffer.split_at_mut(buffer.len() - TAG_LEN);
             let nonce = Nonce::assume_unique_for_key([0; 12]);
             tag.copy_from_slice(
-                self.0.seal_in_place_separate_tag(nonce, Aad::from(ETCD_KEY), data).unwrap().as_ref(),
+                self.0.seal_in_place_separate_tag(nonce, Aad::from(etcd_key), data).unwrap().as_ref(),
             );
         }
 
-        pub(super) fn open(&self, buffer: &mut [u8]) {
-            self.0.open_in_place(Nonce::assume_unique_for_key([0; 12]), Aad::from(ETCD_KEY), buffer).unwrap();
+        pub(super) fn open(&self, buffer: &mut [u8], etcd_key: &str) {
+            self.0.open_in_place(Nonce::assume_unique_for_key([0; 12]), Aad::from(etcd_key), buffer).unwrap();
         }
     }
 }
@@ -167,7 +170,7 @@ mod aes {
     use ::aes::{Aes256, Block};
     use aes_gcm::{AeadInOut, Aes256Gcm};
 
-    use super::{ETCD_KEY, TAG_LEN};
+    use super::TAG_LEN;
 
     pub(super) struct Cbc(Aes256);
 
@@ -194,19 +197,19 @@ mod aes {
             Self(Aes256Gcm::new(key.into()))
         }
 
-        pub(super) fn seal(&self, buffer: &mut [u8]) {
+        pub(super) fn seal(&self, buffer: &mut [u8], etcd_key: &str) {
             let (data, tag) = buffer.split_last_chunk_mut::<TAG_LEN>().unwrap();
             *tag = self
                 .0
-                .encrypt_inout_detached(&[0; 12].into(), ETCD_KEY.as_bytes(), data.into())
+                .encrypt_inout_detached(&[0; 12].into(), etcd_key.as_bytes(), data.into())
                 .unwrap()
                 .into();
         }
 
-        pub(super) fn open(&self, buffer: &mut [u8]) {
+        pub(super) fn open(&self, buffer: &mut [u8], etcd_key: &str) {
             let (data, tag) = buffer.split_last_chunk_mut::<TAG_LEN>().unwrap();
             self.0
-                .decrypt_inout_detached(&[0; 12].into(), ETCD_KEY.as_bytes(), data.into(), &(*tag).into())
+                .decrypt_inout_detached(&[0; 12].into(), etcd_key.as_bytes(), data.into(), &(*tag).into())
                 .unwrap();
         }
     }

@@ -62,13 +62,14 @@ pub(crate) fn reads(go: &mut Peer) {
         let stored: Vec<_> = sealed.into_iter().map(Result::unwrap).collect();
         let shared = Vec::from_iter(stored.iter().cloned().map(Bytes::from));
         let (bare, erased): (_, &dyn Transformer) = (Bare::new(name, &object(16)), black_box(&by_key));
-        let bare_stored = bare.seal_list(&sizes);
+        let bare_stored = bare.seal_list(&sizes, &keys);
+        let bare_shared = Vec::from_iter(bare_stored.iter().cloned().map(Bytes::from));
         let [owned, through_dyn, bare_owned] = round(|| {
             let owned = || stored.clone().into_iter().zip(contexts());
             [
                 time_on(owned(), |list| unwrapped(by_key.transform_list_from_storage(list).wait())),
                 time_on(owned(), |list| unwrapped(erased.transform_list_from_storage(list).wait())),
-                time_on(bare_stored.clone().into_iter(), |list| bare.open_list(list)),
+                time_on(bare_stored.clone().into_iter(), |list| bare.open_list(list, &keys)),
             ]
         });
         let [shared, bare_shared] = round(|| {
@@ -76,7 +77,9 @@ pub(crate) fn reads(go: &mut Peer) {
                 time_on(shared.clone().into_iter().zip(contexts()), |list| {
                     unwrapped(by_key.transform_list_from_storage(list).wait())
                 }),
-                time_on(bare_stored.iter().cloned(), |list| bare.open_list(list)),
+                time_on(bare_shared.clone().into_iter().map(|value| value.to_vec()), |list| {
+                    bare.open_list(list, &keys)
+                }),
             ]
         });
         go.load(config.file(), true).unwrap();

@@ -8,13 +8,15 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::{iter, panic};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use super::database::{Database, Format};
 use super::index::Entry;
 use super::input::write_failed;
 use crate::error::{Error, Result};
 use crate::support::draft::{Draft, beside};
+
+const MAX_SHARED_LEN: usize = 1 << 10;
 
 /// The next values, or `None` after the last.
 type Message = Option<Vec<(Entry, Bytes)>>;
@@ -42,7 +44,16 @@ impl Copier {
         Ok(Self { values: Some(sender), writer: Some(writer.map_err(write_failed)?) })
     }
 
-    pub(super) fn write(&mut self, values: Vec<(Entry, Bytes)>) -> Result<()> {
+    pub(super) fn write(&mut self, mut values: Vec<(Entry, Bytes)>) -> Result<()> {
+        // A thread that frees another's allocation takes that one's lock, so short values share one.
+        let mut shared = BytesMut::new();
+        for (_, value) in values.iter_mut().filter(|(_, value)| value.len() <= MAX_SHARED_LEN) {
+            if shared.capacity() < value.len() {
+                shared = BytesMut::with_capacity(64 * MAX_SHARED_LEN);
+            }
+            shared.extend_from_slice(value);
+            *value = shared.split().freeze();
+        }
         if self.send(Some(values)) { Ok(()) } else { self.join().and(Err(abandoned())) }
     }
 

@@ -73,7 +73,7 @@ impl Transformer for OwnedDispatch {
 
     fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
         let dispatch = self.dispatch();
-        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, cx| dispatch.read(stored, cx))
+        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, _, cx| dispatch.read(stored, cx))
     }
 
     fn seal_list<'a>(&'a self, values: Vec<(&'a [u8], Context<'a>)>) -> ListOp<'a, Vec<u8>> {

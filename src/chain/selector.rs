@@ -97,7 +97,7 @@ impl Selector {
         node
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn select(&self, value: &[u8]) -> Matches {
         let mut node = &self.nodes[0];
         while let Some(child) = self.child(node, value) {

@@ -59,12 +59,20 @@ pub(super) fn append_padded(iv: Iv, plain: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Like upstream, and unlike PKCS#7 libraries, this accepts padding longer than a block.
-#[inline]
+#[inline(always)]
 fn unpadded_len(padded: &[u8]) -> Option<usize> {
-    let pad = *padded.last()?;
+    let last_block: Iv = *padded.last_chunk()?;
+    let pad = last_block[BLOCK_LEN - 1];
     let len = padded.len().checked_sub(pad.into())?;
-    let difference = padded[len..].iter().fold(0, |bits, byte| bits | (byte ^ pad));
-    (pad != 0 && difference == 0).then_some(len)
+    let is_padding = match usize::from(pad) {
+        0 => false,
+        pad_len @ ..=BLOCK_LEN => {
+            let difference = u128::from_le_bytes(last_block) ^ u128::from_le_bytes([pad; BLOCK_LEN]);
+            difference >> (8 * (BLOCK_LEN - pad_len)) == 0
+        }
+        _ => padded[len..].iter().fold(0, |bits, byte| bits | (byte ^ pad)) == 0,
+    };
+    is_padding.then_some(len)
 }
 
 #[cfg(feature = "aws-lc")]

@@ -26,9 +26,9 @@ impl AesGcm {
     #[inline(always)]
     pub(crate) fn open(&self, start: usize, stored: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
         let (&nonce, rest) = stored.get(start..)?.split_first_chunk()?;
-        let tag = *rest.last_chunk()?;
-        let sealed = start + size_of::<Nonce>()..stored.len() - size_of::<Tag>();
-        self.0.open(nonce, cx.key(), stored, sealed, &tag)
+        let (sealed_at, len) = (start + size_of::<Nonce>(), rest.len().checked_sub(size_of::<Tag>())?);
+        // The tag stays where it is. To fetch it before the data would be one more wait for memory.
+        self.0.open(nonce, cx.key(), stored, sealed_at..sealed_at + len)
     }
 
     #[inline]
@@ -67,16 +67,22 @@ mod fast {
             aad: &[u8],
             stored: Stored<'_>,
             sealed: Range<usize>,
-            tag: &Tag,
         ) -> Option<Plaintext> {
             let nonce = aead::Nonce::assume_unique_for_key(nonce);
-            if stored.is_writable() || sealed.len() <= MAX_COPIED {
-                let mut data = stored.into_buffer(sealed);
+            if stored.is_writable() {
+                let mut data = stored.into_buffer(sealed.start..sealed.end + size_of::<Tag>());
+                self.0.open_in_place(nonce, Aad::from(aad), &mut data).ok()?;
+                data.keep(0..sealed.len());
+                return Some(data);
+            }
+            let (sealed, tag) = stored[sealed.start..].split_at(sealed.len());
+            if sealed.len() <= MAX_COPIED {
+                let mut data = Plaintext::from(sealed);
                 self.0.open_in_place_separate_tag(nonce, Aad::from(aad), tag, &mut data).ok()?;
                 return Some(data);
             }
             let mut data = Plaintext::from(vec![0; sealed.len()]);
-            self.0.open_separate_gather(nonce, Aad::from(aad), &stored[sealed], tag, &mut data).ok()?;
+            self.0.open_separate_gather(nonce, Aad::from(aad), sealed, tag, &mut data).ok()?;
             Some(data)
         }
 
@@ -119,10 +125,10 @@ mod portable {
             aad: &[u8],
             stored: Stored<'_>,
             sealed: Range<usize>,
-            tag: &Tag,
         ) -> Option<Plaintext> {
+            let tag: Tag = *stored.last_chunk()?;
             let mut plain = stored.into_buffer(sealed);
-            let (nonce, data, tag) = (&nonce.into(), (&mut *plain).into(), tag.into());
+            let (nonce, data, tag) = (&nonce.into(), (&mut *plain).into(), &tag.into());
             let opened = match self {
                 Self::Aes128(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
                 Self::Aes192(gcm) => gcm.decrypt_inout_detached(nonce, aad, data, tag),
@@ -161,9 +167,8 @@ mod tests {
             portable.seal(nonce, &aad, &plain, &mut by_portable).unwrap();
             assert_eq!(by_fast, by_portable);
 
-            let tag = by_fast.split_off(len).try_into().unwrap();
-            assert_eq!(*portable.open(nonce, &aad, by_fast.into(), 0..len, &tag).unwrap(), plain);
-            assert_eq!(*fast.open(nonce, &aad, (&by_portable).into(), 0..len, &tag).unwrap(), plain);
+            assert_eq!(*portable.open(nonce, &aad, by_fast.into(), 0..len).unwrap(), plain);
+            assert_eq!(*fast.open(nonce, &aad, (&by_portable).into(), 0..len).unwrap(), plain);
         }
     }
 }

@@ -130,7 +130,7 @@ impl<T: Transformer> Transformer for Compressed<T> {
     }
 
     fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
-        list::read(values, self.list_limit, |stored, cx| self.open(stored, cx))
+        list::read(values, self.list_limit, |stored, _, cx| self.open(stored, cx))
     }
 }
 

@@ -63,12 +63,17 @@ enum Stop<T> {
 }
 
 impl<'a, T> ListOp<'a, T> {
-    /// `next` starts on one of `count` values, and gives its length too.
+    /// `start` is called for each of `values`, and tells the value's length through its second argument.
     #[inline]
-    pub(crate) fn new(count: usize, mut next: impl FnMut() -> Option<(Op<T>, usize)> + Send + 'a) -> Self {
+    pub(crate) fn new<V>(
+        mut values: impl ExactSizeIterator<Item = V> + Send + 'a,
+        mut start: impl FnMut(V, &mut usize) -> Op<T> + Send + 'a,
+    ) -> Self {
+        let count = values.len();
         let run = move |results: &mut Vec<Result<T>>, budget: &mut usize| {
             while *budget > 0 {
-                let Some((op, len)) = next() else { return Stop::End };
+                let (Some(value), mut len) = (values.next(), 0) else { return Stop::End };
+                let op = start(value, &mut len);
                 spend(budget, len);
                 match op.finished() {
                     Ok(result) => results.push(result),

@@ -121,17 +121,18 @@ impl<T> Op<T> {
     ///
     /// The operation's own error.
     #[inline]
-    pub fn wait(mut self) -> Result<T> {
-        if !self.is_ready() {
-            self.block();
+    pub fn wait(self) -> Result<T> {
+        match self.0 {
+            Some(State::Ready(result)) => result,
+            _ => self.block(),
         }
-        self.now()
     }
 
     /// Out of line, so that taking a result that is there stays cheap.
+    #[cold]
     #[inline(never)]
-    fn block(&mut self) {
-        *self = Self::ready(block_on(&mut *self));
+    fn block(self) -> Result<T> {
+        block_on(self)
     }
 
     /// Applies `next` to a success: at once if the result is there, otherwise when it comes.

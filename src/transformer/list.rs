@@ -9,20 +9,20 @@ const MAX_TOGETHER: usize = 64;
 /// No more values join a group that has this many bytes, so that a list of long values yields too.
 const MAX_BYTES_TOGETHER: usize = 1 << 20;
 
-/// The frames among `values` may inflate to `limit` bytes together.
+/// `read` may keep the etcd key that it is given. The frames among `values` may inflate to `limit` bytes together.
 #[inline]
 pub(crate) fn read<'a>(
     values: Vec<(Stored<'a>, Context<'a>)>,
     limit: usize,
-    mut read: impl FnMut(Stored<'a>, &Context<'_>) -> Op<Opened> + Send + 'a,
+    mut read: impl FnMut(Stored<'a>, &'a [u8], &Context<'_>) -> Op<Opened> + Send + 'a,
 ) -> ListOp<'a, Opened> {
-    let (mut values, allowance) = (values.into_iter(), Allowance::new(limit));
-    ListOp::new(values.len(), move || {
-        let (stored, cx) = values.next()?;
-        let (stored_len, mut op) = (stored.len(), read(stored, &cx.called_by(Caller::List(&allowance))));
+    let allowance = Allowance::new(limit);
+    ListOp::new(values.into_iter(), move |(stored, cx), len| {
+        *len = stored.len();
+        let mut op = read(stored, cx.key(), &cx.called_by(Caller::List(&allowance)));
         // A compressed value costs what it inflates to.
-        let len = op.success_mut().map_or(stored_len, |opened| stored_len.max(opened.data.len()));
-        Some((op, len))
+        *len = op.success_mut().map_or(0, |opened| opened.data.len()).max(*len);
+        op
     })
 }
 
@@ -32,14 +32,14 @@ pub(crate) fn write<'a>(
     together: impl Fn(&[Unsealed<'a>]) -> Vec<Op<Vec<u8>>> + Send + 'a,
     alone: impl Fn(&[u8], &Context<'_>) -> Op<Vec<u8>> + Send + 'a,
 ) -> ListOp<'a, Vec<u8>> {
-    let (mut next, mut sealed) = (0, Vec::new().into_iter());
-    ListOp::new(values.len(), move || {
-        let (plain, cx) = values.get(next)?;
+    let mut sealed = Vec::new().into_iter();
+    ListOp::new(0..values.len(), move |at, len| {
+        let (plain, cx) = &values[at];
         if sealed.len() == 0 {
-            sealed = together(first_group(&values[next..])).into_iter();
+            sealed = together(first_group(&values[at..])).into_iter();
         }
-        next += 1;
-        Some((sealed.next().unwrap_or_else(|| alone(plain, cx)), plain.len()))
+        *len = plain.len();
+        sealed.next().unwrap_or_else(|| alone(plain, cx))
     })
 }
 

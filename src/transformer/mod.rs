@@ -111,7 +111,7 @@ pub trait Transformer: Send + Sync {
 
     /// Calls [`open`](Self::open) for each value. A wrapper that changes no value can pass the whole list on.
     fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
-        list::read(values, Allowance::DEFAULT_LIMIT, |stored, cx| self.open(stored, cx))
+        list::read(values, Allowance::DEFAULT_LIMIT, |stored, _, cx| self.open(stored, cx))
     }
 
     /// Calls [`seal`](Self::seal) for each value. A wrapper that changes no value can pass the whole list on.

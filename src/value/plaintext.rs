@@ -76,7 +76,7 @@ impl From<Vec<u8>> for Plaintext {
 }
 
 impl From<&[u8]> for Plaintext {
-    #[inline]
+    #[inline(always)]
     fn from(bytes: &[u8]) -> Self {
         bytes.to_vec().into()
     }

@@ -18,7 +18,7 @@ pub(super) enum Buffer {
 }
 
 impl Window {
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes(&self) -> &[u8] {
         let all: &[u8] = match &self.buffer {
             Buffer::Vec(bytes) => bytes,
@@ -29,7 +29,7 @@ impl Window {
     }
 
     /// A shared buffer is replaced with a copy first.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
         if self.is_shared() {
             self.unshare();

@@ -11,7 +11,7 @@ use super::route::giving_up;
 use super::router::Router;
 use super::source::{Lent, Source, after};
 use crate::op::{ListOp, Op};
-use crate::resource::layout::{Layout, Locator};
+use crate::resource::layout::{Layout, ListLocator, Locator};
 use crate::transformer::{Transformer, TransformerExt, inherent_calls, list};
 use crate::value::{Allowance, Context, Opened, Stored};
 
@@ -147,8 +147,10 @@ impl Transformer for ByKey {
 
     fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
         let (registry, locator) = (self.source.registry(), &*self.locator);
-        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, cx| {
-            Router { lent: Lent { registry: &registry, is_kept: true }, locator }.read(stored, cx)
+        let mut resources = ListLocator::new(locator);
+        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, etcd_key, cx| {
+            let router = Router { lent: Lent { registry: &registry, is_kept: true }, locator };
+            router.read_as(resources.resource(etcd_key), stored, cx)
         })
     }
 

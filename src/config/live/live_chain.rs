@@ -216,7 +216,7 @@ impl Transformer for LiveChain {
 
     fn open_list<'a>(&'a self, values: Vec<(Stored<'a>, Context<'a>)>) -> ListOp<'a, Opened> {
         let registry = self.source.registry();
-        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, cx| {
+        list::read(values, Allowance::DEFAULT_LIMIT, move |stored, _, cx| {
             self.route(Lent { registry: &registry, is_kept: true }).read(stored, cx)
         })
     }

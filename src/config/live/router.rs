@@ -27,8 +27,19 @@ pub(super) struct Router<'a> {
 impl Router<'_> {
     #[inline(always)]
     pub(super) fn read(self, stored: Stored<'_>, cx: &Context<'_>) -> Op<Opened> {
-        match self.locator.resource(cx.key()) {
-            Some((resource, _)) => self.lent.route(resource).read(stored, cx),
+        self.read_as(self.locator.resource(cx.key()).map(|(resource, _)| resource), stored, cx)
+    }
+
+    /// `resource` is what the locator's short cut has found for the key.
+    #[inline(always)]
+    pub(super) fn read_as(
+        self,
+        resource: Option<RawResource<'_>>,
+        stored: Stored<'_>,
+        cx: &Context<'_>,
+    ) -> Op<Opened> {
+        match resource {
+            Some(resource) => self.lent.route(resource).read(stored, cx),
             None => self.read_in_full(stored, cx),
         }
     }

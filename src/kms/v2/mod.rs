@@ -153,7 +153,7 @@ impl V2 {
         current.is_some() || self.common.options.decrypt_only
     }
 
-    #[inline]
+    #[inline(always)]
     fn open_under(
         &self,
         seed: &Seed,
@@ -218,7 +218,7 @@ impl V2 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn open(seed: &Seed, current: Option<&Seed>, data: Stored<'_>, cx: &Context<'_>) -> Result<Opened> {
     let stale = seed.is_outdated() || current.is_some_and(|current| current.key_id != seed.key_id);
     let data = seed.open(data, cx).ok_or_else(Error::undecryptable)?;

@@ -50,12 +50,17 @@ impl Seed {
         matches!(self.keys, Keys::Single(_))
     }
 
-    #[inline]
-    pub(super) fn open(&self, mut data: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
-        match &self.keys {
-            Keys::Single(gcm) => gcm.open(0, data, cx),
-            Keys::Derived(_) => self.derive(&data.pop_front::<INFO_LEN>()?)?.open(0, data, cx),
-        }
+    #[inline(always)]
+    pub(super) fn open(&self, data: Stored<'_>, cx: &Context<'_>) -> Option<Plaintext> {
+        let derived;
+        let (gcm, start) = match &self.keys {
+            Keys::Single(gcm) => (&**gcm, 0),
+            Keys::Derived(_) => {
+                derived = self.derive(data.get(..INFO_LEN)?)?;
+                (&derived, INFO_LEN)
+            }
+        };
+        gcm.open(start, data, cx)
     }
 
     /// Appends a whole value, from `prefix` on. `fresh` must be random, and used for nothing else.

@@ -52,6 +52,36 @@ impl Locator {
     }
 }
 
+/// Finds the resources of a list's keys. In our own layouts, the keys of one directory have the same.
+pub(crate) struct ListLocator<'a> {
+    locator: &'a Locator,
+    last: Option<(&'a [u8], RawResource<'a>)>,
+}
+
+impl<'a> ListLocator<'a> {
+    pub(crate) fn new(locator: &'a Locator) -> Self {
+        Self { locator, last: None }
+    }
+
+    /// As [`Locator::resource`].
+    #[inline(always)]
+    pub(crate) fn resource(&mut self, key: &'a [u8]) -> Option<RawResource<'a>> {
+        let is_name =
+            |name: &[u8]| !name.is_empty() && name.iter().all(|&byte| byte != b'/' && byte.is_ascii());
+        match self.last {
+            Some((directory, resource)) if key.strip_prefix(directory).is_some_and(is_name) => Some(resource),
+            _ => self.resource_in_full(key),
+        }
+    }
+
+    #[inline(never)]
+    fn resource_in_full(&mut self, key: &'a [u8]) -> Option<RawResource<'a>> {
+        let (resource, _) = self.locator.resource(key)?;
+        self.last = memchr::memrchr(b'/', key).map(|slash| (&key[..=slash], resource));
+        Some(resource)
+    }
+}
+
 impl Object<'_> {
     /// The built-in resources whose key this could be, if the layout's root is too short.
     ///
