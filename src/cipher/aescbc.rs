@@ -155,10 +155,23 @@ mod portable {
     }
 }
 
-#[cfg(all(test, feature = "aws-lc"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
+    #[test]
+    fn padding_of_any_length_passes_only_if_each_of_its_bytes_is_right() {
+        for pad in 0..=u8::MAX {
+            for wrong in 1..=64 {
+                let mut padded = [pad; 65];
+                padded[64 - wrong] ^= 0x80;
+                let is_right = (1..=wrong).contains(&pad.into());
+                assert_eq!(unpadded_len(&padded), is_right.then(|| 65 - usize::from(pad)), "{pad}, {wrong}");
+            }
+        }
+    }
+
+    #[cfg(feature = "aws-lc")]
     #[test]
     fn the_back_ends_write_the_same_bytes_and_open_each_others() {
         let mut rng = fastrand::Rng::with_seed(1);

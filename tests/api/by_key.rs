@@ -224,6 +224,43 @@ fn a_list_of_several_resources_gives_each_value_its_own_chain() {
 }
 
 #[test]
+fn a_key_in_a_list_is_read_as_it_is_alone_whatever_key_comes_before_it() {
+    let registry = each_its_own(&["secrets", "services", "endpoints", "*.example.com", "*.*"]);
+    let directories = [
+        "",
+        "secrets/",
+        "secrets/a/",
+        "services/",
+        "services/specs/",
+        "example.com/b/",
+        "core/secrets/root/",
+    ];
+    let names: [&[u8]; 9] =
+        [b"", b"a", b"a/", b"a/b", b"a/b/c", b"\xff", "é".as_bytes(), b"endpoints/a", b"ranges/a"];
+    let keys = Vec::from_iter(
+        directories
+            .iter()
+            .flat_map(|directory| names.map(|name| [b"/registry/", directory.as_bytes(), name].concat())),
+    );
+    for by_key in [registry.by_key(KubernetesLayout::new()), registry.by_key(KcpLayout::new())] {
+        for (first, second) in keys.iter().flat_map(|first| keys.iter().map(move |second| (first, second))) {
+            // It opens under the second key only if that has the first one's chain.
+            let before = by_key.transform_to_storage(OBJECT, &Context::new(first)).now().unwrap_or_default();
+            let chain = registry.chain(Header::parse(&before).unwrap().name().unwrap_or("pods"));
+            let cx = Context::new(second);
+            let stored = chain.transform_to_storage(OBJECT, &cx).now().unwrap();
+            let in_list =
+                by_key.transform_list_from_storage([(&before, Context::new(first)), (&stored, cx)]).wait();
+            let alone = by_key.transform_from_storage(&stored, &cx).now();
+            assert_eq!(
+                in_list[1].as_ref().err().map(|error| error.kind()),
+                alone.err().map(|error| error.kind())
+            );
+        }
+    }
+}
+
+#[test]
 fn it_follows_a_reloader_and_so_does_a_list_of_writes() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config("deployments.apps", [gcm("old", 1)]).file()).unwrap();
