@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
@@ -23,6 +24,7 @@ type Message = Option<Vec<(Entry, Bytes)>>;
 
 /// Writes a copy of a database on a thread of its own, while the caller encrypts.
 pub(super) struct Copier {
+    source: Arc<dyn Database>,
     values: Option<SyncSender<Message>>,
     writer: Option<JoinHandle<Result<Draft>>>,
 }
@@ -32,6 +34,7 @@ impl Copier {
         check_is_free(destination, source.format())?;
         let file = Draft::new(destination);
         let (file, (sender, receiver)) = (file.map_err(write_failed)?, mpsc::sync_channel::<Message>(1));
+        let kept = Arc::clone(&source);
         let writer = thread::Builder::new().spawn(move || {
             let pages = iter::from_fn(move || match receiver.recv() {
                 Ok(page) => Some(page?.into_iter().map(Ok).collect()),
@@ -41,7 +44,7 @@ impl Copier {
             source.check_unchanged()?;
             Ok(file)
         });
-        Ok(Self { values: Some(sender), writer: Some(writer.map_err(write_failed)?) })
+        Ok(Self { source: kept, values: Some(sender), writer: Some(writer.map_err(write_failed)?) })
     }
 
     pub(super) fn write(&mut self, mut values: Vec<(Entry, Bytes)>) -> Result<()> {
@@ -60,9 +63,13 @@ impl Copier {
     pub(super) fn finish(mut self) -> Result<Written> {
         self.send(None);
         let file = self.join()?;
-        let handle = file.file().try_clone().map_err(write_failed)?;
-        let syncing = thread::Builder::new().spawn(move || handle.sync_all()).map_err(write_failed)?;
-        Ok(Written { file, syncing })
+        let (source, handle) = (Arc::clone(&self.source), file.file().try_clone().map_err(write_failed)?);
+        let len = handle.metadata().map_err(write_failed)?.len();
+        let ending = thread::Builder::new().spawn(move || {
+            handle.sync_all().map_err(write_failed)?;
+            source.ending(&handle, len)
+        });
+        Ok(Written { file, len, ending: ending.map_err(write_failed)? })
     }
 
     /// False if the writer has stopped.
@@ -84,10 +91,11 @@ impl Drop for Copier {
     }
 }
 
-/// A whole file, which goes to disk while the caller checks it.
+/// A whole database. While the caller checks it, it goes to disk and is read back for its hash.
 pub(super) struct Written {
     file: Draft,
-    syncing: JoinHandle<io::Result<()>>,
+    len: u64,
+    ending: JoinHandle<Result<Vec<u8>>>,
 }
 
 impl Written {
@@ -96,7 +104,8 @@ impl Written {
     }
 
     pub(super) fn publish(self, destination: &Path, format: Format) -> Result<()> {
-        join(self.syncing).map_err(write_failed)?;
+        let (file, ending) = (self.file.file(), join(self.ending)?);
+        file.write_all_at(&ending, self.len).and_then(|()| file.sync_all()).map_err(write_failed)?;
         check_is_free(destination, format)?;
         self.file.create().map_err(|error| {
             if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { write_failed(error) }

@@ -1,6 +1,7 @@
 //! What etcd's file and kine's have in common.
 
 use std::fmt;
+use std::fs::File;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -71,6 +72,11 @@ pub(super) trait Database: Send + Sync {
 
     /// Writes a database of the same kind that has `values` and no history.
     fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()>;
+
+    /// What has to follow the first `len` bytes of such a copy, which are its database.
+    fn ending(&self, _copy: &File, _len: u64) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 }
 
 pub(super) struct Change {

@@ -87,12 +87,13 @@ impl Scan<'_, Backup> {
         let mut resealer = Resealer::new(&walk)?;
         let (total, mut done) = (self.store.database.index().live().count() as u64, 0);
         for page in self.store.pages_by_revision() {
-            let (covered, others): (Vec<_>, Vec<_>) =
-                page?.into_iter().partition(|(_, record)| is_under(&prefixes, &record.key));
+            let mut covered = page?;
+            done += covered.len() as u64;
+            let others =
+                Vec::from_iter(covered.extract_if(.., |(_, record)| !is_under(&prefixes, &record.key)));
             let mut values = reencrypt_page(&mut walk, &mut resealer, covered, options.force).await?;
             values.extend(others.into_iter().map(|(entry, record)| (entry, record.value)));
             values.sort_by_key(|(entry, _)| entry.order());
-            done += values.len() as u64;
             // After a failure it goes on only to list the others.
             if walk.summary.failed == 0 {
                 copier.write(values)?;
@@ -120,7 +121,7 @@ impl Scan<'_, Backup> {
     }
 }
 
-/// The value that each record is to have in the copy.
+/// The value that each record is to have in the copy, in no order. One that could not be sealed is left out.
 async fn reencrypt_page(
     walk: &mut Walk<'_, Backup>,
     resealer: &mut Resealer<'_>,
@@ -128,26 +129,27 @@ async fn reencrypt_page(
     is_forced: bool,
 ) -> Result<Vec<(Entry, Bytes)>> {
     let (entries, records): (Vec<_>, Vec<_>) = page.into_iter().unzip();
-    let (mut values, mut objects, mut positions) =
-        (Vec::with_capacity(records.len()), Vec::new(), Vec::new());
-    for (record, finding) in records.iter().zip(walk.find(&records).await?) {
+    let (mut values, mut objects, mut stale_entries) =
+        (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()), Vec::new());
+    for ((entry, record), finding) in entries.into_iter().zip(&records).zip(walk.find(&records).await?) {
         match decide(record, finding, is_forced) {
-            Action::Leave(outcome) => walk.count(record, outcome),
+            Action::Leave(outcome) => {
+                walk.count(record, outcome);
+                values.push((entry, record.value.clone()));
+            }
             Action::Reseal(object) => {
                 objects.push((record, object));
-                positions.push(values.len());
+                stale_entries.push(entry);
             }
         }
-        values.push(record.value.clone());
     }
-    for (position, sealed) in positions.into_iter().zip(resealer.reseal(&objects).await?) {
-        if let Ok(value) = &sealed {
-            values[position] = value.clone();
-        }
-        walk.count(&records[position], sealed.map_or_else(Outcome::Failed, Outcome::Rewritten));
+    for ((entry, (record, _)), sealed) in
+        stale_entries.into_iter().zip(&objects).zip(resealer.reseal(&objects).await?)
+    {
+        values.extend(sealed.iter().map(|value| (entry, value.clone())));
+        walk.count(record, sealed.map_or_else(Outcome::Failed, Outcome::Rewritten));
     }
-    walk.refresh().await?;
-    Ok(entries.into_iter().zip(values).collect())
+    walk.refresh().await.map(|()| values)
 }
 
 fn writes(backup: &Backup) -> impl Iterator<Item = (&[u8], i64)> {

@@ -31,8 +31,12 @@ impl<'a> Reader<'a> {
     pub(crate) fn field(&mut self) -> Option<(u64, Value<'a>)> {
         let (number, wire_type) = self.tag(MAX_FIELD_NUMBER)?;
         let value = match wire_type {
-            GROUP_START => self.skip_group(number)?,
-            _ => self.value(wire_type)?,
+            VARINT => Value::Varint(self.varint()?),
+            BYTES => Value::Bytes(self.bytes()?),
+            _ => {
+                *self = Self(self.0).after_other(number, wire_type)?;
+                Value::Other
+            }
         };
         Some((number, value))
     }
@@ -59,30 +63,30 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn value(&mut self, wire_type: u64) -> Option<Value<'a>> {
-        match wire_type {
-            VARINT => self.varint().map(Value::Varint),
-            BYTES => {
-                let len = self.varint()?.try_into().ok()?;
-                self.0.split_off(..len).map(Value::Bytes)
-            }
-            FIXED_64 => self.0.split_off(..8).map(|_| Value::Other),
-            FIXED_32 => self.0.split_off(..4).map(|_| Value::Other),
-            _ => None,
-        }
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let len = self.varint()?.try_into().ok()?;
+        self.0.split_off(..len)
     }
 
+    /// Skips a number of fixed length, or a group. It takes a copy, so that the caller's reader can stay in registers.
     #[cold]
-    fn skip_group(&mut self, number: u64) -> Option<Value<'a>> {
-        let mut open = vec![number];
-        while let Some(&innermost) = open.last() {
-            match self.tag(i32::MAX as u64)? {
-                (number, GROUP_START) if open.len() < MAX_GROUP_DEPTH => open.push(number),
-                (number, GROUP_END) if number == innermost => _ = open.pop(),
-                (_, wire_type) => _ = self.value(wire_type)?,
+    fn after_other(mut self, mut number: u64, mut wire_type: u64) -> Option<Self> {
+        let mut open = Vec::new();
+        loop {
+            match wire_type {
+                VARINT => _ = self.varint()?,
+                BYTES => _ = self.bytes()?,
+                FIXED_64 => _ = self.0.split_off(..8)?,
+                FIXED_32 => _ = self.0.split_off(..4)?,
+                GROUP_START if open.len() < MAX_GROUP_DEPTH => open.push(number),
+                GROUP_END if open.last() == Some(&number) => _ = open.pop(),
+                _ => return None,
             }
+            if open.is_empty() {
+                return Some(self);
+            }
+            (number, wire_type) = self.tag(i32::MAX as u64)?;
         }
-        Some(Value::Other)
     }
 
     #[inline]

@@ -67,8 +67,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Gives the length of the file.
-    pub(in crate::backup) fn finish(mut self) -> io::Result<u64> {
+    pub(in crate::backup) fn finish(mut self) -> io::Result<()> {
         for (name, header) in mem::take(&mut self.buckets) {
             self.put_with_flags(&name, &header, BUCKET)?;
         }
@@ -78,7 +77,7 @@ impl<'a> Writer<'a> {
             let meta = Meta { page_size, root, pages: self.next_page, free_list: None, transaction };
             self.out.get_ref().write_all_at(&meta.to_page(), transaction * page_size)?;
         }
-        Ok(self.next_page * page_size)
+        Ok(())
     }
 
     fn put_with_flags(&mut self, key: &[u8], value: &[u8], flags: u32) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! Writing a snapshot that is as etcd would leave it after a compaction and a defragmentation.
+//! Writing a database that is as etcd would leave it after a compaction and a defragmentation.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::fs::File;
 use super::schema::{
     COMPACTION_MARKS, KEY_BUCKET, META_BUCKET, OTHER_BUCKETS, replace_value, revision_bytes,
 };
-use super::{EtcdFile, hash, parse};
+use super::{EtcdFile, parse};
 use crate::backup::bolt::{Bucket, Reader, Writer};
 use crate::backup::database::NewValues;
 use crate::backup::input::{changed, damaged, write_failed};
@@ -33,7 +33,7 @@ pub(super) fn write(source: &EtcdFile, values: &mut NewValues, out: &File) -> Re
         }
         writer.end_bucket(&bucket).map_err(write_failed)?;
     }
-    hash::append(out, writer.finish().map_err(write_failed)?)
+    writer.finish().map_err(write_failed)
 }
 
 /// Keeps the live keys. Like etcd, it also keeps the deletions of the latest revision, because

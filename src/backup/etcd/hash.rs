@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use sha2::{Digest, Sha256};
 
 use crate::backup::bolt::Meta;
-use crate::backup::input::{Input, cut_off, damaged, read_failed, write_failed};
+use crate::backup::input::{Input, cut_off, damaged, read_failed};
 use crate::error::Result;
 
 const HASH_LEN: u64 = 32;
@@ -41,11 +41,7 @@ pub(super) fn check(input: &Input) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn append(file: &File, len: u64) -> Result<()> {
-    file.write_all_at(&of(file, len)?, len).map_err(write_failed)
-}
-
-fn of(file: &File, len: u64) -> Result<[u8; HASH_LEN as usize]> {
+pub(super) fn of(file: &File, len: u64) -> Result<[u8; HASH_LEN as usize]> {
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 128 << 10]);
     for at in (0..len).step_by(buffer.len()) {
         let chunk_len = (len - at).min(buffer.len() as u64) as usize;

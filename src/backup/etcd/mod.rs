@@ -5,6 +5,7 @@ mod copy;
 mod hash;
 mod schema;
 
+use std::fs::File;
 use std::sync::Mutex;
 use std::{panic, thread};
 
@@ -195,5 +196,9 @@ impl Database for EtcdFile {
 
     fn write_copy(&self, values: &mut NewValues, out: &Draft) -> Result<()> {
         copy::write(self, values, out.file())
+    }
+
+    fn ending(&self, copy: &File, len: u64) -> Result<Vec<u8>> {
+        hash::of(copy, len).map(Vec::from)
     }
 }

@@ -73,6 +73,7 @@ pub(super) struct KeyValue<'a> {
 }
 
 impl<'a> KeyValue<'a> {
+    #[inline]
     pub(super) fn parse(message: &'a [u8]) -> Option<Self> {
         let (mut reader, mut parsed) = (Reader(message), Self::default());
         while !reader.is_empty() {
