@@ -9,10 +9,9 @@ A break is named if one line of that section has the item, and the type that it 
 import re
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-
-import tomllib
 
 # What is broken, and the names that the changelog has to give.
 Break = tuple[str, list[str]]

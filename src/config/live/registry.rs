@@ -223,6 +223,7 @@ impl Registry {
         self.0.in_force.get().map(Arc::as_ref)
     }
 
+    #[cfg(feature = "compression")]
     #[inline]
     pub(crate) fn settings(&self) -> &Settings {
         &self.0.settings
