@@ -25,7 +25,7 @@ library=$(echo "$PWD"/k8s-enc-[0-9]*)
 printf '[workspace]\nmembers = ["k8s-enc-*"]\nresolver = "3"\n[patch.crates-io]\nk8s-enc.path = "%s"\n' "$library" >Cargo.toml
 sed -n '/^\[profile/,$p' "$repo/Cargo.toml" >>Cargo.toml
 cp "$repo/Cargo.lock" .
-K8S_ENC_CASES=10 cargo test --quiet --workspace --lib --tests
+cargo test --quiet --workspace --lib --tests
 
 use() { # NAME CARGO_SOURCE_FLAGS...
   local user=$work/$1
