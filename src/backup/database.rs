@@ -57,7 +57,7 @@ pub(super) trait Database: Send + Sync {
     fn stop_reading_ahead(&self) {}
 
     /// The value that the index has for `key`.
-    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record>;
+    fn read(&self, key: Bytes, entry: &Entry) -> Result<Record>;
 
     /// Fails unless all that has been read is of one state of the database.
     fn check_unchanged(&self) -> Result<()>;

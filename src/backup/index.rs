@@ -1,10 +1,12 @@
 //! Where each key's latest value lies. Both kinds of file are ordered by revision, not by key.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::mem;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use bytes::Bytes;
+use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 /// One write to a key.
@@ -33,10 +35,9 @@ pub(super) struct Slot {
     pub(super) entry: Entry,
 }
 
-#[derive(Default)]
 pub(super) struct Index {
     /// Every key, end to end.
-    keys: Vec<u8>,
+    keys: Bytes,
     /// In the order in which their keys were met.
     slots: Vec<Slot>,
     /// The positions of the slots, in key order. A job that goes by revision never needs it.
@@ -52,6 +53,10 @@ impl Slot {
 impl Index {
     pub(super) fn key(&self, slot: &Slot) -> &[u8] {
         &self.keys[slot.key_range()]
+    }
+
+    pub(super) fn shared_key(&self, slot: &Slot) -> Bytes {
+        self.keys.slice(slot.key_range())
     }
 
     pub(super) fn len(&self) -> usize {
@@ -122,7 +127,8 @@ impl Index {
 /// Takes writes and deletions in the order of their revisions.
 #[derive(Default)]
 pub(super) struct IndexBuilder {
-    index: Index,
+    keys: Vec<u8>,
+    slots: Vec<Slot>,
     /// Each key's hash, and the position of its slot.
     positions: HashTable<(u64, usize)>,
     hasher: RandomState,
@@ -135,7 +141,7 @@ impl IndexBuilder {
             (slot.entry, slot.is_deleted) = (entry, false);
             return;
         }
-        let Index { keys, slots, .. } = &mut self.index;
+        let Self { keys, slots, .. } = self;
         self.positions.insert_unique(hash, (hash, slots.len()), |&(hash, _)| hash);
         slots.push(Slot { key_at: keys.len(), key_len: key.len() as u32, is_deleted: false, entry });
         keys.extend_from_slice(key);
@@ -148,14 +154,14 @@ impl IndexBuilder {
     }
 
     pub(super) fn finish(self) -> Index {
-        self.index
+        Index { keys: self.keys.into(), slots: self.slots, by_key: OnceLock::new() }
     }
 
     fn find(&mut self, hash: u64, key: &[u8]) -> Option<&mut Slot> {
-        let index = &mut self.index;
-        let &(_, at) =
-            self.positions.find(hash, |&(other, at)| other == hash && index.key(&index.slots[at]) == key)?;
-        Some(&mut index.slots[at])
+        let is_same =
+            |&(other, at): &(u64, usize)| other == hash && self.keys[self.slots[at].key_range()] == *key;
+        let &(_, at) = self.positions.find(hash, is_same)?;
+        Some(&mut self.slots[at])
     }
 }
 

@@ -141,7 +141,9 @@ impl Backup {
         // A compaction drops a key's changes from the oldest on, so none is missing after one that is there.
         let record =
             match self.database.changes(key)?.iter().rfind(|change| change.entry.revision <= revision) {
-                Some(change) if !change.is_deletion => Some(self.database.read(key, &change.entry)?),
+                Some(change) if !change.is_deletion => {
+                    Some(self.database.read(Bytes::copy_from_slice(key), &change.entry)?)
+                }
                 None if revision < compacted => {
                     return Err(Error::invalid_input(format_args!(
                         "history before revision {compacted} has been compacted away"
@@ -200,7 +202,7 @@ impl Backup {
     fn read_page<'a>(&self, slots: impl Iterator<Item = &'a Slot>, limit: usize) -> Result<Vec<Record>> {
         let (index, mut records, mut len) = (self.database.index(), Vec::new(), 0);
         for slot in slots.take(limit) {
-            let record = self.database.read(index.key(slot), &slot.entry)?;
+            let record = self.database.read(index.shared_key(slot), &slot.entry)?;
             len += record.key.len() + record.value.len();
             records.push(record);
             if len >= MAX_PAGE_LEN {

@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
         self.0.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn field(&mut self) -> Option<(u64, Value<'a>)> {
         let (number, wire_type) = self.tag(MAX_FIELD_NUMBER)?;
         let value = match wire_type {

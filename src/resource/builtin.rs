@@ -1,5 +1,6 @@
 //! The resources that kube-apiserver stores, up to 1.37.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
@@ -91,9 +92,20 @@ pub(crate) fn is_built_in_group(group: impl AsRef<[u8]>) -> bool {
 
 #[inline]
 pub(crate) fn is_built_in(resource: Resource<'_>) -> bool {
-    static NAMES: LazyLock<HashSet<Resource<'_>, FixedState>> =
-        LazyLock::new(|| BUILT_IN.iter().map(|(name, _)| Resource::parse(name)).collect());
-    NAMES.contains(&resource)
+    built_in_name(resource.into()).is_some()
+}
+
+/// The name that a config has for `resource`. Only one that is not built in is allocated.
+#[inline]
+pub(crate) fn full_name(resource: RawResource<'_>) -> Cow<'static, str> {
+    built_in_name(resource).map_or_else(|| resource.joined().into(), Cow::Borrowed)
+}
+
+#[inline]
+fn built_in_name(resource: RawResource<'_>) -> Option<&'static str> {
+    static NAMES: LazyLock<HashMap<RawResource<'_>, &str, FixedState>> =
+        LazyLock::new(|| BUILT_IN.iter().map(|&(name, _)| (Resource::parse(name).into(), name)).collect());
+    NAMES.get(&resource).copied()
 }
 
 /// The built-in resource that is stored in `directory`.

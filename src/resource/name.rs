@@ -33,7 +33,7 @@ impl<'a> Resource<'a> {
 
 /// A [`Resource`] as it stands in an etcd key. It is valid UTF-8, but is kept as bytes because making
 /// a `str` of them takes as long as looking them up.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct RawResource<'a> {
     pub(crate) name: &'a [u8],
     pub(crate) group: &'a [u8],

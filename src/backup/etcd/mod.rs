@@ -153,14 +153,14 @@ impl Database for EtcdFile {
         *locked(self.ahead.lock()) = ReadAhead::default();
     }
 
-    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
+    fn read(&self, key: Bytes, entry: &Entry) -> Result<Record> {
         let fetched = locked(self.ahead.lock()).take(entry);
         let message =
             fetched.map_or_else(|| self.input.read(entry.at, entry.len as usize).map(Bytes::from), Ok)?;
-        let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (key, entry.revision);
+        let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (&key[..], entry.revision);
         let KeyValue { value, lease, .. } = KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
-        // The key is copied, so that a report that lists it does not keep the value in memory.
-        let record = Record::new(Bytes::copy_from_slice(key), message.slice_ref(value), entry.revision);
+        // The key is not the message's, so that a report that lists it does not keep the value in memory.
+        let record = Record::new(key, message.slice_ref(value), entry.revision);
         Ok(Record { lease, ..record })
     }
 

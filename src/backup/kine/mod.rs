@@ -193,13 +193,13 @@ impl Database for KineFile {
         &self.index
     }
 
-    fn read(&self, key: &[u8], entry: &Entry) -> Result<Record> {
+    fn read(&self, key: Bytes, entry: &Entry) -> Result<Record> {
         let (connection, id) = (locked(self.connection.lock()), entry.revision);
         // The row of a deletion has the last value in one column or the other.
         let sql = "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0)
              FROM kine WHERE id = ?";
         let record = |row: &Row<'_>| {
-            let record = Record::new(Bytes::copy_from_slice(key), Bytes::copy_from_slice(bytes(row, 0)?), id);
+            let record = Record::new(key, Bytes::copy_from_slice(bytes(row, 0)?), id);
             Ok(Record { lease: row.get(1)?, ..record })
         };
         connection.prepare_cached(sql).and_then(|mut query| query.query_row([id], record)).map_err(sql_failed)

@@ -112,6 +112,6 @@ pub(super) async fn unopened(
         }
         walk.pager.report_progress(None);
     }
-    lost.retain(|resource, _| !opened.contains(resource));
+    lost.retain(|resource, _| !opened.contains(resource.as_str()));
     Ok(lost)
 }

@@ -2,6 +2,7 @@
 
 use super::location::{Location, Object};
 use crate::resource::RawResource;
+use crate::resource::builtin::full_name;
 
 /// An [`Object`] as pieces of its key (`'k`), whose resource may come from the layout instead (`'r`).
 pub(super) struct Parts<'r, 'k> {
@@ -29,7 +30,7 @@ pub(super) fn location<'k>(root: &str, key: &'k [u8], parts: Option<Parts<'_, 'k
     let text = |part: Option<&'k [u8]>| str::from_utf8(part?).ok();
     match parts {
         Some(Parts { resource, namespace, cluster, custom_root }) => Location::Object(Object {
-            resource: resource.joined().into(),
+            resource: full_name(resource),
             namespace: text(namespace),
             cluster: text(cluster),
             custom_root: text(custom_root),

@@ -1,5 +1,6 @@
 //! What a stored value is, and why if it does not open so that an API server could use it.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::content::Content;
 use crate::format::header::{Header, is_encrypted};
 use crate::format::object::looks_like_object;
-use crate::resource::builtin::is_built_in_group;
+use crate::resource::builtin::{full_name, is_built_in_group};
 use crate::resource::layout::{Layout, Location, is_label};
 use crate::resource::{Resource, could_be_built_in, may_cover};
 use crate::rotation::report::summary::Outcome;
@@ -34,7 +35,7 @@ pub(crate) enum Finding {
 }
 
 pub(crate) struct OpenedObject {
-    pub(crate) resource: String,
+    pub(crate) resource: Cow<'static, str>,
     pub(crate) opened: Opened,
 }
 
@@ -91,8 +92,8 @@ impl<S: Store> Finder<'_, S> {
                 Ok(Finding::Unmapped { stale: false })
             }
             Location::Object(object) => {
-                let opened = self.open(&object.resource, record).await?;
-                Ok(Finding::Opens(OpenedObject { resource: object.resource.into(), opened }))
+                let resource = full_name(Resource::parse(&object.resource).into());
+                Ok(Finding::Opens(OpenedObject { opened: self.open(&resource, record).await?, resource }))
             }
             Location::Internal if is_plain => Ok(Finding::Internal),
             Location::Internal => {
