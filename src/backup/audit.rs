@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::carve;
 use super::database::{Content, Place};
-use super::scan::is_under;
 use super::store::{Backup, is_kines_own};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Risk};
 use crate::resource::layout::Location;
 use crate::rotation::report::census::CensusCounter;
+use crate::rotation::scan::coverage::is_under;
 use crate::rotation::{Census, Scan};
 
 /// How many values go by between two reports of progress.
@@ -45,10 +45,13 @@ pub struct Audit {
     pub unread: Vec<String>,
     /// Whether the layout knows the key of any live value.
     has_live_object: bool,
+    /// Fails if something was not read, and that is not allowed.
+    coverage: Result<()>,
 }
 
 impl Audit {
-    /// Fails if the file has no live object in the scan's scope, as when that or the layout is wrong.
+    /// Fails if the file has no live object in the scan's scope, as when that or the layout is wrong, or if
+    /// something is [`unread`](Self::unread) and that is not [allowed](Risk::Unread).
     ///
     /// # Errors
     ///
@@ -58,7 +61,7 @@ impl Audit {
             let why = "the backup has no live object where the audit looked; check the etcd prefix";
             return Err(Error::incomplete(why));
         }
-        Ok(())
+        self.coverage.clone()
     }
 }
 
@@ -144,6 +147,8 @@ impl Scan<'_, Backup> {
             unread.push(format!("values outside the prefixes or the scope that were given: {left_out}"));
         }
         Ok(Audit {
+            coverage: self
+                .refuse(Risk::Unread, unread.first().map(|part| format!("the audit did not read {part}"))),
             live,
             history,
             old_values,

@@ -6,21 +6,22 @@ use bytes::Bytes;
 
 use super::copier::Copier;
 use super::index::Entry;
-use super::scan::is_under;
 use super::store::Backup;
-use crate::config::Registry;
-use crate::error::{Error, ErrorKind, Result};
+use crate::config::{Config, Registry};
+use crate::error::{Error, ErrorKind, Result, Risk};
+use crate::resource::Resource;
 use crate::resource::layout::is_k3s_bootstrap;
 use crate::rotation::report::summary::Outcome;
+use crate::rotation::scan::coverage::is_under;
 use crate::rotation::scan::reseal::Resealer;
 use crate::rotation::scan::rewrite::{Action, decide};
 use crate::rotation::scan::verify::Verification;
 use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Record, RewriteOptions, Scan, Summary};
-use crate::support::escape::quoted_path;
+use crate::support::escape::{quoted, quoted_path};
 
-const K3S_WARNING: &str = "the value under /bootstrap/ was copied as it is. If k3s or RKE2 manages the encryption \
-    config, that value still holds the old keys, sealed under the server's token, and a restore brings the old config back";
+const MANAGED: &str = "k3s or RKE2 may keep the encryption config under /bootstrap/, sealed under the server's token; \
+    a restore would then bring back the old config, which cannot read the copy";
 
 impl Scan<'_, Backup> {
     /// Writes a copy of the backup to `destination`, with each stale value sealed under `registry`.
@@ -36,7 +37,8 @@ impl Scan<'_, Backup> {
     /// # Errors
     ///
     /// [`Incomplete`](ErrorKind::Incomplete) if a value fails, no object is seen, a KMS key ID changes, a
-    /// server writes to the backup or the job is cancelled; [`on_problem`](Self::on_problem) is told of each value.
+    /// server writes to the backup or the job is cancelled; [`on_problem`](Self::on_problem) is told of each value. The same for a
+    /// [`Risk`] that is not allowed: a rule with `identity` before its keys, k3s's own data, or prefixes that leave out a resource.
     /// [`InvalidInput`](ErrorKind::InvalidInput) if `destination` exists, or `options` has a dry run or a
     /// checkpoint. Or the error of a disk or a KMS.
     pub async fn reencrypt(
@@ -62,17 +64,36 @@ impl Scan<'_, Backup> {
                 "a backup is re-encrypted whole, with no dry run or checkpoint",
             ));
         }
+        self.check_arguments(registry.config())?;
         let mut copier = Copier::start(self.store.database.clone(), destination)?;
-        let mut summary = self.write_values(registry, options, &mut copier).await?;
+        let summary = self.write_values(registry, options, &mut copier).await?;
         let written = copier.finish()?;
         let checked = self.check_copy(registry, written.path()).await;
         checked.map_err(|error| error.context("checking the new file"))?;
         self.store.database.check_is_latest()?;
         written.publish(destination, self.store.format())?;
-        if self.store.database.index().live_keys().any(is_k3s_bootstrap) {
-            summary.warnings.push(K3S_WARNING.into());
-        }
         Ok(summary)
+    }
+
+    fn check_arguments(&self, config: &Config) -> Result<()> {
+        self.check_reach(config)?;
+        let decrypts = |name: &&str| config.has_key_for(name) && !config.encrypts(Resource::parse(name));
+        let decrypted = config.listed().find(decrypts).map(quoted);
+        self.refuse(
+            Risk::Plaintext,
+            decrypted.map(|name| {
+                format!("identity comes first for {name}, so the copy would have it in plaintext")
+            }),
+        )?;
+        let has_key = config.listed().any(|name| config.has_key_for(name));
+        self.refuse(
+            Risk::Plaintext,
+            (!has_key).then_some("the config has no key, so the copy would be in plaintext"),
+        )?;
+        self.refuse(
+            Risk::ManagedConfig,
+            self.store.database.index().live_keys().any(is_k3s_bootstrap).then_some(MANAGED),
+        )
     }
 
     /// The file is the sink, so the values come in its order.
@@ -101,7 +122,7 @@ impl Scan<'_, Backup> {
             self.tell_progress(done, total);
         }
         walk.finish().await?;
-        walk.summary.check().map(|()| walk.summary)
+        walk.summary.check().and(walk.leftovers).map(|()| walk.summary)
     }
 
     /// Opens the file as anyone would, and expects the same keys, with no value stale.

@@ -4,7 +4,7 @@ use std::slice;
 
 use super::store::Backup;
 use crate::config::Registry;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, Risk};
 use crate::format::header::is_encrypted;
 use crate::resource::Location;
 use crate::rotation::report::resources::root_of;
@@ -28,7 +28,9 @@ impl Scan<'_, Backup> {
         if !is_encrypted(&record.value) {
             return Ok(Plaintext::from(&record.value[..]));
         }
-        let mut walk = Walk::without_retries(self, registry)?;
+        // What is left of a damaged object may still be of use.
+        let scan = self.over(self.store).allow([Risk::Malformed]);
+        let mut walk = Walk::without_retries(&scan, registry)?;
         let error = match walk.find(slice::from_ref(record)).await?.pop() {
             Some(Finding::Opens(object)) => return Ok(object.opened.data),
             Some(Finding::Unreadable(failure)) => failure.error,
@@ -56,11 +58,8 @@ impl<S: Store> Scan<'_, S> {
         let scan = Scan { page_size, concurrency, rate, ..Scan::new(store) };
         scan.layout(&*self.layout)
             .scope(self.scope.clone())
+            .allow(self.allowed.clone())
             .cancel_on(self.cancel.clone())
             .on_problem(&*self.on_problem)
     }
-}
-
-pub(super) fn is_under(prefixes: &[String], key: &[u8]) -> bool {
-    prefixes.iter().any(|prefix| key.starts_with(prefix.as_bytes()))
 }

@@ -11,7 +11,7 @@
 
 pub(crate) mod change;
 pub(crate) mod file;
-mod live;
+pub(crate) mod live;
 
 pub use self::change::compare::{Hazard, HazardKind, compare};
 #[cfg(feature = "compression")]

@@ -7,7 +7,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use super::protobuf::{Reader, Value};
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TypeMeta {
     api_version: String,
     pub(crate) kind: String,

@@ -47,4 +47,4 @@ pub use self::scan::{Cancel, Progress, RewriteOptions, Scan};
 #[cfg(feature = "etcd-no-provider")]
 pub(crate) use self::store::USUAL_CONCURRENCY;
 pub use self::store::{MemoryStore, Page, Record, Scope, Store, StoreId, Swap};
-pub use crate::error::Verdict;
+pub use crate::error::{Risk, Verdict};

@@ -17,7 +17,7 @@ use k8s_enc::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Swap
 use pollster::block_on;
 use testkit::servers::{ApiServer, Backend, Etcd, load, run};
 use testkit::support::configs::{cbc, gcm, old, registry};
-use testkit::support::write;
+use testkit::support::{object, write};
 
 const SCAN_ROUNDS: usize = 5;
 
@@ -221,7 +221,7 @@ fn etcd_key(i: usize) -> String {
 
 /// aescbc ignores the etcd key, so one value serves for all.
 fn old_value(len: usize) -> Vec<u8> {
-    write(&old().chain("secrets"), &b"k8s\0".repeat(len / 4))
+    write(&old().chain("secrets"), &object(vec![0; len - 9]))
 }
 
 /// Makes each page up when it is asked for, and forgets what is written.

@@ -13,12 +13,12 @@ use pollster::block_on;
 use testkit::grpc::{Action, Proxy};
 use testkit::servers::*;
 use testkit::support::configs::{both, new, old};
-use testkit::support::{assert_says, write};
+use testkit::support::{assert_says, object, write};
 
 const PASSWORD: &str = "hunter2:@ x";
 
 fn fill(etcd: &Etcd) {
-    let value = write(&old().chain("secrets"), b"k8s\0object");
+    let value = write(&old().chain("secrets"), &object("object"));
     create_all(&etcd.store(), (0..200).map(|i| (format!("/registry/secrets/a/s{i}"), value.clone())));
 }
 

@@ -26,7 +26,10 @@ fn seal(registry: &Registry, key: &str, plain: &[u8]) -> Vec<u8> {
 
 fn fill(store: &EtcdStore, sizes: impl IntoIterator<Item = usize>) -> Objects {
     let object = |(i, size)| {
-        (format!("/registry/secrets/a/s{i:05}"), [format!("k8s\0{i}").into(), vec![7; size]].concat())
+        (
+            format!("/registry/secrets/a/s{i:05}"),
+            testkit::support::object([format!("{i}").into(), vec![7; size]].concat()),
+        )
     };
     let (objects, old): (Objects, _) = (sizes.into_iter().enumerate().map(object).collect(), old());
     create_all(store, objects.iter().map(|(key, plain)| (key.clone(), seal(&old, key, plain))));

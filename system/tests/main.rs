@@ -6,6 +6,7 @@
 //! A plain `cargo test` leaves this program out, so that it needs none of them.
 
 mod access;
+mod arguments;
 mod backups;
 mod certificates;
 mod cluster;

@@ -12,7 +12,7 @@ use pollster::block_on;
 use testkit::grpc::{Action, Proxy, field};
 use testkit::servers::*;
 use testkit::support::configs::{both, new, old};
-use testkit::support::{assert_says, write};
+use testkit::support::{assert_says, object, write};
 
 const VALUES: usize = 2000;
 
@@ -24,7 +24,7 @@ fn two_thirds_full(backend: Backend) -> Etcd {
 }
 
 fn fill(etcd: &Etcd, count: usize) {
-    let value = write(&old().chain("secrets"), &b"k8s\0".repeat(3000));
+    let value = write(&old().chain("secrets"), &object([0; 12_000]));
     load(etcd, (0..count).map(|i| (format!("/registry/secrets/a/s{i:05}").into(), value.clone())));
 }
 
@@ -54,12 +54,12 @@ fn a_rewrite_stops_short_of_the_quota_that_etcd_tells_and_resumes() {
 }
 
 #[test]
-fn the_program_takes_the_quota_that_etcd_does_not_tell() {
+fn the_program_finds_the_quota_that_etcd_3_4_tells_only_in_its_metrics() {
     let etcd = two_thirds_full(Backend::Etcd34);
     fs::write(etcd.dir.path().join("config"), both().config().file()).unwrap();
     let mut rotate = k8s_enc("rotate");
     rotate.current_dir(etcd.dir.path()).args(["rewrite", "--etcd", &etcd.url, "--config=config"]);
-    let result = output(rotate.args(["--checkpoint=checkpoint", "--quota=40MiB"]), b"");
+    let result = output(rotate.arg("--checkpoint=checkpoint"), b"");
     assert_says(String::from_utf8_lossy(&result.stderr), "of its quota of 40.0 MiB");
     assert!(result.status.code() == Some(1) && etcd.dir.path().join("checkpoint").exists());
     assert_eq!(etcd.ctl(&["alarm", "list"], b""), "");
@@ -68,7 +68,7 @@ fn the_program_takes_the_quota_that_etcd_does_not_tell() {
 #[test]
 fn on_the_alarm_a_write_is_not_repeated_and_the_way_out_is_named() {
     let etcd = two_thirds_full(Backend::Etcd34);
-    let store = etcd.store();
+    let store = EtcdStore::new([&etcd.url], &Options::new().quota(0)).unwrap();
     let report = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new())).unwrap();
     assert!(report.checkpoint().is_some());
     for step in ["compact", "defragment", "alarm disarm"] {
@@ -91,7 +91,7 @@ fn on_the_alarm_a_write_is_not_repeated_and_the_way_out_is_named() {
 }
 
 #[test]
-fn a_store_that_does_not_tell_its_size_is_rewritten() {
+fn a_store_that_does_not_tell_its_size_is_rewritten_only_without_the_check() {
     let etcd = Etcd::started_as(Backend::Etcd36, &[]);
     fill(&etcd, 50);
     // Unknown, PermissionDenied, Unimplemented, and no answer at all.
@@ -102,6 +102,8 @@ fn a_store_that_does_not_tell_its_size_is_rewritten() {
             None => Action::Hang,
         });
         let store = EtcdStore::new([&proxy.url], &Options::new()).unwrap();
+        assert_says(block_on(store.check_writable(b"/k")).unwrap_err(), "--quota");
+        let store = EtcdStore::new([&proxy.url], &Options::new().quota(0)).unwrap();
         let report = block_on(Scan::new(&store).rewrite(&both(), RewriteOptions::new().force(true))).unwrap();
         assert!(report.check().is_ok() && report.summary().rewritten == 50);
     }
@@ -133,5 +135,5 @@ fn the_first_releases_of_3_6_tell_the_default_quota_as_0() {
     let (ending, polls) = rewrite_nearly_full(&etcd, "3.6.4");
     assert_says(ending.unwrap_err(), "of its quota of 2048.0 MiB");
     assert!(polls < 20, "the writes that were waiting asked {polls} times");
-    rewrite_nearly_full(&etcd, "3.5.21").0.unwrap();
+    assert_says(rewrite_nearly_full(&etcd, "3.5.21").0.unwrap_err(), "--quota");
 }

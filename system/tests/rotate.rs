@@ -14,7 +14,7 @@ use serde_json::Value;
 use testkit::grpc::{Action, Proxy};
 use testkit::servers::*;
 use testkit::support::configs::{both, cbc, config, old};
-use testkit::support::{assert_says, path};
+use testkit::support::{assert_says, object, path};
 
 const STAGES: [&str; 7] = ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"];
 
@@ -82,7 +82,7 @@ fn a_run_that_is_killed_in_each_stage_resumes_under_a_live_server() {
     let done: Value = serde_json::from_str(&run(rotate("never").arg("--json"), b"")).unwrap();
     assert_eq!((&done["verdict"], &done["stage"]), (&"ok".into(), &"done".into()));
     assert_says(fs::read_to_string(dir.join(done["archive"].as_str().unwrap())).unwrap(), "name: key1");
-    assert_says(run(&mut rotate("never"), b""), "nothing to do");
+    assert_says(run(&mut rotate("never"), b""), done["archive"].as_str().unwrap());
 
     let last = Config::load(dir.join("encryption")).unwrap();
     assert!(!String::from_utf8_lossy(last.file()).contains("name: key1") && dir.join("snapshot.db").exists());
@@ -96,7 +96,8 @@ pub(crate) fn etcd_with_secrets() -> Etcd {
     let etcd = Etcd::started_as(Backend::Etcd36, &[]);
     let seal = |i| {
         let key = format!("/registry/secrets/a/s{i}");
-        let stored = old().chain("secrets").transform_to_storage(b"k8s\0secret", &Context::new(&key)).now();
+        let stored =
+            old().chain("secrets").transform_to_storage(&object("secret"), &Context::new(&key)).now();
         (key, stored.unwrap())
     };
     create_all(&etcd.store(), (0..SECRETS).map(seal));
@@ -131,8 +132,8 @@ fn the_commands_of_the_guide_work_as_they_stand() {
     fs::set_permissions(bin.join("kubectl"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::write(&live, old().config().file()).unwrap();
 
-    let metrics = settings.lines().find(|line| line.starts_with("metrics=")).unwrap();
-    let settings = format!("export ETCDCTL_ENDPOINTS={}; live=live.yaml; {metrics}", etcd.url);
+    let metrics = settings.split_once("\nmetrics=").unwrap().1;
+    let settings = format!("export ETCDCTL_ENDPOINTS={}; live=live.yaml; metrics={metrics}", etcd.url);
     let mut printed = Vec::new();
     for block in commands {
         let mut shell = Command::new("sh");
@@ -150,7 +151,7 @@ fn the_commands_of_the_guide_work_as_they_stand() {
     let chain = Registry::load(&live).unwrap().chain("secrets");
     for record in all_records(&etcd.store()) {
         let opened = chain.transform_from_storage(record.value, &Context::new(&record.key)).now().unwrap();
-        assert!(opened.data == b"k8s\0secret" && !opened.stale);
+        assert!(opened.data == object("secret") && !opened.stale);
     }
 }
 
@@ -173,7 +174,10 @@ fn the_flags_that_guard_a_key_do() {
         let (status, json, _) = rotate(&format!("{words} --json"), &[]);
         format!("{status} {}", serde_json::from_str::<Value>(&json).unwrap()["verdict"].as_str().unwrap())
     };
-    assert_eq!(verdict("verify --etcd ETCD --config both --rate 1000 --concurrency 2"), "0 stale");
+    assert_eq!(
+        verdict("verify --etcd ETCD --config both --allow-stale --rate 1000 --concurrency 2"),
+        "0 stale"
+    );
     assert_eq!(verdict("verify --etcd ETCD --config both --deny-stale"), "1 stale");
     assert_eq!(verdict("verify --etcd ETCD --config old --deny-stale"), "0 ok");
     assert_eq!(verdict("verify --etcd ETCD --config missing"), "1 invalid");
@@ -204,10 +208,7 @@ fn the_flags_that_guard_a_key_do() {
     let others = [("/openshift.io/routes/a/b", "k8s:enc:aescbc:v1:theirs:"), ("/registry/gadgets/a", "{}")];
     create_all(&etcd.store(), others.map(|(key, value)| (key.into(), value.into())));
     assert_eq!(verdict("verify --etcd ETCD --config both --within /registry"), "1 unreadable");
-    assert_eq!(
-        verdict("verify --etcd ETCD --config both --within /registry/secrets --within /registry/pods"),
-        "0 ok"
-    );
+    assert_eq!(verdict("verify --etcd ETCD --config both --within /registry/secrets --allow-unread"), "0 ok");
     assert_says(
         rotate("census --etcd ETCD --directory gadgets=gadgets.node.k8s.io", &[]).1,
         "gadgets.node.k8s.io",
@@ -221,7 +222,7 @@ fn the_flags_that_guard_a_key_do() {
 fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
     let etcd = etcd_with_secrets();
     let dir = etcd.dir.path();
-    let target = Config::new([Rule::new(["secrets", "deployments"], [cbc("key2", 2)])]).unwrap();
+    let target = Config::new([Rule::new(["secrets", "deployments.other.io"], [cbc("key2", 2)])]).unwrap();
     fs::write(dir.join("target"), target.file()).unwrap();
     for name in ["live", "loaded"] {
         fs::write(dir.join(name), config("secrets", [cbc("old", 1)]).file()).unwrap();
@@ -247,10 +248,10 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
         assert_eq!(result.status.success(), json["verdict"] == "ok");
         (json, String::from_utf8(result.stderr).unwrap())
     };
-    assert_eq!(rotate(&etcd.url, &["--dry-run"]).0["scan"]["unmapped_keys"][1], "/z\u{9b}");
-    assert_says(rotate(&etcd.url, &["--timeout=0"]).1, "gave up after 0 s");
-
     let copy = "--roll-out-cmd=cp live loaded";
+    assert_eq!(rotate(&etcd.url, &[copy, "--dry-run"]).0["scan"]["unmapped_keys"][1], "/z\u{9b}");
+    assert_says(rotate(&etcd.url, &["--timeout=0", "--allow-file-sums"]).1, "gave up after 0 s");
+
     etcd.ctl(&["put", "/registry/secrets/a/lost", "k8s:enc:aescbc:v1:lost:"], b"");
     let (json, said) = rotate(&etcd.url, &[copy]);
     assert_eq!(json["verdict"], "unreadable");
@@ -267,5 +268,5 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
     assert_says(&said, r#"did you mean "deployments.apps"?"#);
     assert_says(&said, r#""/theirs/key" belongs to no known resource"#);
     assert_eq!(fs::read(dir.join("loaded")).unwrap(), target.file());
-    assert_eq!(rotate(&moved.url, &[]).0["scan"], Value::Null);
+    assert_eq!(rotate(&moved.url, &[copy]).0["scan"]["stale"], 0);
 }

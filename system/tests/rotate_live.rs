@@ -43,7 +43,7 @@ fn rotate(etcd: &Etcd, server: &ApiServer) -> Command {
         "--metrics-cmd",
         &server.shell("get --raw /metrics"),
         "--ready-cmd",
-        &server.shell("get --raw /readyz"),
+        &server.shell("get --raw '/readyz?verbose'"),
     ]);
     command
 }
@@ -134,7 +134,25 @@ fn a_file_that_the_server_refuses_is_put_back_and_an_unnamed_server_is_missed() 
     let mut lease = server.get_json(leases)["items"][0].take();
     lease["metadata"] = json!({"name": "apiserver-elsewhere", "labels": lease["metadata"]["labels"]});
     server.create(leases, [lease]);
-    let (json, said) = rotate(&[]);
+    let (json, said) = thread::scope(|scope| {
+        let running = scope.spawn(|| rotate(&[]));
+        for transitions in (1..).take_while(|_| !running.is_finished()) {
+            let patch = format!(r#"{{"spec":{{"leaseTransitions":{transitions}}}}}"#);
+            run(
+                server.kubectl().args([
+                    "patch",
+                    "lease",
+                    "-n=kube-system",
+                    "apiserver-elsewhere",
+                    "-p",
+                    &patch,
+                ]),
+                b"",
+            );
+            thread::sleep(Duration::from_secs(1));
+        }
+        running.join().unwrap()
+    });
     assert!(json["verdict"] == "unsafe" && live() == first().file(), "{said}");
     assert_says(said, "apiserver-elsewhere");
 
@@ -202,4 +220,33 @@ fn rotate_with_writers(count: usize, is_through_the_api: bool, media_type: &str)
     let acknowledged = acknowledged.into_inner().unwrap();
     println!("{} Secrets, of which the writers created {}", acknowledged.len(), acknowledged.len() - count);
     assert!(acknowledged.len() > count + 20 && read_afresh(&etcd, server) == acknowledged);
+}
+
+#[test]
+#[ignore = "it needs `install.sh latest` and K8S_ENC_LATEST"]
+fn the_guides_storage_version_migration_rewrites_every_secret() {
+    let etcd = Etcd::started_as(Backend::Etcd36, &[]);
+    let server = ApiServer::start_with(&etcd.url, Some(&first()), &[]);
+    server.create_secrets(50);
+    let (dir, guide) =
+        (server.dir(), fs::read_to_string(testkit::support::path("docs/rotation.md")).unwrap());
+    fs::write(dir.join("kubeconfig"), server.kubeconfig()).unwrap();
+    fs::write(
+        dir.join("migrate"),
+        guide.split("```").find_map(|block| block.strip_prefix("text\nset -e")).unwrap(),
+    )
+    .unwrap();
+    let mut manager = Command::new(tool("kube-controller-manager"));
+    manager.current_dir(dir).args(["--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"]);
+    manager.arg("--controllers=storage-version-migrator-controller,garbage-collector-controller");
+    let _manager = Process::logged(&mut manager, &dir.join("manager.log"));
+
+    let migrate = format!(
+        "--rewrite-cmd=PATH='{}':$PATH HOME=. KUBECONFIG=kubeconfig sh -e migrate",
+        tool("kubectl").parent().unwrap().display()
+    );
+    let (json, said) =
+        finish(rotate(&etcd, &server).args(["--new-key=key2", "--snapshot-cmd=true", &migrate]));
+    assert_eq!(json["verdict"], "ok", "{said}");
+    assert_eq!(read_afresh(&etcd, server).len(), 50);
 }

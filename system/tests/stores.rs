@@ -8,7 +8,7 @@ use pollster::block_on;
 
 use testkit::servers::*;
 use testkit::support::configs::{both, new, old};
-use testkit::support::write;
+use testkit::support::{object, write};
 
 const ROLES: &str = "/registry/clusterroles/";
 
@@ -57,7 +57,7 @@ fn no_key_is_missed_and_all_are_rotated(backend: Backend) {
     let etcd = Etcd::started_as(backend, &[]);
     let (store, keys) = (etcd.store(), Vec::from_iter(keys()));
     // aescbc ignores the etcd key, so one value serves for all.
-    let value = write(&old().chain("secrets"), b"k8s\0object");
+    let value = write(&old().chain("secrets"), &object("object"));
     for batch in keys.chunks(at_once) {
         create_all(&store, batch.iter().map(|key| (key.clone(), value.clone())));
     }

@@ -4,6 +4,7 @@
 #   install.sh [PART...]     the default is: cluster stores databases python go
 #
 #   cluster    etcd (3.4), etcdctl, kube-apiserver and kubectl, from conda-forge
+#   latest     kube-apiserver and kube-controller-manager 1.37, built from their Go modules, in target/tools/latest
 #   stores     etcd-3.6, etcd-3.7, etcd-files, kine and kine-0.13, built from the Go modules in those folders
 #   databases  PostgreSQL (initdb, postgres, pg_isready, psql) and MySQL (mysqld, mysql, mysqladmin),
 #              from conda-forge
@@ -84,6 +85,16 @@ go_overlay() { # MODULE PATH...
   echo "$*" >"$copy/installed"
 }
 
+# Kubernetes' module takes its libraries from folders that only its repository has, so those are replaced by their releases.
+go_kubernetes() ( # FOLDER MINOR.PATCH
+  mkdir -p "$1" && cd "$1"
+  printf 'module kubernetes\ngo 1.26\nrequire k8s.io/kubernetes v1.%s\n' "$2" >go.mod
+  awk -v version="v0.$2" '$3 ~ /^.\/staging/ { print "replace", $1, "=>", $1, version }' \
+    "$(go_module "k8s.io/kubernetes@v1.$2")/go.mod" >>go.mod
+  go build -mod=mod -buildvcs=false -ldflags="-s -w -X k8s.io/component-base/version.gitVersion=v1.$2" -o . \
+    k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager}
+)
+
 # Optimising these would take longer than they run, though their manifests may ask for it.
 cargo_program() { # NAME VERSION
   [ -x "$tools/bin/$1" ] || CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --debug --locked --root "$tools" "$1@$2" \
@@ -102,6 +113,7 @@ for part in "$@"; do
       conda_env cluster kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd
       link_programs cluster etcd etcdctl kube-apiserver kubectl
       ;;
+    latest) go_kubernetes "$tools/latest" 37.3 ;;
     stores)
       go_program etcd-3.6 testkit/tools/etcd-3.6 .
       go_program etcd-3.7 testkit/tools/etcd-3.7 .

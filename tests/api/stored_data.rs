@@ -26,6 +26,11 @@ fn every_provider() -> [(&'static str, ProviderConfig); 6] {
     ]
 }
 
+/// What the fixture `aescbc.value` holds only starts as an object does.
+fn scan_of(store: &MemoryStore) -> Scan<'_, MemoryStore> {
+    Scan::new(store).allow([k8s_enc::rotation::Risk::Malformed])
+}
+
 #[test]
 fn written_configs_open_a_value_of_every_provider() {
     for name in ["config.yaml", "config.json"] {
@@ -53,7 +58,7 @@ fn a_plan_and_a_checkpoint_of_format_1_resume() {
     ["/registry/secrets/default/a", ETCD_KEY].iter().for_each(|key| store.put(*key, fixture("aescbc.value")));
     let registry = Registry::new(plan.config().clone()).unwrap();
     let report =
-        pollster::block_on(Scan::new(&store).rewrite(&registry, RewriteOptions::new().resume(checkpoint)))
+        pollster::block_on(scan_of(&store).rewrite(&registry, RewriteOptions::new().resume(checkpoint)))
             .unwrap();
     assert_eq!(
         (report.summary().rewritten, report.summary().caught_up, report.check().is_ok()),
@@ -74,7 +79,7 @@ fn a_plan_and_a_checkpoint_that_know_their_store_resume() {
     let plan = Plan::from_bytes(&bytes).unwrap();
     assert!(plan.stage() == Stage::Verify && plan.to_bytes() == bytes);
     let (store, registry) = (fill(), Registry::new(plan.config().clone()).unwrap());
-    let scan = Scan::new(&store);
+    let scan = scan_of(&store);
 
     let bytes = fixture("checkpoint-1-bound.json");
     let checkpoint = Checkpoint::from_bytes(&bytes).unwrap();

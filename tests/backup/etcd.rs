@@ -60,7 +60,9 @@ fn a_deleted_key_is_found_only_when_asked_for() {
     assert_eq!(backup.get_deleted("/registry/secrets/default/s0").unwrap(), None);
 
     let (record, scan) = (backup.get_deleted(key).unwrap().unwrap(), Scan::new(&backup));
-    assert!(block_on(scan.decrypt(&old(), &record)).unwrap().starts_with(&[SECRET, b"deleted"].concat()));
+    assert!(
+        block_on(scan.decrypt(&old(), &record)).unwrap().starts_with(&[SECRET, b"\x22\x07deleted"].concat())
+    );
     // Some of these keys pass the padding check.
     for fill in 2..=255 {
         let wrong = registry("*.*", [cbc("old", fill)]);

@@ -17,7 +17,7 @@ use zip::write::SimpleFileOptions;
 
 use crate::support::{message_of, path};
 
-pub(crate) const SECRET: &[u8] = b"k8s\0\n\x0c\n\x02v1\x12\x06Secret plaintext of ";
+pub(crate) const SECRET: &[u8] = b"k8s\0\n\x0c\n\x02v1\x12\x06Secret\x1a\x0cplaintext of";
 
 /// What `tests/corpus/backups/make.sh` made.
 pub(crate) fn snapshot() -> Vec<u8> {

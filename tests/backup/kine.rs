@@ -45,7 +45,7 @@ impl Kine {
     }
 
     pub(crate) fn put_secret(&self, i: usize, registry: Option<&Registry>) {
-        let (key, plain) = (key(i), [SECRET, &[b'.'; 600]].concat());
+        let (key, plain) = (key(i), [SECRET, &[b' '; 600]].concat());
         let seal = |registry: &Registry| {
             registry.chain("secrets").transform_to_storage(&plain, &Context::new(&key)).wait().unwrap()
         };
@@ -179,17 +179,16 @@ fn the_backup_can_be_read_while_an_audit_reports_its_progress() {
 }
 
 #[test]
-fn reencryption_warns_of_the_config_that_k3s_keeps_in_the_store() {
+fn reencryption_refuses_the_config_that_k3s_keeps_in_the_store() {
     let (kine, folder) = (Kine::rotated(), Folder::new());
-    let warnings = |name| {
-        let backup = kine.backup();
-        let summary =
-            block_on(Scan::new(&backup).reencrypt(&both(), folder.path(name), RewriteOptions::new()));
-        summary.unwrap().warnings.concat()
-    };
-    assert_eq!(warnings("first"), "");
     kine.append("/bootstrap/0123456789ab", false, b"sealed under the token");
-    assert_says(warnings("second"), "k3s");
+    let backup = kine.backup();
+    let reencrypt = |risk| {
+        block_on(Scan::new(&backup).allow(risk).reencrypt(&both(), folder.path("new"), RewriteOptions::new()))
+    };
+    let refusal = reencrypt(None).unwrap_err();
+    assert_says(&refusal, "k3s");
+    reencrypt(refusal.risk()).unwrap();
 }
 
 #[test]

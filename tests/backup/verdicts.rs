@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use k8s_enc::backup::Backup;
-use k8s_enc::rotation::{RewriteOptions, Scan, Summary};
+use k8s_enc::rotation::{RewriteOptions, Risk, Scan, Summary};
 use pollster::block_on;
 
 use crate::bad_etcd::{PAGE, branch_and_leaf, edited, number};
@@ -120,7 +120,11 @@ fn unauthenticated_values_are_counted_and_those_that_do_not_parse_are_listed() {
         kine.append(&format!("/registry/secrets/default/{name}"), false, &stored);
     }
     let report = verification(&Backup::open(kine.checkpointed()).unwrap());
-    assert_eq!(report.unauthenticated, 4, "{report}");
+    assert_eq!((report.unauthenticated, report.failed), (2, 2), "{report}");
+    let backup = Backup::open(kine.checkpointed()).unwrap();
+    let allowed =
+        block_on(Scan::new(&backup).allow([Risk::Malformed]).verify(&both())).unwrap().summary().clone();
+    assert_eq!((allowed.unauthenticated, allowed.malformed, allowed.failed), (4, 2, 0));
     assert_eq!(report.malformed_keys, ["/registry/secrets/default/b", "/registry/secrets/default/d"]);
     assert_snapshot!(wording(&report.warnings[0]));
 }

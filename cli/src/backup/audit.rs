@@ -63,8 +63,8 @@ pub(crate) fn print(backup: &Backup, audit: &Audit) -> Result {
     let rows = places.iter().flat_map(|place| &place.census.rows);
     let plain_secrets = rows.filter(|row| row.resource == "secrets" && row.provider == "identity");
     match plain_secrets.map(|row| row.values).sum::<u64>() {
-        0 if audit.check().is_err() => {}
         0 if !audit.unread.is_empty() => say("\nWhether the file has unencrypted Secrets is not known.")?,
+        0 if audit.check().is_err() => {}
         0 => say("\nNo unencrypted Secret was found.")?,
         values => say(format_args!("\nUnencrypted values of Secrets in this file: {values}."))?,
     }

@@ -12,6 +12,7 @@ use crate::common::gates::{Failures, Findings, Gates, print_failures};
 use crate::common::json::{self, Reply, join};
 use crate::common::output::{note, say, shorten_hashes};
 use crate::common::report::{Output, note_warnings, print_census, print_summary};
+use crate::common::risks::ValueRisks;
 
 #[derive(Args)]
 pub(crate) struct Check {
@@ -24,6 +25,8 @@ pub(crate) struct Check {
     history: bool,
     #[command(flatten)]
     gates: Gates,
+    #[command(flatten)]
+    risks: ValueRisks,
     /// Print one JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -55,7 +58,7 @@ struct CheckJson<'a> {
 
 impl Check {
     pub(crate) async fn census(&self, output: &mut Output) -> Result {
-        let (backup, config) = self.keys.open(&self.source)?;
+        let (backup, config) = self.keys.open(&self.source).await?;
         let audit = self.audit(&backup).await?;
         let fields = self.judge(&backup, audit.as_ref(), config.as_ref(), output)?;
         if let Some(audit) = audit.as_ref().filter(|_| self.history) {
@@ -76,7 +79,11 @@ impl Check {
     /// The gates go by an audit even without `--history`, since that sees every live key, and knows a Secret by its content.
     async fn audit(&self, backup: &Backup) -> Result<Option<Audit>> {
         let is_needed = self.history || self.gates.are_set();
-        Ok(if is_needed { Some(self.source.scan(backup)?.audit().await?) } else { None })
+        Ok(if is_needed {
+            Some(self.source.scan(backup)?.allow(self.risks.allowed()).audit().await?)
+        } else {
+            None
+        })
     }
 
     fn judge<'a>(
@@ -101,14 +108,14 @@ impl Check {
 
 impl Verify {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
-        let Check { source, keys, history, .. } = &self.check;
-        let (backup, config) = keys.open(source)?;
+        let Check { source, keys, history, risks, .. } = &self.check;
+        let (backup, config) = keys.open(source).await?;
         let registry = registry(config.ok_or("give --config or --k3s-token-file")?).await?;
-        let report = self.failures.watch(source.scan(&backup)?).verify(&registry).await?;
+        let report =
+            self.failures.watch(source.scan(&backup)?.allow(risks.allowed())).verify(&registry).await?;
         let audit = self.check.audit(&backup).await?;
         let mut fields = self.check.judge(&backup, audit.as_ref(), Some(registry.config()), output)?;
-        let (audit, failures) =
-            (audit.as_ref().filter(|_| *history), self.failures.apply(report.summary(), output));
+        let (audit, failures) = (audit.as_ref().filter(|_| *history), self.failures.take());
         fields.audit = audit.map(|audit| Reply::new(&audit.check(), AuditJson::new(audit)));
         let print_text = || {
             if let Some(audit) = audit {
@@ -125,11 +132,12 @@ impl Verify {
             print_failures(failures.as_deref())
         };
         let nothing_stale = report.proof_with_nothing_stale().map(drop);
+        let audited = report.check_opens().and(audit.map_or(Ok(()), Audit::check));
         output.print(
-            &nothing_stale,
+            &audited.clone().and(nothing_stale.clone()),
             join(json::Verification::new(&report, failures.as_deref()), fields),
             print_text,
         )?;
-        Ok(if self.deny_stale { nothing_stale } else { report.check_opens() }?)
+        Ok(if self.deny_stale { audited.and(nothing_stale) } else { audited }?)
     }
 }

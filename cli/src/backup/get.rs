@@ -38,7 +38,7 @@ pub(crate) struct Get {
 
 impl Get {
     pub(crate) async fn run(&self) -> Result {
-        let (backup, config) = self.keys.open(&self.source)?;
+        let (backup, config) = self.keys.open(&self.source).await?;
         if self.revisions {
             return self.list_revisions(&backup);
         }

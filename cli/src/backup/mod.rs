@@ -3,22 +3,23 @@
 mod audit;
 mod checks;
 mod get;
-mod k3s;
 mod manifest;
 mod source;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use k8s_enc::backup::Backup;
 use k8s_enc::config::Config;
-use k8s_enc::rotation::{RewriteOptions, Summary};
+use k8s_enc::rotation::{RewriteOptions, Risk, Summary};
 
 use self::source::{Source, registry};
+use crate::common::k3s::Managed;
 use crate::common::output::{note, say, warn};
 use crate::common::progress::clear_bar;
 use crate::common::report::{Output, print_summary};
+use crate::common::risks::ValueRisks;
 use crate::common::{Result, decrypting_registry, load_config};
 
 /// Opens, audits and re-encrypts a backup of etcd or kine, with no server
@@ -47,19 +48,26 @@ enum Command {
     /// Print one value, or list the keys under a prefix
     Get(get::Get),
     /// Write a copy with every value under the config's write key, and with no history
-    Reencrypt {
-        #[command(flatten)]
-        source: Source,
-        /// A config that has the new key first, and the old keys after it
-        #[arg(long, value_name = "FILE")]
-        config: PathBuf,
-        /// The new file, which must not exist
-        #[arg(long, value_name = "NEW")]
-        out: PathBuf,
-        /// Encrypt values that are not stale afresh too, as a new key in a KMS v1 needs
-        #[arg(long)]
-        force: bool,
-    },
+    Reencrypt(Reencrypt),
+}
+
+#[derive(Args)]
+struct Reencrypt {
+    #[command(flatten)]
+    source: Source,
+    /// A config that has the new key first, and the old keys after it
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The new file, which must not exist
+    #[arg(long, value_name = "NEW")]
+    out: PathBuf,
+    /// Encrypt values that are not stale afresh too, as a new key in a KMS v1 needs
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    managed: Managed,
+    #[command(flatten)]
+    risks: ValueRisks,
 }
 
 impl Tool {
@@ -73,9 +81,7 @@ impl Tool {
             Command::Verify(verify) => verify.run(&mut output).await,
             Command::WhichConfig { source, configs } => which_config(&source, &configs).await,
             Command::Get(get) => get.run().await,
-            Command::Reencrypt { source, config, out, force } => {
-                reencrypt(&source, &config, &out, force).await
-            }
+            Command::Reencrypt(args) => reencrypt(&args).await,
         };
         output.finish(result)
     }
@@ -99,16 +105,18 @@ async fn which_config(source: &Source, configs: &[PathBuf]) -> Result {
 
 async fn try_config(source: &Source, backup: &Backup, path: &Path) -> Result<u64> {
     let registry = decrypting_registry(Config::load(path)?)?;
-    let report = source.scan(backup)?.verify(&registry).await?;
+    // Neither has a bearing on which config is the right one.
+    let report = source.scan(backup)?.allow([Risk::Malformed, Risk::Unread]).verify(&registry).await?;
     report.check_opens()?;
     let Summary { current, stale, .. } = report.summary();
     Ok(current + stale)
 }
 
-async fn reencrypt(source: &Source, config: &Path, out: &Path, force: bool) -> Result {
+async fn reencrypt(Reencrypt { source, config, out, force, managed, risks }: &Reencrypt) -> Result {
     let (config, backup) = (load_config(config)?, source.open()?);
-    let (registry, options) = (registry(config).await?, RewriteOptions::new().force(force));
-    let summary = source.scan(&backup)?.reencrypt(&registry, out, options).await?;
+    let scan =
+        source.scan(&backup)?.allow(risks.allowed()).allow(managed.allowed(&backup, &config, None).await?);
+    let summary = scan.reencrypt(&registry(config).await?, out, RewriteOptions::new().force(*force)).await?;
     clear_bar();
     backup.caveats().iter().for_each(warn);
     print_summary(&summary)?;

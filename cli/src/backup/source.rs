@@ -9,7 +9,7 @@ use k8s_enc::backup::Backup;
 use k8s_enc::config::{Config, Registry};
 use k8s_enc::rotation::Scan;
 
-use super::k3s;
+use crate::common::k3s::sealed_config;
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
@@ -57,11 +57,18 @@ pub(crate) struct Keys {
 
 impl Keys {
     /// A config file is read first, since a backup may take long to open.
-    pub(crate) fn open(&self, source: &Source) -> Result<(Backup, Option<Config>)> {
+    pub(crate) async fn open(&self, source: &Source) -> Result<(Backup, Option<Config>)> {
         let (config, backup) = (self.config.as_deref().map(load_config).transpose()?, source.open()?);
-        let from_backup =
-            self.k3s_token_file.as_deref().map(|path| k3s::config(&backup, path)).transpose()?;
-        Ok((backup, config.or(from_backup)))
+        let Some(path) = &self.k3s_token_file else { return Ok((backup, config)) };
+        let sealed = sealed_config(&backup, path).await?;
+        Ok((
+            backup,
+            Some(
+                sealed.ok_or(
+                    "the backup holds no config, as when the server ran without --secrets-encryption",
+                )?,
+            ),
+        ))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use clap::Args;
 use k8s_enc::config::{Config, Registry};
-use k8s_enc::rotation::{Census, CensusRow, Problem, Scan, Store, Summary};
+use k8s_enc::rotation::{Census, CensusRow, Problem, Scan, Store};
 use serde::Serialize;
 
 use super::Result;
@@ -142,8 +142,8 @@ pub(crate) struct Failures {
     /// List every key that failed, and not three for each cause
     #[arg(long)]
     all_failures: bool,
-    /// Fail too if an aescbc value opens, and its protobuf or JSON does not parse
-    #[arg(long)]
+    /// Fail if an aescbc value opens, and its protobuf or JSON does not parse. That is the default
+    #[arg(long, conflicts_with = "allow_malformed")]
     deny_malformed: bool,
     #[arg(skip)]
     problems: Arc<Mutex<Vec<Problem>>>,
@@ -159,10 +159,7 @@ impl Failures {
     }
 
     /// Gives every problem, in the order of their keys, if that was asked for.
-    pub(crate) fn apply(&self, summary: &Summary, output: &mut Output) -> Option<Vec<Problem>> {
-        if self.deny_malformed && summary.malformed > 0 {
-            output.fail("denied", format!("values that do not parse: {}", summary.malformed));
-        }
+    pub(crate) fn take(&self) -> Option<Vec<Problem>> {
         let mut problems = std::mem::take(&mut *self.problems.lock().expect("nothing panics with it"));
         problems.sort_by(|a, b| a.key.cmp(&b.key));
         self.all_failures.then_some(problems)

@@ -6,6 +6,8 @@ use k8s_enc::bytes::Bytes;
 use k8s_enc::rotation::{self, Verdict};
 use serde::{Serialize, Serializer};
 
+use super::risks::way_on;
+
 /// What every command prints: its own fields, a verdict, and a message unless all is well.
 #[derive(Serialize)]
 pub(crate) struct Reply<T> {
@@ -18,7 +20,7 @@ pub(crate) struct Reply<T> {
 
 impl<T> Reply<T> {
     pub(crate) fn new(ending: &k8s_enc::Result<()>, fields: T) -> Self {
-        let message = ending.as_ref().err().map(ToString::to_string);
+        let message = ending.as_ref().err().map(|error| format!("{error}{}", way_on(error)));
         Self { verdict: Verdict::of(ending).to_string(), message, fields }
     }
 }

@@ -2,10 +2,12 @@
 
 pub(crate) mod gates;
 pub(crate) mod json;
+pub(crate) mod k3s;
 pub(crate) mod layout;
 pub(crate) mod output;
 pub(crate) mod progress;
 pub(crate) mod report;
+pub(crate) mod risks;
 pub(crate) mod table;
 
 use std::fs::File;

@@ -10,6 +10,7 @@ use super::Result;
 use super::json::Reply;
 use super::output::{escape_controls, note, say, shorten_hashes, warn};
 use super::progress::clear_bar;
+use super::risks::way_on;
 use super::table::print_table;
 
 const MAX_UNMAPPED_SHOWN: usize = 10;
@@ -62,7 +63,7 @@ impl Output {
         if !self.has_printed {
             _ = self.print(&Err(error.clone()), (), || Ok(()));
         }
-        note(format_args!("{error:#}"));
+        note(format_args!("{error:#}{}", way_on(&error)));
         ExitCode::FAILURE
     }
 }
@@ -157,7 +158,7 @@ pub(crate) fn print_summary(summary: &Summary) -> Result {
     }
     if summary.malformed > 0 {
         say(format_args!(
-            "Those of them that are damaged, since they do not parse to their end: {}.",
+            "Values that are damaged, since they open and do not parse to their end: {}.",
             summary.malformed
         ))?;
     }

@@ -36,7 +36,10 @@ pub(crate) struct Connection {
     /// A file that holds the user's password
     #[arg(long, value_name = "FILE", requires = "user")]
     password_file: Option<PathBuf>,
-    /// etcd's quota, such as 2GiB, which it does not tell before 3.6. Writes stop at nine tenths of
+    /// Send the password to another machine although there is no TLS
+    #[arg(long)]
+    allow_clear_password: bool,
+    /// etcd's quota, such as 2GiB, if it does not tell that itself. Writes stop at nine tenths of
     /// it; 0 turns that off
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     quota: Option<u64>,
@@ -95,6 +98,9 @@ impl Connection {
                 return Err("--user takes only a name; set ETCDCTL_PASSWORD or give --password-file".into());
             }
             options = options.user(user, self.password()?);
+        }
+        if self.allow_clear_password {
+            options = options.allow_clear_password();
         }
         if let Some(quota) = self.quota {
             options = options.quota(quota);

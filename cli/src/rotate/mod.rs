@@ -5,6 +5,7 @@ mod plans;
 mod repair;
 mod run;
 mod scans;
+mod servers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,7 +50,7 @@ enum Command {
     Census(scans::Census),
     /// Rewrite every stale value
     Rewrite(scans::Rewrite),
-    /// Check that every value opens under a config
+    /// Check that every value opens under a config, and that none is stale
     Verify(scans::Verify),
     /// Mend the values that do not open, from a backup or by deleting them
     Repair(repair::Repair),

@@ -6,10 +6,11 @@ use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
 use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
-use k8s_enc::rotation::Verdict;
+use k8s_enc::rotation::{Risk, Verdict};
 use serde::Serialize;
 
 use super::scans::Etcd;
+use super::servers::ServerFlags;
 use crate::common::json;
 use crate::common::output::{note, say};
 use crate::common::report::Output;
@@ -26,6 +27,8 @@ pub(crate) struct Repair {
     /// The config that every API server has loaded
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
+    #[command(flatten)]
+    servers: ServerFlags,
     /// Save each value in this folder before it is replaced or deleted
     #[arg(long, value_name = "DIR")]
     quarantine: Option<PathBuf>,
@@ -88,7 +91,13 @@ impl Repair {
             backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
             options = options.backup(backup, &backups_registry);
         }
-        let report = self.etcd.scan(&store, |_| {})?.repair(&loader().build(config)?, options).await;
+        // No key goes after a repair, so it need not reach every store.
+        let scan = self.etcd.scan(&store, |_| {})?.allow(self.servers.allowed()).allow([Risk::SecondStore]);
+        let (registry, servers) = (loader().build(config)?, self.servers.servers()?);
+        if servers.is_some() || !self.dry_run {
+            scan.check_servers(&registry, servers.as_ref()).await?;
+        }
+        let report = scan.repair(&registry, options).await;
         if Verdict::of(&report) == Verdict::Unsafe {
             note(
                 "only if the keys of all these resources are lost, and in no other config, add --trust-config",

@@ -3,19 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::Args;
-use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, SavedRun, Servers, Stage, Summary};
+use clap::{ArgGroup, Args};
+use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, Risk, SavedRun, Stage, Summary};
 use serde::Serialize;
 
 use super::plans::{Goal, PlanJson};
 use super::scans::Etcd;
+use super::servers::ServerFlags;
 use crate::common::json::{self, join};
+use crate::common::k3s::Managed;
 use crate::common::output::{note, say, shorten_hashes};
 use crate::common::report::{Output, note_findings};
+use crate::common::risks::{ValueRisks, chosen};
 use crate::common::table::print_table;
 use crate::common::{Result, load_config, loader};
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("named").required(true).arg("metrics_cmd")))]
 pub(crate) struct Run {
     #[command(flatten)]
     etcd: Etcd,
@@ -27,13 +31,8 @@ pub(crate) struct Run {
     /// Keep progress in this file, and resume from it. It holds the keys
     #[arg(long, value_name = "FILE")]
     state: PathBuf,
-    /// A command that prints one API server's metrics; give it once for each server
-    #[arg(long, value_name = "CMD", required = true)]
-    metrics_cmd: Vec<String>,
-    /// A command that succeeds only while one API server is ready; give it once for each --metrics-cmd, in
-    /// the same order
-    #[arg(long, value_name = "CMD")]
-    ready_cmd: Vec<String>,
+    #[command(flatten)]
+    servers: ServerFlags,
     /// A command that compacts, defragments and backs etcd up, before the old keys go
     #[arg(long, value_name = "CMD")]
     snapshot_cmd: String,
@@ -46,9 +45,6 @@ pub(crate) struct Run {
     /// Let writes under the old key land for this long after the last server has the new one; 0 turns that off
     #[arg(long, value_name = "SECONDS", default_value_t = 45)]
     drain: u64,
-    /// Go on although more API servers hold a lease in the store than there are --metrics-cmd
-    #[arg(long)]
-    allow_unnamed_servers: bool,
     /// Make the checks, print the stages and the number of values to rewrite, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -61,6 +57,16 @@ pub(crate) struct Run {
     /// Go on although the rotation began at other endpoints. These must be the store that the servers use
     #[arg(long)]
     forget_store: bool,
+    /// Begin although a server does not answer, or is not ready
+    #[arg(long)]
+    allow_silent_servers: bool,
+    /// Believe a --metrics-cmd that prints the sum of a file, although there is no --roll-out-cmd
+    #[arg(long)]
+    allow_file_sums: bool,
+    #[command(flatten)]
+    managed: Managed,
+    #[command(flatten)]
+    risks: ValueRisks,
 }
 
 #[derive(Serialize)]
@@ -85,7 +91,6 @@ struct StatusJson {
 
 pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
     let store = args.etcd.connection.connect()?;
-    let scan = args.etcd.scan(&store, |_| {})?;
     let mut operator = args.operator()?;
     let mut plan = match &args.goal.target {
         Some(target) => operator.plan_target(&load_config(target)?)?,
@@ -95,14 +100,17 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
         plan.forget_store();
     }
 
-    let options = RewriteOptions::new()
-        .rate_limit(args.rate.unwrap_or(0))
-        .drain(Duration::from_secs(args.drain))
-        .allow_unnamed_servers(args.allow_unnamed_servers);
-    let ending = match plan.stage() {
-        Stage::Done => Ok(None),
-        _ if args.dry_run => plan.rehearse(&scan, &loader(), options, &mut operator).await.map(Some),
-        _ => plan.run(&scan, &loader(), options, &mut operator).await.map(|()| None),
+    let own =
+        chosen([(Risk::SilentServers, args.allow_silent_servers), (Risk::FileSums, args.allow_file_sums)]);
+    let scan =
+        args.etcd.scan(&store, |_| {})?.allow([own, args.servers.allowed(), args.risks.allowed()].concat());
+    let scan = scan.allow(args.managed.allowed(&store, plan.target(), plan.current_hash()).await?);
+
+    let options =
+        RewriteOptions::new().rate_limit(args.rate.unwrap_or(0)).drain(Duration::from_secs(args.drain));
+    let ending = match args.dry_run {
+        true => plan.rehearse(&scan, &loader(), options, &mut operator).await.map(Some),
+        false => plan.run(&scan, &loader(), options, &mut operator).await.map(|()| None),
     };
     if let Some(summary) = operator.last_scan() {
         note_findings(summary);
@@ -130,10 +138,7 @@ pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
 
 impl Run {
     fn operator(&self) -> Result<FileOperator> {
-        let mut servers = Servers::new(&self.metrics_cmd)?;
-        if !self.ready_cmd.is_empty() {
-            servers = servers.ready_commands(&self.ready_cmd)?;
-        }
+        let servers = self.servers.servers()?.ok_or("give --metrics-cmd")?;
         let mut operator = FileOperator::new(&self.config, &self.state, servers, &self.snapshot_cmd)?
             .timeout(Duration::from_secs(self.timeout))
             .on_status(|status| note(status));
@@ -148,16 +153,13 @@ impl Run {
 }
 
 fn print_success(plan: &Plan, operator: &FileOperator) -> Result {
-    match operator.last_scan() {
-        Some(_) => say(format_args!(
-            "The rotation is done, and every server has loaded {}.",
-            shorten_hashes(plan.target().hash())
-        ))?,
-        None => say("There is nothing to do: the file holds this config already. The store was not read.")?,
-    }
+    say(format_args!(
+        "The rotation is done: every server has loaded {}, and no value is stale.",
+        shorten_hashes(plan.target().hash())
+    ))?;
     match operator.archive_path(plan) {
         Some(archive) => say(format_args!(
-            "The old keys are in {archive:?}. Keep that file with the backups that need them."
+            "The old keys are in {archive:?}. Older backups need them, so keep that file, and apart from those."
         )),
         None => Ok(()),
     }

@@ -84,7 +84,7 @@ fn is_loss(error: &Error, value: &[u8]) -> bool {
             ),
             Err(_) => true,
         },
-        ErrorKind::Undecryptable | ErrorKind::DamagedFrame => true,
+        ErrorKind::Undecryptable | ErrorKind::DamagedFrame => error.risk().is_none(),
         // A healthy KMS says this of the value. Its other refusals speak of the caller, or of a key that is only disabled.
         ErrorKind::Rejected => matches!(
             error.grpc_code(),

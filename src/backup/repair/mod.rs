@@ -15,9 +15,9 @@ pub use self::options::RepairOptions;
 use self::policy::Policy;
 use self::quarantine::Quarantine;
 pub use self::report::{Remedy, RepairReport, Repaired};
-use super::scan::is_under;
 use crate::config::Registry;
 use crate::error::{Error, Result, Verdict};
+use crate::rotation::scan::coverage::is_under;
 use crate::rotation::scan::reseal::Resealer;
 use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Scan, Store};
@@ -40,6 +40,8 @@ impl<S: Store> Scan<'_, S> {
     /// Or the error of the store. Once it has begun to write, errors are in the report.
     pub async fn repair(&self, registry: &Registry, options: RepairOptions<'_>) -> Result<RepairReport> {
         self.check_missing_prefixes(&options)?;
+        // That fails if the endpoints are of several stores.
+        self.store.identify().await?;
         if !options.trust_config {
             self.check_config_fits(registry).await?;
         }
@@ -57,7 +59,7 @@ impl<S: Store> Scan<'_, S> {
         let mut repair =
             Repair { resealer: Resealer::new(&walk)?, walk, policy, source, quarantine, values: Vec::new() };
         let verification = match repair.run(&options.missing).await {
-            Ok(()) => self.verify(registry).await,
+            Ok(()) => self.verify_within_reach(registry).await,
             Err(error) => Err(error),
         };
         repair.values.sort_by(|a, b| a.key.cmp(&b.key));

@@ -4,14 +4,11 @@ use super::condition::Condition;
 use super::report::Remedy;
 use crate::config::Registry;
 use crate::error::{Error, ErrorKind};
-use crate::format::content::parses_to_its_end;
 use crate::format::header::is_encrypted;
 use crate::rotation::Record;
 use crate::rotation::scan::finding::OpenedObject;
 
 const NO_RULE: &str = "the config does not encrypt its resource, so add a rule for that";
-const MALFORMED: &str =
-    "warning: the backup's value does not parse to its end, so it is probably damaged too";
 
 pub(super) struct Decision {
     pub(super) remedy: Remedy,
@@ -44,7 +41,6 @@ impl Policy<'_> {
         };
         let cause = match backup {
             Some((old, Condition::Opens { object, .. })) => {
-                let cause = if is_malformed(&object) { cause.followed_by(MALFORMED) } else { cause };
                 return write(Remedy::Replaced { revision: old.mod_revision }, Some(cause), object);
             }
             Some((_, Condition::InDoubt(doubt))) => return leave(doubt.context("in the backup")),
@@ -66,8 +62,7 @@ impl Policy<'_> {
                 leave(Error::new(ErrorKind::UnknownKey, NO_RULE))
             }
             Condition::Opens { object, .. } => {
-                let cause = is_malformed(&object).then(|| Error::new(ErrorKind::Undecryptable, MALFORMED));
-                write(Remedy::Created { revision: old.mod_revision }, cause, object)
+                write(Remedy::Created { revision: old.mod_revision }, None, object)
             }
             Condition::Lost { cause, .. } | Condition::InDoubt(cause) => {
                 leave(cause.context("in the backup"))
@@ -87,8 +82,4 @@ fn write(remedy: Remedy, cause: Option<Error>, object: OpenedObject) -> Option<D
 
 fn leave(cause: Error) -> Option<Decision> {
     Some(Decision { remedy: Remedy::Left, cause: Some(cause), object: None })
-}
-
-fn is_malformed(OpenedObject { opened, .. }: &OpenedObject) -> bool {
-    !opened.authenticated && !parses_to_its_end(&opened.data)
 }

@@ -1,5 +1,5 @@
 //! What changes from one config to another.
 
 pub(super) mod compare;
-pub(super) mod succession;
+pub(crate) mod succession;
 pub(crate) mod transition;

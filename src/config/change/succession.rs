@@ -10,6 +10,12 @@ use crate::support::escape::quoted;
 
 /// Fails if `new` would turn encryption off by omission, or gives a key's name to another secret.
 pub(in crate::config) fn check_reload(old: &Config, new: &Config) -> Result<()> {
+    check_nothing_left_out(old, new)?;
+    transitions(old, new)?.iter().try_for_each(check_secrets)
+}
+
+/// Fails if `new` would turn encryption off by omission. Only a rule that names `identity` may do that.
+pub(crate) fn check_nothing_left_out(old: &Config, new: &Config) -> Result<()> {
     let is_left_out = |listed: &&str| {
         let resource = Resource::parse(listed);
         // A slip has encrypted nothing, so it can be mended.
@@ -29,7 +35,7 @@ pub(in crate::config) fn check_reload(old: &Config, new: &Config) -> Result<()> 
             quoted(listed)
         )));
     }
-    transitions(old, new)?.iter().try_for_each(check_secrets)
+    Ok(())
 }
 
 fn check_secrets(Transition { resources, before, after }: &Transition<'_>) -> Result<()> {

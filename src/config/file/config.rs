@@ -116,7 +116,7 @@ impl Config {
     }
 
     /// Every name and wildcard that a rule lists.
-    pub(in crate::config) fn listed(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &str> {
         self.rules().iter().flat_map(|rule| &rule.resources).map(String::as_str)
     }
 
@@ -126,7 +126,7 @@ impl Config {
     }
 
     /// The providers of `resource`, in order. It has none if no rule covers it.
-    pub(in crate::config) fn providers(
+    pub(crate) fn providers(
         &self,
         resource: RawResource<'_>,
     ) -> impl Iterator<Item = &ProviderConfig> + use<'_> {
@@ -134,8 +134,15 @@ impl Config {
     }
 
     /// Whether the values of `resource` are encrypted when they are written.
-    pub(in crate::config) fn encrypts<'a>(&self, resource: impl Into<RawResource<'a>>) -> bool {
+    pub(crate) fn encrypts<'a>(&self, resource: impl Into<RawResource<'a>>) -> bool {
         self.providers(resource.into()).next().is_some_and(|first| *first != ProviderConfig::Identity)
+    }
+
+    /// Whether a value of `resource` may be under a key, which may be one that only reads.
+    #[cfg(feature = "rotation")]
+    pub(crate) fn has_key_for(&self, resource: &str) -> bool {
+        self.providers(crate::resource::Resource::parse(resource).into())
+            .any(|provider| *provider != ProviderConfig::Identity)
     }
 
     /// Makes faults of the warnings about the names of resources, each of which matches nothing.

@@ -6,7 +6,7 @@ mod follower;
 mod live_chain;
 mod loader;
 mod names;
-mod plaintext;
+pub(crate) mod plaintext;
 mod queue;
 mod registry;
 mod reload;

@@ -15,11 +15,18 @@ pub(super) fn rule_for<'c>(
     claimed: Option<RawResource<'_>>,
     plain: &[u8],
 ) -> Result<Option<&'c str>> {
-    let encrypted = || config.listed().filter(|listed| config.encrypts(Resource::parse(listed)));
-    if encrypted().next().is_none() {
+    if !config.listed().any(|listed| config.encrypts(Resource::parse(listed))) {
         return Ok(None);
     }
-    let Some(object) = type_of(plain)? else { return Ok(None) };
+    Ok(type_of(plain)?.and_then(|object| rule_for_type(config, claimed, &object)))
+}
+
+pub(crate) fn rule_for_type<'c>(
+    config: &'c Config,
+    claimed: Option<RawResource<'_>>,
+    object: &TypeMeta,
+) -> Option<&'c str> {
+    let encrypted = || config.listed().filter(|listed| config.encrypts(Resource::parse(listed)));
     let group = object.group();
     // A kind does not give a custom resource's plural, so its whole group counts.
     let may_cover = |listed: &&str| match Resource::parse(listed) {
@@ -27,17 +34,17 @@ pub(super) fn rule_for<'c>(
         listed => listed.group == group && !is_built_in(listed),
     };
     let own_name = claimed.filter(|claimed| claimed.group == group.as_bytes()).map(|claimed| claimed.name);
-    Ok(match (of_kind(group, &object.kind), own_name.map(String::from_utf8_lossy)) {
+    match (of_kind(group, &object.kind), own_name.map(String::from_utf8_lossy)) {
         (Some(name), _) => config.encrypts(Resource::parse(name)).then_some(name),
         (None, Some(name)) => encrypted().find(|listed| {
             let listed = Resource::parse(listed);
             listed.group == group && is_singular_of(&name, listed.name)
         }),
         (None, None) => encrypted().find(may_cover),
-    })
+    }
 }
 
-fn type_of(plain: &[u8]) -> Result<Option<TypeMeta>> {
+pub(crate) fn type_of(plain: &[u8]) -> Result<Option<TypeMeta>> {
     if !plain.starts_with(FRAME_MAGIC) {
         return Ok(TypeMeta::of(plain));
     }

@@ -21,7 +21,7 @@ const DEFAULT_PORT: u16 = 2379;
 #[allow(missing_debug_implementations, reason = "a mistyped path may hold a password")]
 pub struct Endpoint {
     /// The scheme in requests stays `http`: the dialer does the TLS, unseen by the gRPC library.
-    origin: Uri,
+    pub(super) origin: Uri,
     pub(super) tls: Option<Tls>,
     host: ServerName<'static>,
     address: Address,
@@ -62,6 +62,15 @@ impl Endpoint {
 
     pub fn connection(&self) -> Connection<Self> {
         Connection::new(self.origin.clone(), self.clone())
+    }
+
+    /// Whether others on the network could read what is sent to it.
+    pub(super) fn is_in_the_clear(&self) -> bool {
+        let host = self.host.to_str().trim_end_matches('.').to_ascii_lowercase();
+        let is_local = host
+            .parse::<IpAddr>()
+            .map_or(host == "localhost", |ip| ip.to_canonical().is_loopback() || ip.is_unspecified());
+        self.tls.is_none() && !is_local
     }
 
     /// The same text for every spelling of one address.

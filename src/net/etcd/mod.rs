@@ -22,6 +22,7 @@ mod cluster;
 pub(crate) mod endpoint;
 mod member;
 mod messages;
+mod metrics;
 mod options;
 mod paging;
 mod quota;
@@ -60,8 +61,8 @@ struct Inner {
 
 impl EtcdStore {
     /// A client for the members of one cluster. It connects when it is first used, and moves to the
-    /// next endpoint when one fails. **Never list a copy of the cluster among them:** it may have the
-    /// same cluster ID, and cannot then be told from a member.
+    /// next endpoint when one fails. A job fails if one of them is of another cluster, or
+    /// of a copy that does not keep up with the others' revisions.
     ///
     /// An endpoint is `http://host:port`, `https://host:port`, `host:port`, `unix://path` or
     /// `unixs://path`.
@@ -69,7 +70,7 @@ impl EtcdStore {
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a bad endpoint, certificate or key, or for an
-    /// endpoint that holds a password. Without the feature `etcd`, also for TLS in a process that has not
+    /// endpoint that holds a password, or one to which the user's would go in the clear. Without the feature `etcd`, also for TLS in a process that has not
     /// installed a default rustls provider.
     pub fn new(endpoints: impl IntoIterator<Item = impl AsRef<str>>, options: &Options) -> Result<Self> {
         let cluster = Cluster::new(endpoints, options)?;
@@ -116,10 +117,10 @@ impl Store for EtcdStore {
     /// One name for each endpoint, made of the cluster's ID and the address.
     async fn identify(&self) -> Result<StoreId> {
         let this = Arc::clone(&self.0);
-        let id = transport::run(async move { this.cluster.id().await }).await?;
+        let id = transport::run(async move { this.cluster.check_members().await }).await?;
         let names =
             self.0.cluster.endpoints().map(|endpoint| format!("etcd {id:x} at {}", endpoint.normalized()));
-        Ok(StoreId::new(names))
+        Ok(StoreId { keeps_old_values: id == 0, ..StoreId::new(names) })
     }
 
     /// etcd checks the rights of a transaction even if its comparison fails, as this one must.
@@ -130,6 +131,7 @@ impl Store for EtcdStore {
         transport::run(async move {
             if this.cluster.id().await? != 0 {
                 this.cluster.call(request).await?;
+                this.quota.check_is_known(&this.cluster).await?;
             }
             Ok(())
         })

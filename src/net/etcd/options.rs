@@ -14,6 +14,7 @@ pub struct Options {
     pub(super) identity: Option<(Plaintext, Plaintext)>,
     /// The name and the password. People put both in the name, so it is kept out of `Debug` too.
     pub(super) user: Option<(Plaintext, Plaintext)>,
+    pub(super) allows_clear_password: bool,
     pub(super) quota: Option<u64>,
     pub(super) timeout: Duration,
     pub(super) retries: u32,
@@ -28,6 +29,7 @@ impl Options {
             server_name: None,
             identity: None,
             user: None,
+            allows_clear_password: false,
             quota: None,
             timeout: Duration::from_secs(10),
             retries: 5,
@@ -66,13 +68,19 @@ impl Options {
 
     /// Signs in as this user of etcd, and again whenever etcd's token has expired.
     ///
-    /// Without TLS, the password crosses the network as it is.
+    /// Without TLS, that is refused unless etcd is on this machine.
     pub fn user(mut self, name: impl Into<String>, password: impl Into<Plaintext>) -> Self {
         self.user = Some((name.into().into_bytes().into(), password.into()));
         self
     }
 
-    /// etcd's `--quota-backend-bytes`, which it does not tell before version 3.6.
+    /// Lets the password cross the network without TLS.
+    pub fn allow_clear_password(mut self) -> Self {
+        self.allows_clear_password = true;
+        self
+    }
+
+    /// etcd's `--quota-backend-bytes`. An etcd that tells it neither in its status nor at `/metrics` takes no write without this.
     ///
     /// A write that could take the database past nine tenths of its quota fails as
     /// [`Incomplete`](crate::ErrorKind::Incomplete). If etcd tells a smaller quota, that one counts.

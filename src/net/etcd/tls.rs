@@ -62,6 +62,13 @@ impl Tls {
         Ok(Self { config: Arc::new(config), identity, server_name: None })
     }
 
+    /// The same, for a connection that does not ask for HTTP/2.
+    pub(super) fn for_http_1(&self) -> Self {
+        let mut config = ClientConfig::clone(&self.config);
+        config.alpn_protocols.clear();
+        Self { config: Arc::new(config), ..self.clone() }
+    }
+
     pub(super) async fn connect(
         &self,
         host: &ServerName<'static>,

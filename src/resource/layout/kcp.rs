@@ -2,8 +2,8 @@
 
 use super::location::{Layout, Location};
 use super::path::{Parts, below, count_labels, is_label, is_text, location, normalize_root, split};
-use crate::resource::RawResource;
 use crate::resource::builtin::is_built_in_group;
+use crate::resource::{RawResource, Resource};
 
 const CACHE_ROOT: &str = "/cache/";
 
@@ -101,6 +101,11 @@ impl Layout for KcpLayout {
 
     fn prefixes(&self) -> Vec<String> {
         self.prefixes.clone()
+    }
+
+    fn home_of(&self, resource: &str) -> Option<String> {
+        let Resource { name, group } = Resource::parse(resource);
+        Some(format!("{}{}/{name}/", self.root, if group.is_empty() { "core" } else { group }))
     }
 
     fn id(&self) -> String {

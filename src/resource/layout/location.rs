@@ -38,6 +38,12 @@ pub trait Layout: Send + Sync {
         None
     }
 
+    /// The prefix under which the API server itself keeps `resource`, though copies may lie elsewhere. A job finds the
+    /// servers' Leases by it, and notices that it would not read a resource. The default is [`prefix_of`](Self::prefix_of).
+    fn home_of(&self, resource: &str) -> Option<String> {
+        self.prefix_of(resource)
+    }
+
     /// Tells this layout, with its settings, from others. A checkpoint holds it, and is refused by a
     /// scan whose layout gives another. Keep it the same across your releases.
     fn id(&self) -> String {
@@ -58,6 +64,10 @@ macro_rules! forward {
 
             fn prefix_of(&self, resource: &str) -> Option<String> {
                 (**self).prefix_of(resource)
+            }
+
+            fn home_of(&self, resource: &str) -> Option<String> {
+                (**self).home_of(resource)
             }
 
             fn id(&self) -> String {

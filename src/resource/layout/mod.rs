@@ -10,7 +10,5 @@ pub use self::kcp::KcpLayout;
 pub use self::kubernetes::KubernetesLayout;
 pub use self::location::{Layout, Location, Object};
 pub(crate) use self::locator::{ListLocator, Locator};
-#[cfg(all(feature = "backup", unix))]
-pub(crate) use self::path::is_k3s_bootstrap;
 #[cfg(feature = "rotation")]
-pub(crate) use self::path::is_label;
+pub(crate) use self::path::{is_k3s_bootstrap, is_label};

@@ -146,23 +146,22 @@ impl FileOperator {
 
     /// The saved plan if it is this very rotation, or else a plan from the live config to `target`.
     ///
-    /// If the live config says the same as `target` already, the plan is done from the start. That says
-    /// nothing of the stored values.
+    /// If the live config says the same as `target` already, the plan changes no file, and only rewrites what is stale.
     ///
     /// # Errors
     ///
     /// As for [`Plan::new`] and [`plan_new_key`](Self::plan_new_key).
     pub fn plan_target(&self, target: &Config) -> Result<Plan> {
-        let new = |live: &Config| {
-            if live.rules() == target.rules() { Plan::finished(live) } else { Plan::new(live, target) }
-        };
+        let new = |live: &Config| Plan::new(live, if live.rules() == target.rules() { live } else { target });
         self.saved_or(|saved| saved.rules() == target.rules(), new)
     }
 
     /// The file beside the state that gets [`Plan::archive`], the config with the old keys and the new.
-    /// Keep it with the backups that need the old ones. `None` if the plan changes no file.
+    /// Keep it for as long as backups need the old ones, and apart from those. A plan that changes no file has only the archive of
+    /// the saved rotation that led to its config, if there is one.
     pub fn archive_path(&self, plan: &Plan) -> Option<PathBuf> {
-        disk::archive_path(&self.state, plan)
+        let earlier = self.saved.as_ref().filter(|saved| saved.target().hash() == plan.target().hash());
+        disk::archive_path(&self.state, plan).or_else(|| disk::archive_path(&self.state, earlier?))
     }
 
     /// What the latest rewrite or verification found. `None` if this operator has not read the store.
@@ -186,7 +185,10 @@ impl FileOperator {
                 ))))
             }
             Some(plan) if plan.stage() != Stage::Done => Ok(plan.knowing(&live)),
-            Some(plan) if is_wanted(plan.target()) && plan.target().hash() == live.hash() => Ok(plan.clone()),
+            // The store may have been restored since.
+            Some(plan) if is_wanted(plan.target()) && plan.target().hash() == live.hash() => {
+                Plan::new(&live, &live)
+            }
             _ => new(&live),
         }
     }
@@ -222,6 +224,14 @@ impl Operator for FileOperator {
     async fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> Result<()> {
         self.cancel = cancel.clone();
         self.say_stage(plan.stage());
+        for (what, command) in [
+            ("snapshot", Some(&self.snapshot_command)),
+            ("roll-out", self.roll_out_command.as_ref()),
+            ("rewrite", self.rewrite_command.as_ref()),
+        ] {
+            let refuse = |fault| Error::invalid_input(format_args!("the {what} command {fault}"));
+            command.map_or(Ok(()), |command| shell::check(command).map_err(refuse))?;
+        }
         Draft::new(&self.state).map_err(|error| disk::failed("write", &self.state, error))?;
         if plan.changes_the_file() {
             Draft::like(&self.config).map_err(|error| disk::failed("replace", &self.config, error))?;
@@ -230,7 +240,7 @@ impl Operator for FileOperator {
     }
 
     async fn archive(&mut self, plan: &Plan) -> Result<Option<String>> {
-        let Some(path) = self.archive_path(plan) else { return Ok(None) };
+        let Some(path) = disk::archive_path(&self.state, plan) else { return Ok(None) };
         if !disk::read(&path).is_ok_and(|bytes| bytes.is_some_and(|bytes| *bytes == *plan.archive().file())) {
             disk::write_private(&path, plan.archive().file())?;
         }
@@ -238,6 +248,11 @@ impl Operator for FileOperator {
     }
 
     async fn save(&mut self, plan: &Plan) -> Result<()> {
+        let is_done = |plan: &Plan| plan.stage() == Stage::Done;
+        // A run that has found nothing to do leaves the state that names the archive.
+        if is_done(plan) && !plan.changes_the_file() && self.saved.as_ref().is_some_and(is_done) {
+            return Ok(());
+        }
         // A wrapper may not have passed that call on.
         self.archive(plan).await?;
         disk::write_private(&self.state, &plan.to_bytes())?;
@@ -269,6 +284,7 @@ impl Operator for FileOperator {
     /// The file is read last, since that takes no time.
     async fn look(&mut self) -> Result<ClusterState> {
         let mut seen = self.servers.ask(&self.cancel).await?.live_file(&Config::load(&self.config)?);
+        seen.has_roll_out_command = Some(self.roll_out_command.is_some());
         let can_resend = self.roll_out_command.is_some() && !self.timeout.is_zero();
         seen.resend_after = can_resend.then(|| RESEND_AFTER.min(self.timeout / 2));
         Ok(seen)

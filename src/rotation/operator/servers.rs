@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 
 use super::metrics::Metrics;
 use super::shell;
-use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::rotation::plan::{ClusterState, ServerState};
-use crate::rotation::scan::Cancel;
+use crate::config::Registry;
+use crate::error::{Error, Result, Risk};
+use crate::rotation::plan::{ClusterState, Leases, RealTime, ServerState, check_one_store};
+use crate::rotation::scan::{Cancel, Scan};
+use crate::rotation::store::Store;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 
@@ -20,7 +21,8 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 ///
 /// **Give one command for each server, and aim it at that server**, not at a load balancer. For a
 /// server older than Kubernetes 1.34, which has no metric for its config, the command may instead print
-/// the SHA-256 of the file that the server was started with, as `sha256sum` does.
+/// the SHA-256 of the file that the server was started with, as `sha256sum` does. A run then needs a
+/// [roll-out command](super::FileOperator::roll_out_command) that restarts the server.
 ///
 /// Commands run through the shell as they are typed, side by side, for 30 s at most.
 #[derive(Clone)]
@@ -45,9 +47,9 @@ impl Servers {
     }
 
     /// Gives each server, in the same order, a command that succeeds only while it is ready, such as
-    /// `kubectl --server https://10.0.0.1:6443 get --raw /readyz`.
+    /// `kubectl --server https://10.0.0.1:6443 get --raw '/readyz?verbose'`.
     ///
-    /// A server that starts on a config whose KMS is down reports that config at once, and only this tells.
+    /// Its answer also tells whether the server has a second etcd.
     ///
     /// # Errors
     ///
@@ -61,18 +63,6 @@ impl Servers {
             )));
         }
         Ok(Self { ready_commands, ..self })
-    }
-
-    /// Whether every server has loaded `config`. Ask before a rewrite.
-    ///
-    /// # Errors
-    ///
-    /// [`Incomplete`](crate::ErrorKind::Incomplete), saying what each other server reports; or
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if two commands ask one server.
-    pub async fn check_loaded(&self, config: &Config) -> Result<()> {
-        let seen = self.ask(&Cancel::new()).await?;
-        let Some(laggards) = seen.laggards(|hash| hash == config.hash()) else { return Ok(()) };
-        Err(seen.not_loaded(format_args!("not every server has loaded {}: {laggards}", config.hash())))
     }
 
     pub(super) async fn ask(&self, cancel: &Cancel) -> Result<ClusterState> {
@@ -91,12 +81,41 @@ impl Servers {
             Ok(metrics) => metrics,
             Err(why) => return (ServerState::silent(why), None),
         };
-        if let Some(command) = self.ready_commands.get(server)
-            && let Err(how) = run(command).await
-        {
-            state = state.not_ready(format!("its readiness command {how}"));
+        if let Some(command) = self.ready_commands.get(server) {
+            state = match run(command).await {
+                Ok(answer) => state.ready(&String::from_utf8_lossy(&answer)),
+                Err(how) => state.ready("").not_ready(format!("its readiness command {how}")),
+            };
         }
         (state, process)
+    }
+}
+
+impl<S: Store> Scan<'_, S> {
+    /// Checks that a write under `registry` would be readable by every API server that lives on this store. Call it before a
+    /// [rewrite](Self::rewrite) or a repair; a plan makes the same checks by itself.
+    ///
+    /// Each of `servers` must have loaded that config, and must renew its Lease in this store, which must be its only one. No other
+    /// server may be alive. With `None`, no server at all may be. Watching the leases can take 20 s.
+    ///
+    /// # Errors
+    ///
+    /// [`Incomplete`](crate::ErrorKind::Incomplete), saying what each other server reports or naming a [`Risk`];
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if two commands ask one server; or the store's error.
+    pub async fn check_servers(&self, registry: &Registry, servers: Option<&Servers>) -> Result<()> {
+        let (config, mut leases) = (registry.config(), Leases::default());
+        let look = || async move {
+            let Some(servers) = servers else { return Ok(ClusterState::new(Vec::new())) };
+            let mut seen = servers.ask(&self.cancel).await?;
+            seen.note_unreached_kms(|_| (!self.allows(Risk::UnconfirmedKms)).then_some(config));
+            let Some(laggards) = seen.laggards(|hash| hash == config.hash()) else { return Ok(seen) };
+            Err(seen.not_loaded(format_args!("not every server has loaded {}: {laggards}", config.hash())))
+        };
+        let seen = look().await?;
+        self.store.identify().await?;
+        leases.check(self, registry, &seen, true, &RealTime).await?;
+        check_one_store(self, config, &seen).await?;
+        leases.check_followed(self, &look().await?)
     }
 }
 

@@ -51,6 +51,40 @@ pub(super) async fn output(command: &str, limit: Duration, cancel: &Cancel) -> R
     }
 }
 
+/// Fails if the shell cannot parse `command`, or if it starts with a program, or a shell's script, that is not there.
+/// Nothing is run. A word that the shell would have to expand is believed.
+#[cfg(unix)]
+pub(super) fn check(command: &str) -> Result<(), &'static str> {
+    let passes = |shell: &mut Command| {
+        shell.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+    };
+    if !passes(Command::new("/bin/sh").args(["-n", "-c", command]).stdin(Stdio::null())) {
+        return Err("is not a whole command of the shell");
+    }
+    let is_plain = |word: &&str| {
+        !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "_-./+".contains(c))
+    };
+    let first_line = command.trim_start().lines().next().unwrap_or_default();
+    match Vec::from_iter(first_line.split_whitespace().take_while(is_plain))[..] {
+        [program, ..]
+            if !passes(
+                shell(r#"path=$(command -v "$0") && case $path in */*) test -x "$path"; esac"#).arg(program),
+            ) =>
+        {
+            Err("starts with a program that does not exist, or may not be run")
+        }
+        ["sh" | "bash", script, ..] if !passes(shell(r#"test -r "$0" || command -v "$0""#).arg(script)) => {
+            Err("names a script that does not exist")
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+pub(super) fn check(_: &str) -> Result<(), &'static str> {
+    Ok(())
+}
+
 fn shell(command: &str) -> Command {
     let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
     let mut shell = Command::new(program);

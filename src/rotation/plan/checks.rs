@@ -1,27 +1,126 @@
-//! What a run makes sure of before each file that it rolls out, beside that the file opens the store.
+//! What a run makes sure of before it writes, beside that its file opens the store and what the leases show.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
-
-use bytes::Bytes;
-
+use super::cluster::ClusterState;
 use super::definition::Plan;
-use super::time::Time;
-use crate::config::Registry;
 use crate::config::change::transition::changes_writer;
-use crate::error::{Error, Result, Verdict};
-use crate::format::protobuf::{Reader, Value};
-use crate::rotation::report::resources::{LEASES, StoredResources};
+use crate::config::{Config, ProviderConfig, Registry};
+use crate::error::{Error, ErrorKind, Result, Risk};
+use crate::kms::Version;
+use crate::resource::Resource;
+use crate::resource::builtin::{is_built_in, is_built_in_group};
+use crate::resource::layout::is_k3s_bootstrap;
+use crate::rotation::report::resources::StoredResources;
+use crate::rotation::scan::coverage::is_under;
 use crate::rotation::scan::timeouts::{wait, wait_until_healthy};
 use crate::rotation::scan::{Cancel, Scan};
-use crate::rotation::store::{Record, Store};
+use crate::rotation::store::{Record, Store, StoreId};
 use crate::support::escape::quoted;
 use crate::value::Context;
 
-const IDENTITY_LABEL: &[u8] = b"apiserver.kubernetes.io/identity";
-/// A server renews its leases every 10 s, and its key under `masterleases` expires after 15.
-const WATCH: Duration = Duration::from_secs(20);
-const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+/// Fails unless every server answers, while the plan has changed nothing yet.
+pub(super) fn check_servers_answer(
+    scan: &Scan<'_, impl Store>,
+    plan: &Plan,
+    seen: &ClusterState,
+) -> Result<()> {
+    let is_untouched = plan.is_new() && seen.holders().all(|(_, hash)| Some(hash) == plan.current_hash());
+    let silence = || seen.laggards(|_| true).unwrap_or("no server was named".into());
+    let fact =
+        (is_untouched && !seen.are_all_up()).then(|| format!("nothing was changed, since {}", silence()));
+    scan.refuse(Risk::SilentServers, fact)
+}
+
+/// Fails if the way in which the servers are asked could not show that they work with the plan's files.
+pub(super) fn check_answers_count(
+    scan: &Scan<'_, impl Store>,
+    plan: &Plan,
+    seen: &ClusterState,
+) -> Result<()> {
+    let Some(has_command) = seen.has_roll_out_command else { return Ok(()) };
+    let sum = seen.find(|signs| signs.is_file_sum && !has_command).map(|number| {
+        format!("server {number} is known only by the sum of a file, and there is no roll-out command that makes it load that file")
+    });
+    scan.refuse(Risk::FileSums, sum)?;
+
+    let files = &plan.files;
+    let gets_kms_v1 = files.promoted.listed().any(|name| {
+        let writer = files.promoted.providers(Resource::parse(name).into()).next();
+        matches!(writer, Some(ProviderConfig::Kms(kms)) if kms.version == Version::V1)
+            && changes_writer(&files.added, &files.promoted, name)
+    });
+    let unasked = seen.find(|signs| gets_kms_v1 && has_command && signs.is_kubernetes && !signs.tells_readiness).map(|number| {
+        format!("server {number} may be restarted on a KMS v1 that it cannot reach, and only a readiness command would show that")
+    });
+    scan.refuse(Risk::UnconfirmedKms, unasked)
+}
+
+/// Fails if the store has k3s's or RKE2's own data, in which they keep a config that they manage.
+pub(super) async fn check_unmanaged(scan: &Scan<'_, impl Store>) -> Result<()> {
+    let is_sealed = |record: &Record| is_k3s_bootstrap(&record.key) && !record.value.is_empty();
+    let fact = scan.read_all("/bootstrap/", is_sealed).await?.0.pop().map(|record| {
+        format!(
+            "k3s or RKE2 may keep the encryption config in {}, and would not start on another file",
+            quoted(&record.key)
+        )
+    });
+    scan.refuse(Risk::ManagedConfig, fact)
+}
+
+/// Fails if a server may keep values under a key of `config` in another store than the scan's.
+pub(in crate::rotation) async fn check_one_store(
+    scan: &Scan<'_, impl Store>,
+    config: &Config,
+    seen: &ClusterState,
+) -> Result<()> {
+    let told = seen.find(|signs| signs.has_second_store == Some(true)).map(|number| {
+        format!("server {number} has a second etcd (--etcd-servers-overrides), whose values this job does not reach")
+    });
+    scan.refuse(Risk::SecondStore, told)?;
+
+    for (number, server) in (1..).zip(&seen.servers) {
+        let may_have_second = server.signs.is_kubernetes && server.signs.has_second_store.is_none();
+        // A server counts a read under the name that the request had, which may not be that of a stored resource.
+        let is_stored = |resource: Resource<'_>| {
+            is_built_in(resource) || !is_built_in_group(resource.group) && resource.group != "events.k8s.io"
+        };
+        let is_at_stake =
+            |name: &&String| may_have_second && config.has_key_for(name) && is_stored(Resource::parse(name));
+        for name in server.signs.resources.iter().filter(is_at_stake) {
+            let home =
+                scan.layout.home_of(name).filter(|home| is_under(&scan.layout.prefixes(), home.as_bytes()));
+            if let Some(home) = home
+                && scan.store.range(&home, None, 1).await?.records.is_empty()
+            {
+                let fact = format!(
+                    "server {number} has read {}, of which this store has none, so it may have a second etcd; a readiness \
+                     command that asks for /readyz?verbose would tell",
+                    quoted(name)
+                );
+                scan.refuse(Risk::SecondStore, Some(fact))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Fails if the plan turns encryption on in a store that keeps what a write has replaced. The servers write a value only once.
+pub(super) fn check_one_write_is_enough(
+    scan: &Scan<'_, impl Store>,
+    plan: &Plan,
+    store: &StoreId,
+) -> Result<()> {
+    let files = &plan.files;
+    let is_turned_on = |name: &&str| {
+        files.promoted.encrypts(Resource::parse(name)) && !files.added.encrypts(Resource::parse(name))
+    };
+    let fact = files.promoted.listed().find(is_turned_on).filter(|_| store.keeps_old_values).map(|name| {
+        format!(
+            "after a rewrite through the API, kine would keep {} in plaintext in its column old_value",
+            quoted(name)
+        )
+    });
+    scan.refuse(Risk::Plaintext, fact)
+}
 
 /// Fails unless the store would take the rewrite's writes.
 pub(super) async fn check_writable(store: &impl Store, plan: &Plan, stored: &StoredResources) -> Result<()> {
@@ -30,10 +129,11 @@ pub(super) async fn check_writable(store: &impl Store, plan: &Plan, stored: &Sto
         if stored.with_stale_values.contains(resource)
             || changes_writer(&files.added, &files.promoted, resource)
         {
-            store.check_writable(key).await.map_err(|error| {
-                error
+            store.check_writable(key).await.map_err(|error| match error.kind() {
+                ErrorKind::Incomplete => error,
+                _ => error
                     .context(format_args!("the store would not take a write to {}", quoted(resource)))
-                    .with_hint("a user who may only read can have the values rewritten through the API")
+                    .with_hint("a user who may only read can have the values rewritten through the API"),
             })?;
         }
     }
@@ -56,163 +156,28 @@ pub(super) async fn check_kms(writer: &Registry, reader: &Registry, cancel: &Can
     Ok(())
 }
 
-/// Counts the API servers that are alive, by their leases in the store.
-///
-/// A server has an identity Lease, which is named after its host and stays for an hour after it dies. Most
-/// also have a key under `masterleases`, which is named after their address.
-#[derive(Default)]
-pub(super) struct LiveServers {
-    /// The Leases that have been watched, and were not renewed.
-    dead: BTreeSet<(Bytes, i64)>,
-}
-
-/// Where the leases are, and how to read them.
-pub(super) struct Leases<'a, S> {
-    pub(super) scan: &'a Scan<'a, S>,
-    pub(super) registry: &'a Registry,
-    pub(super) stored: &'a StoredResources,
-}
-
-struct Lease {
-    id: (Bytes, i64),
-    /// Whether it would be gone if its server were.
-    expires: bool,
-    is_fresh: bool,
-}
-
-impl LiveServers {
-    /// Fails if more servers are alive than `named`. Otherwise says whether any server has a lease at all.
-    pub(super) async fn check(
-        &mut self,
-        source: &Leases<'_, impl Store>,
-        named: usize,
-        time: &impl Time,
-    ) -> Result<bool> {
-        let mut has_seen_any = false;
-        for directory in &source.stored.lease_directories {
-            let (start, first) = (time.now(), read_leases(source, directory).await?);
-            has_seen_any |= !first.is_empty();
-            if first.iter().filter(|lease| !self.dead.contains(&lease.id)).count() <= named {
-                continue;
-            }
-            // The servers' clocks may differ from ours, so a lease that looks old is watched for a while.
-            loop {
-                let is_over = time.now().saturating_duration_since(start) >= WATCH;
-                let leases = read_leases(source, directory).await?;
-                let is_renewed = |lease: &Lease| !first.iter().any(|earlier| earlier.id == lease.id);
-                let (alive, dead): (Vec<_>, Vec<_>) = leases
-                    .into_iter()
-                    .partition(|lease| lease.is_fresh || is_renewed(lease) || lease.expires && is_over);
-                if alive.len() > named {
-                    let keys: Vec<_> = alive.iter().map(|lease| quoted(&lease.id.0).to_string()).collect();
-                    return Err(Error::incomplete(format_args!(
-                        "{} API servers are alive, by the leases {}, and the run was told of {named}; name each \
-                         server, or allow unnamed ones if they do not read this config",
-                        alive.len(),
-                        keys.join(", ")
-                    ))
-                    .with_verdict(Verdict::Unsafe));
-                }
-                if is_over {
-                    self.dead.extend(dead.into_iter().map(|lease| lease.id));
-                    break;
-                }
-                time.sleep(WATCH_INTERVAL, &source.scan.cancel).await?;
-            }
-        }
-        Ok(has_seen_any)
-    }
-}
-
-async fn read_leases(source: &Leases<'_, impl Store>, directory: &str) -> Result<Vec<Lease>> {
-    let Leases { scan, registry, .. } = source;
-    let (mut leases, expires) = (Vec::new(), directory.ends_with("/masterleases/"));
-    let (mut pager, mut records) = (scan.pager(vec![directory.into()]), Vec::new());
-    while let Some(page) = pager.next_page().await? {
-        records.extend(page);
-    }
-    for Record { key, value, mod_revision, .. } in records {
-        let mut is_fresh = false;
-        if !expires {
-            let opening = registry.chain(LEASES).transform_from_storage(value, &Context::new(&key));
-            let object = wait(opening, &scan.cancel).await?.data;
-            if memchr::memmem::find(&object, IDENTITY_LABEL).is_none() {
-                continue;
-            }
-            is_fresh = age(&object).is_some_and(|age| age < WATCH);
-        }
-        leases.push(Lease { id: (key, mod_revision), expires, is_fresh });
-    }
-    Ok(leases)
-}
-
-/// How long ago a Lease in protobuf says that it was renewed.
-fn age(lease: &[u8]) -> Option<Duration> {
-    // The envelope's object, its `spec`, its `renewTime`, and that time's seconds.
-    let time = Reader(lease.strip_prefix(b"k8s\0")?).enter(2)?.enter(2)?.enter(4)?;
-    let Value::Varint(seconds) = time.find(1)? else { return None };
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))?.elapsed().ok()
-}
-
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
-    use std::time::Instant;
-
     use super::*;
-    use crate::config::{Config, ProviderConfig, Rule};
+    use crate::config::Rule;
     use crate::rotation::store::MemoryStore;
-
-    /// Calls a function with the seconds that have passed, after each sleep.
-    struct Ticks<F>(Instant, Mutex<Duration>, F);
-
-    impl<F: Fn(u64) + Sync> Time for Ticks<F> {
-        fn now(&self) -> Instant {
-            self.0 + *self.1.lock().unwrap()
-        }
-
-        async fn sleep(&self, duration: Duration, _: &Cancel) -> Result<()> {
-            *self.1.lock().unwrap() += duration;
-            self.2(self.1.lock().unwrap().as_secs());
-            Ok(())
-        }
-    }
-
-    /// Whether one server is all, and how many seconds it takes to tell, twice.
-    fn count(store: &MemoryStore, meanwhile: impl Fn(u64) + Sync) -> (bool, u64) {
-        let config = Config::new([Rule::new(["secrets"], [ProviderConfig::Identity])]).unwrap();
-        let (scan, registry) = (Scan::new(store), Registry::new(config).unwrap());
-        let proof = pollster::block_on(scan.verify(&registry)).unwrap().proof().unwrap();
-        let (time, mut servers) =
-            (Ticks(Instant::now(), Mutex::default(), meanwhile), LiveServers::default());
-        let leases = Leases { scan: &scan, registry: &registry, stored: &proof.resources };
-        let is_all = (0..2).all(|_| pollster::block_on(servers.check(&leases, 1, &time)).is_ok());
-        (is_all, time.1.into_inner().unwrap().as_secs())
-    }
+    use crate::secret::Key;
 
     #[test]
-    fn a_server_is_alive_if_it_renews_its_lease_or_keeps_its_master_lease() {
-        let store = MemoryStore::new();
-        let renew = |name| {
-            let lease = r#"{"metadata":{"labels":{"apiserver.kubernetes.io/identity":"kube-apiserver"}}}"#;
-            store.put(format!("/registry/leases/kube-system/{name}"), lease);
+    fn one_write_is_enough_unless_it_leaves_plaintext_behind() {
+        let key = |name: &str| ProviderConfig::AesGcm(vec![Key::new(name, [name.len() as u8; 32])]);
+        let config = |provider| Config::new([Rule::new(["secrets"], [provider])]).unwrap();
+        let is_enough = |(before, keeps_old_values)| {
+            let (plan, store) = (
+                Plan::new(&config(before), &config(key("second"))).unwrap(),
+                StoreId { keeps_old_values, ..StoreId::default() },
+            );
+            check_one_write_is_enough(&Scan::new(&MemoryStore::new()), &plan, &store).is_ok()
         };
-        let hold = |address| store.put(format!("/registry/masterleases/{address}"), "k8s\0");
-        store.put("/registry/leases/kube-system/kube-scheduler", "{}");
-        renew("apiserver-a");
-        hold("10.0.0.1");
-        assert_eq!(count(&store, |_| {}), (true, 0));
-
-        renew("apiserver-b");
-        assert_eq!(count(&store, |_| renew("apiserver-a")), (true, 20));
         assert_eq!(
-            count(&store, |seconds| renew(if seconds < 10 { "apiserver-a" } else { "apiserver-b" })),
-            (false, 10)
+            [(ProviderConfig::Identity, true), (ProviderConfig::Identity, false), (key("first"), true)]
+                .map(is_enough),
+            [false, true, true]
         );
-
-        store.delete("/registry/leases/kube-system/apiserver-b");
-        hold("10.0.0.2");
-        assert_eq!(count(&store, |_| {}), (false, 20));
-        assert_eq!(count(&store, |_| _ = store.delete("/registry/masterleases/10.0.0.2")), (true, 20));
     }
 }

@@ -1,10 +1,12 @@
 //! One look at the servers and their file.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use crate::config::Config;
+use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result, Verdict};
+use crate::support::escape::quoted;
 
 /// The result of [`Operator::look`](super::Operator::look).
 #[derive(Clone, Debug)]
@@ -14,6 +16,8 @@ pub struct ClusterState {
     pub(super) live_hash: Option<String>,
     /// How long a server may lag before its file is delivered once more, if that could help.
     pub(in crate::rotation) resend_after: Option<Duration>,
+    /// Whether a roll-out does more than replace the live file, if that is known.
+    pub(in crate::rotation) has_roll_out_command: Option<bool>,
 }
 
 /// What one API server tells.
@@ -25,6 +29,28 @@ pub struct ServerState {
     refusals: Option<u64>,
     /// Why it gives no hash, or is not ready.
     trouble: Option<String>,
+    pub(in crate::rotation) signs: Signs,
+}
+
+/// What a server tells beside its config, by which a job checks its arguments.
+#[derive(Clone, Debug, Default)]
+pub(in crate::rotation) struct Signs {
+    /// Its hash is the sum of a file, and not the server's own word.
+    pub(in crate::rotation) is_file_sum: bool,
+    /// It is built on Kubernetes' own library, and so may have a second store.
+    pub(in crate::rotation) is_kubernetes: bool,
+    /// The hash of its Lease's name, if it keeps one in its store.
+    pub(in crate::rotation) lease: Option<String>,
+    /// The revision up to which it has followed its store's Leases.
+    pub(in crate::rotation) revision: Option<i64>,
+    /// The resources of which it has read a value.
+    pub(in crate::rotation) resources: BTreeSet<String>,
+    /// The KMS providers that it has called, and never with success.
+    pub(in crate::rotation) unreached_kms: BTreeSet<String>,
+    /// It was asked whether it is ready.
+    pub(in crate::rotation) tells_readiness: bool,
+    /// Whether it has a second store, if its readiness says.
+    pub(in crate::rotation) has_second_store: Option<bool>,
 }
 
 /// A place that has a config.
@@ -38,7 +64,7 @@ pub(super) enum Holder {
 impl ClusterState {
     /// One state for **each** server, always in the same order.
     pub fn new(servers: Vec<ServerState>) -> Self {
-        Self { servers, live_hash: None, resend_after: None }
+        Self { servers, live_hash: None, resend_after: None, has_roll_out_command: None }
     }
 
     /// The hash that **each** server has loaded, as [`ServerState::new`] takes it, always in the same order.
@@ -70,6 +96,26 @@ impl ClusterState {
 
     pub(super) fn are_all_up(&self) -> bool {
         !self.servers.is_empty() && self.servers.iter().all(ServerState::is_up)
+    }
+
+    /// The number of the first server that `fits`.
+    pub(super) fn find(&self, fits: impl Fn(&Signs) -> bool) -> Option<usize> {
+        self.servers.iter().position(|server| fits(&server.signs)).map(|position| position + 1)
+    }
+
+    /// A server that starts on a file whose KMS is down reports that file all the same. It counts as not ready.
+    pub(in crate::rotation) fn note_unreached_kms<'c>(&mut self, file: impl Fn(&str) -> Option<&'c Config>) {
+        for server in &mut self.servers {
+            let Some(config) = server.hash.as_deref().and_then(&file) else { continue };
+            for provider in config.rules().iter().flat_map(|rule| &rule.providers) {
+                if let ProviderConfig::Kms(kms) = provider
+                    && server.signs.unreached_kms.contains(&kms.name)
+                {
+                    server.trouble =
+                        Some(format!("its metrics show that it cannot use the KMS {}", quoted(&kms.name)));
+                }
+            }
+        }
     }
 
     /// What each server says that is not up with a hash that `fits`.
@@ -118,11 +164,17 @@ impl ServerState {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless it is 64 hex digits, with or without
     /// `sha256:`, or empty.
     pub fn new(hash: &str) -> Result<Self> {
-        Ok(Self { hash: parse_hash(hash)?, reloads: None, refusals: None, trouble: None })
+        Ok(Self {
+            hash: parse_hash(hash)?,
+            reloads: None,
+            refusals: None,
+            trouble: None,
+            signs: Signs::default(),
+        })
     }
 
     pub(in crate::rotation) fn silent(why: String) -> Self {
-        Self { hash: None, reloads: None, refusals: None, trouble: Some(why) }
+        Self { hash: None, reloads: None, refusals: None, trouble: Some(why), signs: Signs::default() }
     }
 
     /// How often it has loaded a new file, and how often it has refused one: its metric

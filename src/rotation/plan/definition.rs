@@ -4,8 +4,9 @@ use super::binding::Binding;
 use super::files::Files;
 use super::merge::{Writer, merge};
 use super::stage::Stage;
+use crate::config::change::succession::check_nothing_left_out;
 use crate::config::{Config, HazardKind, ProviderConfig, Rule, compare};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::report::sample::Sample;
 use crate::rotation::report::{Checkpoint, Proof};
 use crate::secret::{Key, Secret};
@@ -37,7 +38,7 @@ impl Plan {
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `target` puts a new secret or endpoint
-    /// under an old name, and [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if no valid file
+    /// under an old name or has no rule for a resource that is encrypted now, and [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if no valid file
     /// can hold the providers of both.
     pub fn new(current: &Config, target: &Config) -> Result<Self> {
         let is_ambiguous = |kind| matches!(kind, HazardKind::ReplacedSecret | HazardKind::MovedKms);
@@ -45,6 +46,7 @@ impl Plan {
         {
             return Err(Error::invalid_input(format_args!("{hazard}; give it a new name")));
         }
+        check_nothing_left_out(current, target).map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
         let (added, promoted) = if current.hash() == target.hash() {
             (target.clone(), target.clone())
         } else {
@@ -136,9 +138,9 @@ impl Plan {
         self.binding = Binding::default();
     }
 
-    /// A plan from `config` to itself, with nothing left to do.
-    pub(in crate::rotation) fn finished(config: &Config) -> Result<Self> {
-        Ok(Self { stage: Stage::Done, ..Self::new(config, config)? })
+    /// Whether no run has got past its checks on this store.
+    pub(super) fn is_new(&self) -> bool {
+        self.stage == Stage::Add && self.binding.names.is_empty()
     }
 
     pub(in crate::rotation) fn changes_the_file(&self) -> bool {

@@ -23,6 +23,13 @@ impl Files {
         named.find_map(|(own, name)| (own == Some(hash)).then_some(name)).unwrap_or("target")
     }
 
+    pub(super) fn get(&self, hash: &str) -> Option<&Config> {
+        self.current_file
+            .iter()
+            .chain([&self.added, &self.promoted, &self.target])
+            .find(|file| file.hash() == hash)
+    }
+
     pub(super) fn reads_new_key(&self, hash: &str) -> bool {
         self.hashes()[1..].contains(&Some(hash))
     }

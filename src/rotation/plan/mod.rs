@@ -16,6 +16,7 @@ mod definition;
 mod state;
 
 mod checks;
+mod leases;
 mod operator;
 mod reconcile;
 
@@ -24,8 +25,12 @@ mod run;
 #[cfg(test)]
 mod simulation;
 
+pub(super) use self::checks::check_one_store;
+pub(super) use self::cluster::Signs;
 pub use self::cluster::{ClusterState, ServerState};
 pub use self::definition::Plan;
+pub(super) use self::leases::Leases;
 pub use self::operator::Operator;
 pub(super) use self::operator::USUAL_TIMEOUT;
 pub use self::stage::Stage;
+pub(super) use self::time::RealTime;

@@ -27,7 +27,8 @@ pub trait Operator: Send {
     /// All that can be seen of the servers and their file.
     ///
     /// [`ClusterState::of_hashes`] is the least that will do. With the [live file](ClusterState::live_file) and each server's
-    /// [reloads](super::ServerState::reloads), a run also notices a file that was overwritten or refused.
+    /// [reloads](super::ServerState::reloads), a run also notices a file that was overwritten or refused. With
+    /// [their metrics](super::ServerState::from_metrics), it also notices a store that is not theirs.
     fn look(&mut self) -> impl Future<Output = Result<ClusterState>> + Send;
 
     /// Takes a backup of the store.

@@ -133,12 +133,16 @@ impl Reconciler {
             ));
             return self.set_back(plan, stage, why.with_verdict(Verdict::Outdated));
         }
-        if is_settled(plan, seen) {
+        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
+        let is_unsent = rolls_out && plan.changes_the_file() && !self.has_sent();
+        // An earlier run may have replaced the file that is summed, and died before its roll-out command.
+        let is_only_on_disk = seen.find(|signs| signs.is_file_sum).is_some()
+            && seen.all_servers(|hash| hash == plan.config().hash());
+        if is_settled(plan, seen) && !(is_unsent && is_only_on_disk) {
             self.waiting_since = None;
             return self.advance(plan, scan, now);
         }
-        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
-        if rolls_out && plan.changes_the_file() && !self.has_sent() {
+        if is_unsent {
             return self.deliver(plan, seen, scan);
         }
         Ok(self.wait(seen, now))
@@ -304,10 +308,15 @@ impl Reconciler {
         plan.stage = match plan.stage() {
             Stage::Add if !plan.changes_the_file() && !self.is_forced => {
                 let Some(proof) = scan.transpose()? else {
-                    return Ok(Step::ScanAlone(plan.target().clone()));
+                    return Ok(Step::Scan(plan.target().clone()));
                 };
                 plan.check_proof(&proof, plan.target(), false)?;
                 if proof.stale() == 0 { Stage::Done } else { Stage::Rewrite }
+            }
+            // The servers need no file, and the checks that go with one have not been made.
+            Stage::Add if plan.is_new() && !self.has_sent() => {
+                let Some(proof) = scan else { return Ok(Step::Scan(plan.config().clone())) };
+                proof.map(|_| Stage::Promote).map_err(|error| does_not_open(plan, error))?
             }
             Stage::Add => Stage::Promote,
             Stage::Promote => Stage::Rewrite,
@@ -399,3 +408,6 @@ pub(super) fn does_not_open(plan: &Plan, error: Error) -> Error {
     let which = if plan.stage() == Stage::Add { "current" } else { "promoted" };
     error.context(format_args!("the plan's {which} config does not open the store"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use super::checks::{Leases, LiveServers, check_kms, check_writable};
+use super::checks;
 use super::cluster::ClusterState;
 use super::definition::Plan;
+use super::leases::Leases;
 use super::operator::Operator;
 use super::reconcile::{Reconciler, Step, does_not_open, find_foreign};
 use super::stage::Stage;
 use super::time::{RealTime, Time};
 use crate::config::{Config, Loader, Registry};
-use crate::error::{Error, Result, Verdict};
+use crate::error::{Error, Result, Risk, Verdict};
 use crate::rotation::report::{Proof, RewriteReport, Summary};
 use crate::rotation::scan::rewrite::Rewrite;
 use crate::rotation::scan::{RewriteOptions, Scan};
@@ -18,8 +19,6 @@ use crate::rotation::store::{Store, StoreId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const DRAIN_POLL_INTERVAL: Duration = Duration::from_secs(5);
-/// kube-apiserver gives a write 34 s at most.
-const USUAL_DRAIN: Duration = Duration::from_secs(45);
 
 impl Plan {
     /// Does every remaining stage, saving the plan before each one and after each page of the rewrite.
@@ -37,7 +36,7 @@ impl Plan {
     ///
     /// The first failure of the operator, the store or a KMS; or
     /// [`Incomplete`](crate::ErrorKind::Incomplete) if the run was cancelled, a value does not open, a server
-    /// refuses a file or was not named, the run has had to go back more than three times, the plan is outdated,
+    /// refuses a file, a check finds a [`Risk`] that `scan` does not allow, the run has had to go back more than three times, the plan is outdated,
     /// or the store is not the one that it began on. [`archive`](Self::archive) then still opens the store.
     /// Call it again to go on. A narrowed scope, a dry run, and forcing an operator's
     /// [own rewrite](Operator::rewrite) are [`InvalidInput`](crate::ErrorKind::InvalidInput).
@@ -77,7 +76,9 @@ pub(super) struct Driver<'r, 'a, S, O, T> {
     loader: &'r Loader,
     options: RewriteOptions,
     operator: &'r mut O,
-    live_servers: LiveServers,
+    leases: Leases,
+    /// Whether this run has held the store against the servers.
+    has_checked_store: bool,
     /// Where the operator has put every key.
     archive: Option<String>,
     /// One that is under way, between two pages.
@@ -101,7 +102,8 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             loader,
             options,
             operator,
-            live_servers: LiveServers::default(),
+            leases: Leases::default(),
+            has_checked_store: false,
             archive: None,
             rewrite: None,
             quickest_look: Duration::MAX,
@@ -127,7 +129,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 "an operator's own rewrite cannot be forced, since no scan could tell whether it was done",
             ));
         }
-        Ok(())
+        self.scan.check_reach(self.plan.archive())
     }
 
     async fn reconcile(&mut self) -> Result<()> {
@@ -136,9 +138,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             self.archive = self.operator.archive(self.plan).await?;
         }
         let store = self.prepare().await?;
-        let drain =
-            self.options.drain.unwrap_or(if store.is_in_memory { Duration::ZERO } else { USUAL_DRAIN });
-        let mut reconciler = Reconciler::new(drain, self.options.force);
+        let mut reconciler = Reconciler::new(self.options.drain_on(&store), self.options.force);
         while self.plan.stage() != Stage::Done {
             let seen = self.look().await?;
             let step = reconciler.next(self.plan, &seen, self.time.now())?;
@@ -163,6 +163,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         let config = if self.plan.stage() == Stage::Add { self.plan.config() } else { self.plan.archive() };
         let proof = self.verify_and_check(&config.clone(), &seen).await?;
         proof.map_err(|error| does_not_open(self.plan, error))?;
+        _ = self.look().await?;
         let report = self.count_stale().await?;
         match report.check() {
             Err(error) if error.verdict() != Verdict::Stale || report.summary().failed > 0 => Err(error),
@@ -174,16 +175,29 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         self.scan.cancel.check()?;
         self.operator.prepare(self.plan, &self.scan.cancel).await?;
         let store = self.scan.store.identify().await?;
-        self.plan.binding.check("scan", &store).map(|()| store)
+        self.plan.binding.check("scan", &store)?;
+        if self.operator.has_own_rewrite() {
+            checks::check_one_write_is_enough(self.scan, self.plan, &store)?;
+        }
+        if self.plan.is_new() && self.plan.changes_the_file() {
+            checks::check_unmanaged(self.scan).await?;
+        }
+        Ok(store)
     }
 
     /// Asking can take a while, so a cancellation is looked for afterwards too.
     async fn look(&mut self) -> Result<ClusterState> {
         self.scan.cancel.check()?;
         let asked_at = self.time.now();
-        let seen = self.operator.look().await?;
+        let mut seen = self.operator.look().await?;
         self.quickest_look = self.quickest_look.min(self.time.now().saturating_duration_since(asked_at));
         self.scan.cancel.check().map_err(|cancelled| self.with_laggards(cancelled, &seen))?;
+        if !self.scan.allows(Risk::UnconfirmedKms) {
+            seen.note_unreached_kms(|hash| self.plan.files.get(hash));
+        }
+        checks::check_servers_answer(self.scan, self.plan, &seen)?;
+        checks::check_answers_count(self.scan, self.plan, &seen)?;
+        self.leases.check_followed(self.scan, &seen)?;
         Ok(seen)
     }
 
@@ -195,7 +209,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             Step::Scan(config) => {
                 let proof = self.verify_and_check(&config, seen).await?;
                 // A new plan is saved once its checks pass. Nothing may come between a look and a roll-out.
-                if proof.is_ok() && self.plan.stage() == Stage::Add {
+                if proof.is_ok() && self.plan.stage() == Stage::Add && self.plan.changes_the_file() {
                     self.save(None).await?;
                 }
                 reconciler.scanned(proof);
@@ -229,6 +243,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 self.plan.stage = Stage::Retire;
                 self.save(None).await?;
             }
+            Step::Rewrite if !self.has_checked_store => self.check_servers(seen, true).await?,
             Step::Rewrite => {
                 let report = if self.operator.has_own_rewrite() {
                     Some(self.have_rewritten().await?)
@@ -291,7 +306,9 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
                 // The layout may have been taught a directory since, to mend what stopped the last run.
                 let job = scan.arguments(registry.config(), self.options.force)?;
                 let checkpoint = self.plan.checkpoint.clone().filter(|checkpoint| checkpoint.0.job == job);
-                Rewrite::start(scan, &registry, self.options.clone().resume(checkpoint)).await?
+                let options =
+                    RewriteOptions { before: Some(self.plan.added().clone()), ..self.options.clone() };
+                Rewrite::start(scan, &registry, options.resume(checkpoint)).await?
             }
         };
         while rewrite.step().await? {
@@ -323,22 +340,36 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
     async fn verify_and_check(&mut self, config: &Config, seen: &ClusterState) -> Result<Result<Proof>> {
         let proof = self.verify(config).await?;
         let Ok(Proof { resources: stored, store, .. }) = &proof else { return Ok(proof) };
-        let reader = self.registry(self.plan.archive())?;
-        if matches!(self.plan.stage(), Stage::Add | Stage::Promote | Stage::Rewrite) {
+        let (stage, is_new) = (self.plan.stage(), self.plan.is_new());
+        if is_new {
+            self.scan.check_no_leftovers(stored, self.plan.target())?;
+        }
+        if matches!(stage, Stage::Add | Stage::Promote | Stage::Rewrite) {
             if !self.operator.has_own_rewrite() {
-                check_writable(self.scan.store, self.plan, stored).await?;
+                checks::check_writable(self.scan.store, self.plan, stored).await?;
             }
-            let trial = check_kms(&self.registry(self.plan.archive())?, &reader, &self.scan.cancel).await;
+            let (writer, reader) = (self.registry(self.plan.archive())?, self.registry(self.plan.archive())?);
+            let trial = checks::check_kms(&writer, &reader, &self.scan.cancel).await;
             trial.map_err(|error| error.context("the new write key failed its trial"))?;
         }
-        if !self.options.allows_unnamed_servers {
-            let leases = Leases { scan: self.scan, registry: &reader, stored };
-            let is_counted = self.live_servers.check(&leases, seen.servers.len(), self.time).await?;
-            if !is_counted && !store.is_in_memory && self.plan.stage() == Stage::Add {
-                self.operator.note("the scan met no API server's lease, so the servers could not be counted");
-            }
+        // A server that has lost a key cannot renew its Lease, and the first two files are what gives the key back.
+        self.check_servers(seen, is_new || !matches!(stage, Stage::Add | Stage::Promote)).await?;
+        if is_new && self.leases.is_empty() && !store.is_in_memory && !self.scan.allows(Risk::UnnamedServers)
+        {
+            self.operator.note("the store has no API server's lease, so the servers could not be counted");
         }
         Ok(proof)
+    }
+
+    /// Fails if the store has servers that were not `seen`. It may also have to be theirs, and their only one.
+    async fn check_servers(&mut self, seen: &ClusterState, must_be_theirs: bool) -> Result<()> {
+        let registry = self.registry(self.plan.archive())?;
+        self.leases.check(self.scan, &registry, seen, must_be_theirs, self.time).await?;
+        if must_be_theirs {
+            checks::check_one_store(self.scan, registry.config(), seen).await?;
+            self.has_checked_store = true;
+        }
+        Ok(())
     }
 
     fn with_laggards(&self, cancelled: Error, seen: &ClusterState) -> Error {

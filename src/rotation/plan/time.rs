@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::error::Result;
 use crate::rotation::scan::Cancel;
 
-pub(super) trait Time: Sync {
+pub(in crate::rotation) trait Time: Sync {
     fn now(&self) -> Instant;
 
     /// Fails if the run is cancelled meanwhile.
@@ -13,7 +13,7 @@ pub(super) trait Time: Sync {
 }
 
 /// The system's monotonic clock, which setting the date does not move.
-pub(super) struct RealTime;
+pub(in crate::rotation) struct RealTime;
 
 impl Time for RealTime {
     fn now(&self) -> Instant {

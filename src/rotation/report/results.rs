@@ -37,7 +37,8 @@ impl RewriteReport {
     /// # Errors
     ///
     /// [`Incomplete`](crate::ErrorKind::Incomplete) if it was cancelled, a value failed, no object was
-    /// seen, a KMS key ID changed, the store is nearly full, or a dry run found work to do.
+    /// seen, a KMS key ID changed, the store is nearly full, a slip in a name or in the layout leaves objects in plaintext,
+    /// or a dry run found work to do.
     pub fn check(&self) -> Result<()> {
         self.ending.clone()
     }
@@ -49,6 +50,8 @@ impl RewriteReport {
 pub struct VerifyReport {
     pub(in crate::rotation) summary: Summary,
     pub(in crate::rotation) proof: Result<Proof>,
+    /// Fails if plaintext is left that does not count as stale.
+    pub(in crate::rotation) leftovers: Result<()>,
 }
 
 impl VerifyReport {
@@ -82,10 +85,11 @@ impl VerifyReport {
     ///
     /// # Errors
     ///
-    /// As for [`proof`](Self::proof), or [`Incomplete`](crate::ErrorKind::Incomplete) if a value is stale.
+    /// As for [`proof`](Self::proof), or [`Incomplete`](crate::ErrorKind::Incomplete) if a value is stale, or if a slip in a name
+    /// or in the layout leaves objects in plaintext.
     pub fn proof_with_nothing_stale(&self) -> Result<Proof> {
         let proof = self.proof()?;
-        proof.check_nothing_stale().map(|()| proof)
+        proof.check_nothing_stale().and(self.leftovers.clone()).map(|()| proof)
     }
 }
 

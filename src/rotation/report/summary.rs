@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::problem::{Cause, Problem};
-use crate::error::{Error, Result, Verdict};
+use crate::error::{Error, Result, Risk, Verdict};
 use crate::format::header::Header;
 use crate::rotation::store::Record;
 use crate::support::escape::quoted;
@@ -42,7 +42,8 @@ pub struct Summary {
     /// In a verification: the encrypted objects that opened with nothing to show that they are unchanged, as under
     /// aescbc. They are among the current and the stale ones.
     pub unauthenticated: u64,
-    /// Those of them whose protobuf or JSON does not parse to its end. They are damaged, though their key is right.
+    /// Values without authentication whose protobuf or JSON does not parse to its end. They are damaged, though their key is
+    /// right, and are among the failed ones unless that is [allowed](crate::rotation::Risk::Malformed).
     pub malformed: u64,
     /// The first 1,000 of those keys. Escape them before you print them.
     pub malformed_keys: Vec<Bytes>,
@@ -110,6 +111,9 @@ impl Summary {
             }
             Outcome::Failed(error) => {
                 self.failed += 1;
+                if error.risk() == Some(Risk::Malformed) {
+                    self.add_malformed(key);
+                }
                 let problem = Problem { key: key.clone(), error };
                 Cause::count(&mut self.causes, &problem, Header::parse(value).ok());
                 list(&mut self.problems, problem);
@@ -117,12 +121,9 @@ impl Summary {
         }
     }
 
-    pub(in crate::rotation) fn add_unauthenticated(&mut self, key: &Bytes, is_well_formed: bool) {
-        self.unauthenticated += 1;
-        if !is_well_formed {
-            self.malformed += 1;
-            list(&mut self.malformed_keys, key.clone());
-        }
+    pub(in crate::rotation) fn add_malformed(&mut self, key: &Bytes) {
+        self.malformed += 1;
+        list(&mut self.malformed_keys, key.clone());
     }
 
     /// Fails if there was a problem, or if nothing was seen: a wrong root or a shim that does not
@@ -136,6 +137,7 @@ impl Summary {
                 1 => Error::incomplete(format_args!("1 value failed: {first}")),
                 failed => Error::incomplete(format_args!("{failed} values failed; the first: {first}")),
             };
+            let error = error.with_risk(first.error.risk().filter(|_| self.failed == self.malformed));
             let kinds: Vec<_> = self.causes.iter().map(|cause| cause.kind).collect();
             return Err(match wrong_root {
                 Some(wrong_root) => error.context(wrong_root),

@@ -10,8 +10,8 @@ use super::retry::KnownFailures;
 use super::setup::Scan;
 use super::timeouts::wait;
 use crate::config::Registry;
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::content::Content;
+use crate::error::{Error, ErrorKind, Result, Risk};
+use crate::format::content::{Content, parses_to_its_end};
 use crate::format::header::{Header, is_encrypted};
 use crate::format::object::looks_like_object;
 use crate::resource::builtin::{full_name, is_built_in_group};
@@ -125,8 +125,17 @@ impl<S: Store> Finder<'_, S> {
         }
         // A wrong aescbc key passes the padding check once in 256 values. Rewriting what it gives would
         // destroy the value. A frame's checksum shows that the key is right.
-        if opened.authenticated || content.is_framed() || content.encoding().is_some() {
+        if opened.authenticated || content.is_framed() {
             return Ok(opened);
+        }
+        if content.encoding().is_some() {
+            if !is_encrypted(value) || self.scan.allows(Risk::Malformed) || parses_to_its_end(&opened.data) {
+                return Ok(opened);
+            }
+            let why = "it opens, and does not parse to its end, so it is damaged";
+            return Err(unreadable(key, ErrorKind::Undecryptable, why)
+                .with_risk(Some(Risk::Malformed))
+                .into());
         }
         let header = Header::parse(value)?;
         let why = format!(

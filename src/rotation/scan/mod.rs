@@ -22,6 +22,7 @@ pub(crate) mod timeouts;
 
 mod pager;
 
+pub(crate) mod coverage;
 mod definitions;
 mod retry;
 

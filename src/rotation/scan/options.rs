@@ -3,7 +3,12 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use crate::config::Config;
 use crate::rotation::report::Checkpoint;
+use crate::rotation::store::StoreId;
+
+/// kube-apiserver gives a write 34 s at most.
+const USUAL_DRAIN: Duration = Duration::from_secs(45);
 
 /// Settings for [`Scan::rewrite`](super::Scan::rewrite) and [`Plan::run`](crate::rotation::Plan::run).
 #[derive(Clone, Debug, Default)]
@@ -14,7 +19,8 @@ pub struct RewriteOptions {
     pub(crate) rate: Option<NonZeroU32>,
     pub(crate) resume: Option<Checkpoint>,
     pub(in crate::rotation) drain: Option<Duration>,
-    pub(in crate::rotation) allows_unnamed_servers: bool,
+    /// The config that the servers wrote with before a plan began.
+    pub(in crate::rotation) before: Option<Config>,
 }
 
 impl RewriteOptions {
@@ -48,16 +54,14 @@ impl RewriteOptions {
 
     /// How long a plan lets writes land that were sealed with the old key, before it trusts a scan. The
     /// time runs from when the last server reports the new write key, and the rewrite runs within it. A
-    /// [forced](Self::force) rewrite starts after it.
+    /// [forced](Self::force) rewrite starts after it, and so does one outside a plan if its config has a KMS v1.
     ///
     /// The default is 45 s, since kube-apiserver gives a write 34 s. On a [`MemoryStore`](crate::rotation::MemoryStore) it is zero.
     pub fn drain(self, drain: Duration) -> Self {
         Self { drain: Some(drain), ..self }
     }
 
-    /// Lets a plan go on although more API servers hold a lease in the store than its operator reports.
-    /// A server that misses a stage cannot read what the others write.
-    pub fn allow_unnamed_servers(self, allow: bool) -> Self {
-        Self { allows_unnamed_servers: allow, ..self }
+    pub(in crate::rotation) fn drain_on(&self, store: &StoreId) -> Duration {
+        self.drain.unwrap_or(if store.is_in_memory { Duration::ZERO } else { USUAL_DRAIN })
     }
 }

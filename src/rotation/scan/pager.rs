@@ -47,6 +47,11 @@ impl<S: Store> Pager<'_, S> {
         self.page_size = self.page_size.min((rate.get() as usize).saturating_mul(10));
     }
 
+    /// Goes through `prefixes` once more. Call it once the pages have ended.
+    pub(super) fn start_again(&mut self, prefixes: Vec<String>) {
+        (self.prefixes, self.scanned) = (prefixes.into(), 0);
+    }
+
     /// The next records, or `None` once the store has had no more to give.
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<Record>>> {
         while let Some(prefix) = self.prefixes.front().cloned() {
@@ -100,7 +105,7 @@ impl<S: Store> Pager<'_, S> {
     }
 
     /// The store's revision at the first page, and at the latest.
-    pub(super) fn revisions(&self) -> (i64, i64) {
+    pub(in crate::rotation) fn revisions(&self) -> (i64, i64) {
         self.revisions.unwrap_or_default()
     }
 

@@ -1,5 +1,7 @@
 //! Rewriting every stale value.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
 use super::bookmark::Bookmark;
@@ -9,8 +11,11 @@ use super::reseal::Resealer;
 use super::setup::Scan;
 use super::sink::{Sink, Write};
 use super::walk::Walk;
-use crate::config::Registry;
+use crate::config::{Config, ProviderConfig, Registry};
 use crate::error::{Error, ErrorKind, Result, Verdict};
+use crate::format::header::is_encrypted;
+use crate::kms::Version;
+use crate::resource::Resource;
 use crate::rotation::report::sample::Sampler;
 use crate::rotation::report::summary::Outcome;
 use crate::rotation::report::{Checkpoint, RewriteReport};
@@ -18,6 +23,8 @@ use crate::rotation::store::{Record, Store, StoreId, Swap};
 
 /// kine can report a conflict when nothing has changed, so attempts are bounded.
 const MAX_ATTEMPTS: u32 = 8;
+
+const KINE_HISTORY: &str = "kine keeps the plaintext in its history until it has compacted that, and then in its database's free space";
 
 impl<S: Store> Scan<'_, S> {
     /// Rewrites each stale value under `registry`, which **every API server must have loaded**.
@@ -28,11 +35,18 @@ impl<S: Store> Scan<'_, S> {
     /// conflict, the value that won is judged afresh. A value that fails is listed and left alone,
     /// and so is an unencrypted value that may belong to another server.
     ///
+    /// kine keeps each value's predecessor for good. So there, a resource that had plaintext is written twice.
+    ///
     /// # Errors
     ///
     /// The error of the store or of a KMS, after which the last [`Progress`](super::Progress) has the checkpoint; or
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for another job's checkpoint.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for another job's checkpoint. It writes nothing if the layout's
+    /// prefixes leave out a resource that the config has a key for.
     pub async fn rewrite(&self, registry: &Registry, options: RewriteOptions) -> Result<RewriteReport> {
+        // A write under the old key of a KMS v1 does not look stale, so no later scan would catch it.
+        if options.force && !options.dry_run && has_kms_v1(registry) {
+            self.cancel.sleep(options.drain_on(&self.store.identify().await?)).await?;
+        }
         let mut rewrite = Rewrite::start(self, registry, options).await?;
         while rewrite.step().await? {}
         Ok(rewrite.report())
@@ -63,6 +77,12 @@ pub(in crate::rotation) struct Rewrite<'s, S> {
     tally: Tally<'s, S>,
     store: StoreId,
     is_dry_run: bool,
+    /// It is forced, and someone else's fresh write may be under the old key of a KMS v1.
+    forces_fresh_writes: bool,
+    /// What the servers wrote with before, if a plan knows.
+    before: Option<Config>,
+    /// The resources whose plaintext the store keeps beside their values, until those are written once more.
+    to_write_twice: BTreeSet<String>,
     /// Read, and not yet written.
     page: Option<Vec<Record>>,
     stopped: Option<Error>,
@@ -77,6 +97,8 @@ struct Tally<'s, S> {
     sampler: Sampler,
     /// The store has at least this revision.
     revision: i64,
+    /// Every value has been counted once.
+    is_second_pass: bool,
 }
 
 impl<'s, S: Store> Rewrite<'s, S> {
@@ -85,6 +107,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
         registry: &Registry,
         options: RewriteOptions,
     ) -> Result<Self> {
+        scan.check_reach(registry.config())?;
         let arguments = scan.arguments(registry.config(), options.force)?;
         if options.resume.as_ref().is_some_and(|checkpoint| checkpoint.0.job != arguments) {
             return Err(Error::invalid_input(
@@ -97,9 +120,12 @@ impl<'s, S: Store> Rewrite<'s, S> {
         Ok(Self {
             resealer: Resealer::new(&walk)?,
             sink: Sink::new(scan, options.rate),
-            tally: Tally { walk, bookmark, sampler: Sampler::default(), revision: 0 },
+            tally: Tally { walk, bookmark, sampler: Sampler::default(), revision: 0, is_second_pass: false },
             store,
             is_dry_run: options.dry_run,
+            forces_fresh_writes: options.force && has_kms_v1(registry),
+            before: options.before,
+            to_write_twice: BTreeSet::new(),
             page: None,
             stopped: None,
         })
@@ -132,9 +158,16 @@ impl<'s, S: Store> Rewrite<'s, S> {
     }
 
     async fn read_page(&mut self) -> Result<bool> {
-        self.page = self.tally.walk.pager.next_page().await?;
+        let Tally { walk, sampler, is_second_pass, .. } = &mut self.tally;
+        self.page = walk.pager.next_page().await?;
+        if self.page.is_none() && !*is_second_pass && !self.to_write_twice.is_empty() {
+            (*is_second_pass, *sampler) = (true, Sampler::default());
+            walk.summary.warnings.push(KINE_HISTORY.into());
+            walk.pager.start_again(walk.scan.prefixes()?);
+            return Ok(true);
+        }
         if self.page.is_none() {
-            self.tally.walk.finish().await?;
+            walk.finish().await?;
         }
         Ok(self.page.is_some())
     }
@@ -144,12 +177,10 @@ impl<'s, S: Store> Rewrite<'s, S> {
         self.tally.revision = latest_revision;
         self.tally.bookmark.note_page(records, first_revision);
 
-        // Someone else's fresh write does what forcing is for, so only a record as it was first read is forced.
-        let is_as_first_read = |record: &Record| records.contains(record);
         let mut conflicts = self.attempt(records, |_| true).await?;
         for _ in 1..MAX_ATTEMPTS {
             if !conflicts.is_empty() {
-                conflicts = self.attempt(&conflicts, is_as_first_read).await?;
+                conflicts = self.attempt(&conflicts, |record| records.contains(record)).await?;
             }
         }
         for record in &conflicts {
@@ -170,12 +201,22 @@ impl<'s, S: Store> Rewrite<'s, S> {
     async fn attempt(
         &mut self,
         records: &[Record],
-        may_force: impl Fn(&Record) -> bool,
+        is_as_first_read: impl Fn(&Record) -> bool,
     ) -> Result<Vec<Record>> {
-        let tally = &mut self.tally;
-        let mut objects = Vec::new();
-        for (record, finding) in records.iter().zip(tally.walk.find(records).await?) {
-            match decide(record, finding, tally.bookmark.is_forced(record) && may_force(record)) {
+        let findings = self.tally.walk.find(records).await?;
+        if self.store.keeps_old_values && !self.is_dry_run {
+            records.iter().zip(&findings).for_each(|(record, finding)| self.note_plaintext(record, finding));
+        }
+        let (tally, mut objects) = (&mut self.tally, Vec::new());
+        for (record, finding) in records.iter().zip(findings) {
+            let is_forced = match &finding {
+                Finding::Opens(object) if tally.is_second_pass => {
+                    self.to_write_twice.contains(&*object.resource)
+                }
+                _ if is_as_first_read(record) => tally.bookmark.is_forced(record),
+                _ => self.forces_fresh_writes,
+            };
+            match decide(record, finding, is_forced) {
                 Action::Leave(outcome) => tally.count(record, outcome),
                 Action::Reseal(_) if self.is_dry_run => tally.count(record, Outcome::Stale),
                 Action::Reseal(object) => objects.push((record, object)),
@@ -206,10 +247,27 @@ impl<'s, S: Store> Rewrite<'s, S> {
         Ok(conflicts)
     }
 
+    /// Notes the resource of `record` if it is to be encrypted, and this value or the one before it may be plaintext.
+    fn note_plaintext(&mut self, record: &Record, finding: &Finding) {
+        let Finding::Opens(OpenedObject { resource: name, .. }) = finding else { return };
+        let (config, resource) = (self.tally.walk.registry().config(), Resource::parse(name));
+        let reads_plaintext =
+            || config.providers(resource.into()).any(|provider| *provider == ProviderConfig::Identity);
+        let was_plain = match &self.before {
+            Some(before) => !before.encrypts(resource),
+            // An earlier run may have been stopped between its two writes.
+            None => self.tally.bookmark.was_passed(record) && !self.tally.is_second_pass && reads_plaintext(),
+        };
+        if config.encrypts(resource) && (was_plain || !is_encrypted(&record.value)) {
+            self.to_write_twice.insert(name.to_string());
+        }
+    }
+
     /// Call it once [`step`](Self::step) has given false.
     pub(in crate::rotation) fn report(self) -> RewriteReport {
-        let Tally { walk: Walk { summary, pager, .. }, bookmark, sampler, revision } = self.tally;
-        let ending = match (self.stopped, summary.check(), summary.stale) {
+        let Tally { walk: Walk { summary, pager, leftovers, .. }, bookmark, sampler, revision, .. } =
+            self.tally;
+        let ending = match (self.stopped, summary.check().and(leftovers), summary.stale) {
             (Some(error), _, _) | (None, Err(error), _) => Err(error),
             (None, Ok(()), 0) => Ok(()),
             (None, Ok(()), stale) => {
@@ -236,8 +294,16 @@ impl<S: Store> Tally<'_, S> {
             self.revision = self.revision.saturating_add(1);
             self.bookmark.note_written(value);
         }
+        // What failed in the first pass fails again, and the job has failed either way.
+        if self.is_second_pass && (self.walk.summary.failed > 0 || !matches!(outcome, Outcome::Failed(_))) {
+            return;
+        }
         self.walk.count(record, if self.bookmark.was_passed(record) { outcome.again() } else { outcome });
     }
+}
+
+fn has_kms_v1(registry: &Registry) -> bool {
+    registry.kms_providers().iter().any(|kms| kms.version() == Version::V1)
 }
 
 fn failed(record: &Record, error: Error) -> Outcome {

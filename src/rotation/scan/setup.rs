@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 
 use super::pace::Cancel;
-use crate::error::Result;
+use crate::error::{Error, Result, Risk, Verdict};
 use crate::resource::layout::{KubernetesLayout, Layout};
 use crate::rotation::report::{Checkpoint, Problem};
 use crate::rotation::store::{Scope, Store};
@@ -25,6 +25,7 @@ pub struct Scan<'a, S> {
     pub(crate) page_size: usize,
     pub(crate) concurrency: Option<usize>,
     pub(crate) rate: Option<NonZeroU32>,
+    pub(crate) allowed: Vec<Risk>,
     pub(crate) cancel: Cancel,
     pub(crate) on_progress: Box<dyn Fn(&Progress<'_>) + Send + Sync + 'a>,
     pub(crate) on_problem: Box<dyn Fn(&Problem) + Send + Sync + 'a>,
@@ -40,6 +41,7 @@ impl<'a, S: Store> Scan<'a, S> {
             scope: Scope::whole(),
             page_size: 1000,
             concurrency: None,
+            allowed: Vec::new(),
             cancel: Cancel::new(),
             on_progress: Box::new(|_| {}),
             on_problem: Box::new(|_| {}),
@@ -79,6 +81,12 @@ impl<'a, S: Store> Scan<'a, S> {
         self
     }
 
+    /// Lets a job go on where it would stop for one of `risks`. [`Error::risk`] says which one has stopped it.
+    pub fn allow(mut self, risks: impl IntoIterator<Item = Risk>) -> Self {
+        self.allowed.extend(risks);
+        self
+    }
+
     /// Stops early once `cancel` is used.
     pub fn cancel_on(mut self, cancel: Cancel) -> Self {
         self.cancel = cancel;
@@ -95,6 +103,22 @@ impl<'a, S: Store> Scan<'a, S> {
     pub fn on_problem(mut self, report: impl Fn(&Problem) + Send + Sync + 'a) -> Self {
         self.on_problem = Box::new(report);
         self
+    }
+
+    pub(crate) fn allows(&self, risk: Risk) -> bool {
+        self.allowed.contains(&risk)
+    }
+
+    /// Fails with the `fact` that shows `risk`, if there is one and the risk is not allowed.
+    pub(crate) fn refuse(&self, risk: Risk, fact: Option<impl fmt::Display>) -> Result<()> {
+        let Some(fact) = fact.filter(|_| !self.allows(risk)) else { return Ok(()) };
+        let verdict = match risk {
+            Risk::SilentServers => Verdict::Unreachable,
+            Risk::Unread => Verdict::Incomplete,
+            Risk::Plaintext | Risk::UnmatchedNames => Verdict::Plaintext,
+            _ => Verdict::Unsafe,
+        };
+        Err(Error::incomplete(fact).with_verdict(verdict).with_risk(Some(risk)))
     }
 
     pub(crate) fn prefixes(&self) -> Result<Vec<String>> {

@@ -4,7 +4,7 @@ use super::finding::{Finding, OpenedObject, check_not_shadowed};
 use super::setup::Scan;
 use super::walk::Walk;
 use crate::config::{ProviderConfig, Registry, Rule};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Risk};
 use crate::format::content::parses_to_its_end;
 use crate::format::header::is_encrypted;
 use crate::kms::{Kms, Version};
@@ -21,8 +21,14 @@ impl<S: Store> Scan<'_, S> {
     /// # Errors
     ///
     /// The error of the store or of a KMS; or [`Incomplete`](crate::ErrorKind::Incomplete) if it
-    /// is cancelled or a KMS key ID changes. Unreadable values are in the report instead.
+    /// is cancelled, a KMS key ID changes, or the layout's prefixes leave out a resource that the config has a key for.
+    /// Unreadable values are in the report instead.
     pub async fn verify(&self, proposed: &Registry) -> Result<VerifyReport> {
+        self.check_reach(proposed.config())?;
+        self.verify_within_reach(proposed).await
+    }
+
+    pub(crate) async fn verify_within_reach(&self, proposed: &Registry) -> Result<VerifyReport> {
         let mut verification = Verification::start(self, proposed).await?;
         while let Some(records) = verification.walk.pager.next_page().await? {
             verification.page(&records).await?;
@@ -66,7 +72,10 @@ impl<'s, S: Store> Verification<'s, S> {
                 return Outcome::Failed(error);
             }
             if !opened.authenticated && is_encrypted(&record.value) {
-                self.walk.summary.add_unauthenticated(&record.key, parses_to_its_end(&opened.data));
+                self.walk.summary.unauthenticated += 1;
+                if self.walk.scan.allows(Risk::Malformed) && !parses_to_its_end(&opened.data) {
+                    self.walk.summary.add_malformed(&record.key);
+                }
             }
             if opened.stale {
                 self.walk.resources.note_stale(resource);
@@ -90,7 +99,7 @@ impl<'s, S: Store> Verification<'s, S> {
             sample: sampler.finish(latest_revision),
             resources: walk.resources,
         };
-        Ok(VerifyReport { summary: walk.summary, proof: passed.map(|()| proof) })
+        Ok(VerifyReport { summary: walk.summary, proof: passed.map(|()| proof), leftovers: walk.leftovers })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::coverage::Unmatched;
 use super::definitions::Definitions;
 use super::finding::{Failure, Finder, Finding};
 use super::pager::Pager;
@@ -12,6 +13,8 @@ use crate::config::Registry;
 use crate::error::{Error, Result};
 use crate::format::header::is_encrypted;
 use crate::kms::Kms;
+use crate::resource::Resource;
+use crate::resource::builtin::is_built_in;
 use crate::rotation::report::resources::StoredResources;
 use crate::rotation::report::summary::Outcome;
 use crate::rotation::report::{Problem, Summary};
@@ -29,6 +32,9 @@ pub(crate) struct Walk<'s, S> {
     pub(super) key_ids: Vec<String>,
     pub(crate) summary: Summary,
     pub(super) resources: StoredResources,
+    unmatched: Unmatched,
+    /// Once it has finished: fails if a slip has kept it from values that it was meant for.
+    pub(crate) leftovers: Result<()>,
 }
 
 impl<'s, S: Store> Walk<'s, S> {
@@ -60,6 +66,8 @@ impl<'s, S: Store> Walk<'s, S> {
             providers,
             summary: Summary::default(),
             resources: StoredResources::default(),
+            unmatched: Unmatched::new(scan.scope.clone()),
+            leftovers: Ok(()),
         })
     }
 
@@ -69,11 +77,32 @@ impl<'s, S: Store> Walk<'s, S> {
 
     /// A finding for each record. It fails only if the store does, a KMS stays down, or the job is cancelled.
     pub(crate) async fn find(&mut self, records: &[Record]) -> Result<Vec<Finding>> {
+        let findings = self.open(records).await?;
+        for (record, finding) in
+            records.iter().zip(&findings).filter(|(record, _)| !is_encrypted(&record.value))
+        {
+            match finding {
+                Finding::Unmapped { .. } => self.resources.note_plaintext(record, None),
+                // Under a root that is too short, a Secret's key reads as a custom resource's.
+                Finding::Opens(object) => {
+                    let resource = Resource::parse(&object.resource);
+                    if !is_built_in(resource) && self.registry().config().positions(resource).is_empty() {
+                        self.resources.note_plaintext(record, Some(resource.group));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(findings)
+    }
+
+    async fn open(&mut self, records: &[Record]) -> Result<Vec<Finding>> {
         self.scan.cancel.check()?;
         let (layout, mut findings) = (&*self.scan.layout, Vec::with_capacity(records.len()));
         for record in records {
             let location = layout.locate(&record.key);
             self.resources.note(&location, &record.key);
+            self.unmatched.note(&location);
             if !is_encrypted(&record.value) {
                 self.finder.definitions.load(self.scan, self.finder.registry.config(), &location).await?;
             }
@@ -132,6 +161,9 @@ impl<'s, S: Store> Walk<'s, S> {
         if self.scan.scope.is_whole() {
             self.resources.advise(self.finder.registry.config(), &mut self.summary);
         }
+        let unmatched = self.unmatched.check(self.scan).await;
+        self.leftovers =
+            unmatched.and_then(|()| self.scan.check_no_leftovers(&self.resources, self.registry().config()));
         Ok(())
     }
 

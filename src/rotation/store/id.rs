@@ -15,6 +15,8 @@ pub struct StoreId {
     pub(crate) is_backup: bool,
     /// No write can land late in it, so a plan needs no drain.
     pub(crate) is_in_memory: bool,
+    /// Beside each value it keeps the one that was replaced, which no compaction removes. kine does.
+    pub(crate) keeps_old_values: bool,
     /// What a scan of it cannot see or vouch for. They become the warnings of a census and of a verification.
     pub(crate) caveats: Vec<String>,
 }

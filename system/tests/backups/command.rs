@@ -66,10 +66,14 @@ fn only_a_success_exits_with_0() {
         (1, "census db.gz --deny-plaintext --history --json", r#""verdict":"denied""#),
         (1, "census db.gz --deny-key new --deny-key old", "denied (live)"),
         (1, "census db.gz --deny-plaintext --etcd-prefix /other --json", r#""verdict":"incomplete""#),
-        (1, "census copy --history --deny-plaintext --within /registry/events", "cannot be ruled out"),
+        (
+            1,
+            "census copy --history --deny-plaintext --within /registry/events --allow-unread",
+            "cannot be ruled out",
+        ),
         (1, "verify db.gz --config both --deny-plaintext --history", "denied (free space)"),
         (0, "verify copy --config new --history --deny-plaintext --deny-key old", "other files"),
-        (1, "verify db.gz --config old --deny-malformed", "/registry/secrets/default/s19"),
+        (0, "verify db.gz --config old --deny-malformed", "no authentication"),
         (1, "verify db.gz --config new --all-failures", "failed \"/registry/secrets/default/s19\""),
         (0, "get db.gz /registry/secrets/default/deleted --revisions", "deleted"),
         (1, "get db.gz /registry/secrets/default/s1 --revision 49", "from 1 to 48"),
@@ -78,7 +82,7 @@ fn only_a_success_exits_with_0() {
         assert_says(folder.expect(status, args), words);
     }
     let raw = folder.expect(0, "get copy --config new /registry/secrets/default/s1 --raw");
-    assert_eq!(raw, format!("k8s\0\n\x0c\n\x02v1\x12\x06Secret plaintext of s1{:600}", ""));
+    assert_eq!(raw, format!("k8s\0\n\x0c\n\x02v1\x12\x06Secret\x1a\x0cplaintext of\x22\x02s1{:598}", ""));
 }
 
 #[test]
@@ -106,10 +110,7 @@ fn a_kms_that_only_decrypts_verifies_a_backup_but_cannot_deny_staleness() {
     plugin.set_status(json!({"healthz": "may not encrypt"}));
     assert_says(folder.expect(0, "verify db --config kms"), "may be stale");
     assert_says(folder.expect(1, "verify db --config kms --deny-stale"), "decrypt-only");
-    assert_says(
-        folder.expect(0, "get db --config kms /registry/secrets/default/s1 --raw"),
-        "plaintext of s1",
-    );
+    assert_says(folder.expect(0, "get db --config kms /registry/secrets/default/s1 --raw"), "plaintext of");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use testkit::snapshots::*;
 use testkit::support::assert_says;
 use testkit::support::configs::{gcm, registry};
 
-const SECRET: &str = "k8s\0\n\x0c\n\x02v1\x12\x06Secret in plaintext";
+const SECRET: &str = "k8s\0\n\x0c\n\x02v1\x12\x06Secret\x1a\x0cin plaintext";
 
 fn with_secrets(backend: Backend) -> Etcd {
     let etcd = Etcd::started_as(backend, &[]);

@@ -94,8 +94,9 @@ fn lists_again(backend: Backend) {
     assert!(dry_run.status.code() == Some(1) && secrets(&etcd) == broken);
     assert_says(String::from_utf8(dry_run.stdout).unwrap(), "The backup is at revision");
 
-    // It is killed again and again, each time soon after it has saved one more value.
-    let (mut random, flags) = (fastrand::Rng::with_seed(1), format!("--quarantine=q {all} --json"));
+    // It is killed again and again, each time soon after it has saved one more value. It need not watch the dead server's Lease.
+    let (mut random, flags) =
+        (fastrand::Rng::with_seed(1), format!("--quarantine=q {all} --json --allow-unnamed-servers"));
     for _ in 0..12 {
         let (saved, mut process) = (
             quarantined(folder).len(),

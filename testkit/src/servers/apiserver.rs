@@ -127,6 +127,17 @@ impl ApiServer {
         self.create("/api/v1/namespaces/default/secrets", (0..count).map(secret));
     }
 
+    /// For a file in [`dir`](Self::dir).
+    pub fn kubeconfig(&self) -> String {
+        let config = serde_json::json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "certs/apiserver.crt"}}],
+            "users": [{"name": "test", "user": {"token": TOKEN}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        });
+        config.to_string()
+    }
+
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new(tool("kubectl"));
         command.current_dir(self.dir.path()).env("HOME", self.dir.path()).env_remove("KUBECONFIG");

@@ -10,8 +10,16 @@ use std::{fs, iter, thread};
 
 use crate::support::path;
 
+/// With `K8S_ENC_LATEST` set, Kubernetes' servers are those that `install.sh latest` builds.
 pub fn tool(name: &str) -> PathBuf {
-    let tool = path(if name == "python" { "target/tools/venv/bin" } else { "target/tools/bin" }).join(name);
+    let folder = match name {
+        "python" => "venv/bin",
+        "kube-apiserver" | "kube-controller-manager" if std::env::var_os("K8S_ENC_LATEST").is_some() => {
+            "latest"
+        }
+        _ => "bin",
+    };
+    let tool = path("target/tools").join(folder).join(name);
     assert!(tool.exists(), "{name} is missing; run testkit/tools/install.sh");
     tool
 }

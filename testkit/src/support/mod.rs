@@ -9,6 +9,13 @@ pub use self::wording::{message_of, wording};
 pub const ETCD_KEY: &str = "/registry/secrets/default/db";
 pub const OBJECT: &[u8] = b"k8s\0a plaintext that no error may show";
 
+/// Protobuf that holds `text`, and parses to its end as a stored object does.
+pub fn object(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let (text, len) = (text.as_ref(), text.as_ref().len());
+    let varint = [len as u8 | 0x80, (len >> 7) as u8 | 0x80, (len >> 14) as u8 | 0x80, (len >> 21) as u8];
+    [b"k8s\0\x1a", &varint[..], text].concat()
+}
+
 pub fn cx() -> Context<'static> {
     Context::new(ETCD_KEY)
 }

@@ -23,7 +23,9 @@ func fill(_ *cobra.Command, args []string) error {
 		return err
 	}
 	value := make([]byte, size)
-	copy(value, "k8s\x00")
+	// One field of protobuf, whose length takes four bytes.
+	rest := size - 9
+	copy(value, append([]byte("k8s\x00\x1a"), byte(rest)|0x80, byte(rest>>7)|0x80, byte(rest>>14)|0x80, byte(rest>>21)))
 	step := 1 + bytesPerTransaction/size
 	for first := 0; first < count && err == nil; first += step {
 		err = db.Update(func(tx *bolt.Tx) error {

@@ -71,7 +71,7 @@ func (h *history) write(bucket *bolt.Bucket, names int) error {
 		}
 		kv.ModRevision, kv.Version, kv.Lease = h.revision, kv.Version+1, h.random.Int63n(3)-1
 		size := h.random.Intn(1 << h.random.Intn(min(names+4, 16)))
-		kv.Value = fmt.Appendf(nil, "k8s\x00%d%s", h.revision, bytes.Repeat([]byte("."), size))
+		kv.Value = fmt.Appendf(nil, `{"at":"%d%s"}`, h.revision, bytes.Repeat([]byte("."), size))
 		h.live[name] = kv
 	}
 	value, err := kv.Marshal()

@@ -241,6 +241,7 @@ fn a_rehearsal_counts_and_changes_nothing_and_a_status_needs_no_lock() {
     assert_untouched(&rig);
     assert_eq!(kind(SavedRun::read(rig.path("state"))), ErrorKind::InvalidInput);
 
+    fs::rename(rig.path("away"), rig.path("loaded")).unwrap();
     rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
     let saved = SavedRun::read(rig.path("state")).unwrap();
     assert!(saved.is_running && saved.plan.stage() == Stage::Snapshot);
@@ -265,7 +266,9 @@ fn a_sum_and_a_state_are_read_as_any_tool_or_editor_saves_them() {
     ];
     for encode in encodings {
         rig.write("sum", encode(format!("\u{feff}{sum}")));
-        block_on(Servers::new([rig.command("cat sum")]).unwrap().check_loaded(plan.config())).unwrap();
+        let (servers, registry) =
+            (Servers::new([rig.command("cat sum")]).unwrap(), Registry::new(plan.config().clone()).unwrap());
+        block_on(Scan::new(&rig.store).check_servers(&registry, Some(&servers))).unwrap();
         assert!(Plan::from_bytes(&encode(format!("\u{feff}{state}"))).unwrap().to_bytes() == plan.to_bytes());
     }
 }

@@ -2,6 +2,8 @@
 
 mod binding;
 #[cfg(unix)]
+mod claims;
+#[cfg(unix)]
 mod commands;
 mod frames;
 mod hosts;
@@ -40,7 +42,7 @@ fn etcd_key(i: usize) -> String {
 }
 
 fn object(key: &str) -> Vec<u8> {
-    format!("k8s\0{key}").into()
+    crate::support::object(key)
 }
 
 fn seal(registry: &Registry, key: &str, plain: &[u8]) -> Vec<u8> {

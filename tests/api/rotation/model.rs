@@ -181,10 +181,12 @@ impl World {
 struct ModelStore<'m>(&'m Model, usize);
 
 impl Store for ModelStore<'_> {
-    async fn range(&self, _: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
         self.0.meanwhile()?;
         let data = &self.0.world().stores[self.1];
-        let mut rest = data.records.values().filter(|record| after.is_none_or(|after| record.key > after));
+        let mut rest = data.records.values().filter(|record| {
+            record.key.starts_with(prefix.as_bytes()) && after.is_none_or(|after| record.key > after)
+        });
         let records = rest.by_ref().take(limit).cloned().collect();
         Ok(Page::new(records, rest.next().is_some(), data.revision))
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use insta::assert_snapshot;
-use k8s_enc::rotation::{FileOperator, Servers};
+use k8s_enc::rotation::{FileOperator, Risk, Servers};
 
 use super::rig::Rig;
 use super::*;
@@ -61,8 +61,10 @@ fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
     assert_eq!((resumed.stage(), resumed.target().hash()), (Stage::Snapshot, plan.target().hash()));
     rig.run(&mut resumed, &mut operator).unwrap();
 
-    // A finished plan is the answer only to the same question, about the same file.
-    assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Done);
+    // The same question, about the same file, only has the store checked, and leaves the state that names the archive.
+    let (mut again, state) = (operator.plan_new_key("key2").unwrap(), rig.read("state"));
+    rig.run(&mut again, &mut operator).unwrap();
+    assert!(rig.read("state") == state && operator.archive_path(&again) == operator.archive_path(&plan));
     assert_eq!(operator.plan_new_key("key3").unwrap().stage(), Stage::Add);
     fs::write(rig.path("live"), old().config().file()).unwrap();
     assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Add);
@@ -70,11 +72,11 @@ fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
 }
 
 #[test]
-fn a_target_that_says_what_the_live_file_says_leaves_nothing_to_do() {
+fn a_target_that_says_what_the_live_file_says_changes_no_file() {
     let rig = Rig::new();
     let operator = rig.operator("false");
     let plan = operator.plan_target(&Config::parse(old().config().to_json()).unwrap()).unwrap();
-    assert_eq!((plan.stage(), operator.archive_path(&plan)), (Stage::Done, None));
+    assert_eq!((plan.target().hash(), operator.archive_path(&plan)), (old().config().hash(), None));
 }
 
 #[test]
@@ -89,12 +91,20 @@ fn it_says_which_server_it_gave_up_on_and_why() {
         .timeout(Duration::ZERO);
     let error = rig.run(&mut operator.plan_new_key("key2").unwrap(), &mut operator).unwrap_err();
     messages.push(message_of(&error, ErrorKind::Incomplete));
+    let scan = Scan::new(&rig.store).allow([Risk::SilentServers, Risk::FileSums]);
+    let error = block_on(operator.plan_new_key("key2").unwrap().run(
+        &scan,
+        &Loader::new(),
+        no_drain(),
+        &mut operator,
+    ))
+    .unwrap_err();
     messages.push(message_of(&error, ErrorKind::Incomplete));
     assert!(!format!("{error} {operator:?} {servers:?}").contains("secret-token"));
 
-    messages
-        .push(message_of(block_on(servers.check_loaded(old().config())).unwrap_err(), ErrorKind::Incomplete));
-    block_on(Servers::new([rig.command(commands[1])]).unwrap().check_loaded(old().config())).unwrap();
+    let check = |servers| block_on(scan.check_servers(&old(), Some(&servers)));
+    messages.push(message_of(check(servers).unwrap_err(), ErrorKind::Incomplete));
+    check(Servers::new([rig.command(commands[1])]).unwrap()).unwrap();
     messages.push(message_of(Servers::new([""; 0]).unwrap_err(), ErrorKind::InvalidInput));
     assert_snapshot!(messages.join("\n"));
 }

@@ -31,7 +31,8 @@ fn assert_outdated(server: &mut Server, store: &MemoryStore, state: &[u8]) {
         let (stage, before) = (plan.stage(), (server.rolled_out, store.records()));
         for _ in 0..3 {
             let error = server.run(&mut plan, store).unwrap_err();
-            assert_eq!(error.verdict(), if is_silent { Verdict::Unreadable } else { Verdict::Outdated });
+            let if_silent = if stage == Stage::Add { Verdict::Unreachable } else { Verdict::Unreadable };
+            assert_eq!(error.verdict(), if is_silent { if_silent } else { Verdict::Outdated });
             assert_eq!(error.kind(), ErrorKind::Incomplete);
             assert!((server.rolled_out, store.records()) == before, "{stage}");
         }

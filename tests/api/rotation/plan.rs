@@ -127,6 +127,14 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
     for (current, target) in pairs(&local).chain(pairs(&wide)).chain([(&local[2], &wide[1])]) {
         let (store, fuse) = (MemoryStore::new(), Fuse::new(usize::MAX));
         let mut cluster = Cluster::new(&store, &fuse, current);
+        let encrypted = |config: &Config| {
+            let registry = loader(&FakeKms::new()).build(config.clone()).unwrap();
+            ["secrets", "pods"].map(|name| registry.find_chain(name).map(|chain| !chain.is_identity()))
+        };
+        if encrypted(current).into_iter().zip(encrypted(target)).any(|change| change == (Some(true), None)) {
+            assert_eq!(kind(Plan::new(current, target)), InvalidInput);
+            continue;
+        }
         let mut plan =
             Plan::new(current, target).unwrap_or_else(|error| panic!("{error}\n{current:?}\n{target:?}"));
         assert_eq!(

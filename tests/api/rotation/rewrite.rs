@@ -114,7 +114,7 @@ fn a_narrowed_rewrite_touches_only_what_was_asked() {
 fn rke2_3801_a_concurrent_edit_or_deletion_is_judged_afresh() {
     let (store, edited) = (filled(&both(), 0), Mutex::new(Vec::new()));
     let keys = ["/registry/secrets/a/deleted", "/registry/secrets/a/fresh", "/registry/secrets/a/stale"];
-    keys.iter().for_each(|key| store.put(*key, seal(&old(), key, b"k8s\0an earlier version")));
+    keys.iter().for_each(|key| store.put(*key, seal(&old(), key, &object("an earlier version"))));
     let meddling = hooked(&store, |call| {
         if let Call::BeforeSwap(Record { key, .. }) = call
             && !edited.lock().unwrap().contains(key)
@@ -398,4 +398,27 @@ fn under_a_rate_limit_a_page_has_ten_seconds_of_writes_at_most() {
         .check()
         .unwrap();
     assert_eq!(longest.load(Relaxed), 30);
+}
+
+#[test]
+fn a_forced_rewrite_under_a_kms_v1_drains_first_and_writes_what_has_won_a_conflict_too() {
+    use std::time::{Duration, Instant};
+
+    use crate::support::configs::{config, kms, loader};
+
+    let fake = k8s_enc::testing::FakeKms::new();
+    let registry = loader(&fake).build(config("secrets", [kms(k8s_enc::kms::Version::V1, "kms")])).unwrap();
+    let (store, swaps, start) = (filled(&registry, 1), AtomicUsize::new(0), Instant::now());
+    let drain = Duration::from_millis(100);
+    let racing = hooked(&store, |call| {
+        if matches!(call, Call::BeforeSwap(_)) && swaps.fetch_add(1, Relaxed) == 0 {
+            assert!(start.elapsed() >= drain);
+            put(&store, &registry, &etcd_key(0));
+        }
+        Ok(())
+    });
+    let report =
+        block_on(Scan::new(&racing).rewrite(&registry, RewriteOptions::new().force(true).drain(drain)))
+            .unwrap();
+    assert_eq!((report.summary().rewritten, swaps.load(Relaxed)), (1, 2));
 }

@@ -38,12 +38,15 @@ impl Rig {
         Ok(operator.timeout(Duration::ZERO))
     }
 
+    /// A command that another test is starting holds every open file for a moment, our last lock too.
+    pub(super) fn patiently(new: impl Fn() -> Result<FileOperator>) -> FileOperator {
+        (0..1000)
+            .find_map(|_| new().inspect_err(|_| std::thread::sleep(Duration::from_millis(5))).ok())
+            .unwrap()
+    }
+
     pub(super) fn operator(&self, snapshot: &str) -> FileOperator {
-        // A command that another test is starting holds every open file for a moment, our last lock too.
-        let mut attempts = (0..1000).map(|_| {
-            self.stuck_operator(snapshot).inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
-        });
-        let operator = attempts.find_map(Result::ok).unwrap();
+        let operator = Self::patiently(|| self.stuck_operator(snapshot));
         operator.roll_out_command(self.command("cp live loaded")).timeout(Duration::from_secs(60))
     }
 

@@ -11,7 +11,8 @@ etcd-3.6 --data-dir "$work/data" --listen-client-urls $url --advertise-client-ur
 trap 'kill $! && wait; rm -r "$work"' EXIT
 
 ctl() { etcdctl --endpoints $url --command-timeout 60s "$@"; }
-secret() { printf 'k8s\0\n\x0c\n\x02v1\x12\x06Secret plaintext of %s%*s' "$1" "${2:-600}" ''; }
+# Two spaces are a field of protobuf.
+secret() { printf 'k8s\0\n\x0c\n\x02v1\x12\x06Secret\x1a\x0cplaintext of\x22%b%s%*s' "\\0$(printf %o ${#1})" "$1" "${2:-598}" ''; }
 encrypted() {
   printf 'k8s:enc:aescbc:v1:old:0000000000000000'
   openssl enc -aes-256-cbc -K "$(printf '01%.0s' {1..32})" -iv "$(printf '30%.0s' {1..16})"
@@ -23,7 +24,7 @@ ctl role add reader
 ctl user add alice --no-password
 for i in {0..19}; do secret "s$i" | put "s$i"; done
 for i in {0..19}; do secret "s$i" | encrypted | put "s$i"; done
-secret large 9000 | encrypted | put large
+secret large 8998 | encrypted | put large
 secret leased | encrypted | ctl put /registry/events/default/leased --lease "$(ctl lease grant 99999 | cut -d' ' -f2)"
 ctl put compact_rev_key 41
 ctl compact --physical 44

@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::inputs::{Slip, lease_name};
 use super::world::{KEYS, World, etcd_key};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::time::Time;
-use crate::rotation::plan::{ClusterState, Operator, Plan, ServerState, Stage};
+use crate::rotation::plan::{ClusterState, Operator, Plan, ServerState, Signs, Stage};
 use crate::rotation::scan::Cancel;
 use crate::rotation::store::{Page, Record, Store, StoreId, Swap};
+use crate::support::hash::sha256;
 
 const TIMEOUT: Duration = Duration::from_secs(400);
 
@@ -50,22 +52,28 @@ impl Time for Cluster<'_> {
 }
 
 impl Store for Cluster<'_> {
-    async fn range(&self, _: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
+    async fn range(&self, prefix: &str, after: Option<&[u8]>, limit: usize) -> Result<Page> {
         self.call(|world| {
-            let mut rest =
-                world.records.values().filter(|record| after.is_none_or(|after| record.key > after));
+            let store = world.given_store();
+            let is_next = |record: &&Record| {
+                record.key.starts_with(prefix.as_bytes()) && after.is_none_or(|after| record.key > after)
+            };
+            let mut rest = store.records.values().filter(is_next);
             let records = rest.by_ref().take(limit).cloned().collect();
-            Page::new(records, rest.next().is_some(), world.revision)
+            Page::new(records, rest.next().is_some(), store.revision)
         })
     }
 
     async fn swap(&self, old: &Record, value: Bytes) -> Result<Swap> {
-        self.call(|world| match &world.records[&old.key] {
-            current if current.mod_revision != old.mod_revision => Swap::Conflict(current.clone()),
-            _ => {
-                world.put(old.key.clone(), value);
-                Swap::Done
+        self.call(|world| {
+            world.check_write();
+            let current = world.given_store().records[&old.key].clone();
+            match &mut world.other {
+                _ if current.mod_revision != old.mod_revision => return Swap::Conflict(current),
+                Some(other) => other.put(current.key, value),
+                None => world.put(current.key, value),
             }
+            Swap::Done
         })
     }
 
@@ -84,7 +92,12 @@ impl Operator for Cluster<'_> {
         if plan.stage() == Stage::Done {
             return Ok(());
         }
-        self.call(|world| world.state = Some(plan.to_bytes().into_vec()))
+        self.call(|world| {
+            world.state = Some(plan.to_bytes().into_vec());
+            if plan.stage() == Stage::Rewrite {
+                world.make_late_slip();
+            }
+        })
     }
 
     async fn archive(&mut self, plan: &Plan) -> Result<Option<String>> {
@@ -100,6 +113,7 @@ impl Operator for Cluster<'_> {
             if Plan::from_bytes(world.state.as_ref().unwrap()).unwrap().config().hash() != config.hash() {
                 world.events.insert("put back for a refusal");
             }
+            world.check_roll_out(file);
             world.set_live(file);
             let is_late = !world.is_shared && world.strikes("command that outlives its time", 4);
             for server in 0..world.servers.len() {
@@ -116,12 +130,14 @@ impl Operator for Cluster<'_> {
 
     async fn look(&mut self) -> Result<ClusterState> {
         self.call(|world| {
-            let servers = world.servers.iter_mut().map(|server| {
-                (server.has_loaded, server.has_restarted) = (false, false);
-                let hash = if server.is_up { world.files[server.loaded].config().hash() } else { "" };
-                ServerState::new(hash).unwrap().reloads(server.reloads, server.refusals)
-            });
+            world.note_look();
+            world
+                .servers
+                .iter_mut()
+                .for_each(|server| (server.has_loaded, server.has_restarted) = (false, false));
+            let servers = (0..world.named_servers()).map(|server| answer(world, server));
             let mut seen = ClusterState::new(servers.collect()).live_file(world.files[world.live].config());
+            seen.has_roll_out_command = Some(world.slip != Some(Slip::FileSum));
             seen.resend_after = (!world.is_shared).then_some(TIMEOUT / 2);
             seen
         })
@@ -133,7 +149,10 @@ impl Operator for Cluster<'_> {
 
     async fn rewrite(&mut self) -> Result<()> {
         (0..KEYS).try_for_each(|key| {
-            self.call(|world| world.put(etcd_key(key), world.seal(world.servers[0].loaded, key)))
+            self.call(|world| {
+                world.check_write();
+                world.put(etcd_key(key), world.seal(world.servers[0].loaded, key));
+            })
         })
     }
 
@@ -162,4 +181,32 @@ impl Operator for Cluster<'_> {
         self.world().events.insert("gave up waiting");
         Err(Error::new(ErrorKind::Incomplete, "gave up"))
     }
+}
+
+fn answer(world: &World, i: usize) -> ServerState {
+    let (server, is_file_sum) = (&world.servers[i], world.slip == Some(Slip::FileSum));
+    if !server.is_up {
+        return ServerState::new("").unwrap();
+    }
+    let file = if is_file_sum { world.live } else { server.loaded };
+    let mut state =
+        ServerState::new(world.files[file].config().hash()).unwrap().reloads(server.reloads, server.refusals);
+    let second_store = match world.slip {
+        Some(Slip::SecondStore { is_told_by_readiness }) => Some(is_told_by_readiness),
+        _ => None,
+    };
+    state.signs = Signs {
+        is_file_sum,
+        is_kubernetes: true,
+        lease: Some(sha256(lease_name(i).as_bytes())),
+        revision: Some(world.etcd.revision),
+        resources: ["secrets"]
+            .into_iter()
+            .chain((second_store == Some(false)).then_some("configmaps"))
+            .map(Into::into)
+            .collect(),
+        has_second_store: second_store.filter(|&is_told| is_told),
+        ..Signs::default()
+    };
+    state
 }

@@ -1,28 +1,31 @@
 //! Whole rotations in simulated time, under seeded faults. `K8S_ENC_CASES` sets the number of schedules.
 
 mod cluster;
+mod inputs;
 mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use self::cluster::Cluster;
+use self::inputs::Slip;
 use self::world::World;
 use super::run::Driver;
 use super::{Plan, Stage};
 use crate::config::{Config, Loader, ProviderConfig, Rule};
 use crate::error::Result;
+use crate::resource::KubernetesLayout;
 use crate::rotation::scan::{RewriteOptions, Scan};
 use crate::secret::Key;
 
-/// A new key, encryption on, encryption off, an old key that stays, and one that only goes.
-fn rotations() -> [(Config, Config); 5] {
+/// A new key, encryption on, encryption off, an old key that stays, one that only goes, and a target with a misspelt name.
+fn rotations() -> [(Config, Config); 6] {
     let [old, new] = [
         ProviderConfig::AesCbc(vec![Key::new("old", [1; 32])]),
         ProviderConfig::AesGcm(vec![Key::new("new", [2; 32])]),
     ];
     let config = |providers: &[&ProviderConfig]| {
-        Config::new([Rule::new(["secrets"], providers.iter().copied().cloned())]).unwrap()
+        Config::new([Rule::new(["secrets", "configmaps"], providers.iter().copied().cloned())]).unwrap()
     };
     [
         (config(&[&old]), config(&[&new])),
@@ -30,6 +33,7 @@ fn rotations() -> [(Config, Config); 5] {
         (config(&[&old]), config(&[&ProviderConfig::Identity])),
         (config(&[&old]), config(&[&new, &old])),
         (config(&[&new, &old]), config(&[&new])),
+        (config(&[&old]), Config::new([Rule::new(["secrts", "configmaps"], [new.clone()])]).unwrap()),
     ]
 }
 
@@ -38,7 +42,12 @@ fn run(world: &Mutex<World>, fresh: &Plan) -> Result<()> {
     let saved = world.lock().unwrap().begin_run();
     let mut plan = saved.map_or_else(|| fresh.clone(), |state| Plan::from_bytes(&state).unwrap());
     let (cluster, loader) = (Cluster(world), Loader::new());
-    let scan = Scan::new(&cluster).page_size(2);
+    let within = if world.lock().unwrap().slip == Some(Slip::NarrowScan) {
+        "/registry/configmaps"
+    } else {
+        "/registry"
+    };
+    let scan = Scan::new(&cluster).page_size(2).layout(KubernetesLayout::new().within([within]));
     let ending = pollster::block_on(
         Driver::new(&mut plan, &cluster, &scan, &loader, RewriteOptions::new(), &mut Cluster(world)).run(),
     );
@@ -49,11 +58,13 @@ fn run(world: &Mutex<World>, fresh: &Plan) -> Result<()> {
 
 #[test]
 fn no_schedule_loses_a_write_and_each_finishes_once_its_faults_stop() {
-    let schedules = std::env::var("K8S_ENC_CASES").map_or(400, |cases| cases.parse().unwrap());
-    let plans = rotations().map(|(current, target)| Plan::new(&current, &target).unwrap());
+    let schedules = std::env::var("K8S_ENC_CASES").map_or(600, |cases| cases.parse().unwrap());
+    let plans =
+        Vec::from_iter(rotations().iter().filter_map(|(current, target)| Plan::new(current, target).ok()));
+    assert!(plans.len() >= 5);
     let mut met = BTreeMap::<_, u64>::new();
     for seed in 0..schedules {
-        let plan = &plans[(seed as usize % 8).saturating_sub(3)];
+        let plan = &plans[(seed as usize % (plans.len() + 3)).saturating_sub(3)];
         let world = Mutex::new(World::new(seed, plan));
         if (0..4).all(|_| run(&world, plan).is_err()) {
             world.lock().unwrap().calm_down();
@@ -62,5 +73,5 @@ fn no_schedule_loses_a_write_and_each_finishes_once_its_faults_stop() {
         world.into_inner().unwrap().events.into_iter().for_each(|event| *met.entry(event).or_default() += 1);
     }
     println!("schedules with each event: {met:#?}");
-    assert_eq!(met.len(), 13, "some events never happened");
+    assert_eq!(met.len(), 24, "some events never happened");
 }

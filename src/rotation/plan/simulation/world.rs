@@ -4,24 +4,26 @@
 //! dropped the old key and the drain is over. And a server that restarts, and so forgets its count of
 //! reloads, loads no second file between the same two looks of a run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use crate::config::{Config, Registry};
+use super::inputs::{Etcd, SLIPS, Slip, lease_name};
+use crate::config::{Config, ProviderConfig, Registry};
+use crate::format::header::is_encrypted;
 use crate::rotation::plan::Plan;
-use crate::rotation::store::Record;
 use crate::value::Context;
 
 pub(super) const KEYS: usize = 5;
-const PLAINTEXT: &[u8] = b"k8s\0secret";
+const PLAINTEXT: &[u8] = br#"{"kind":"Secret"}"#;
 /// In seconds, as in kube-apiserver.
 const MAX_WRITE_TIME: u64 = 34;
 
 /// An index into [`World::files`].
 pub(super) type File = usize;
 const FIRST: File = 0;
-pub(super) const PROMOTED: File = 2;
+const ADDED: File = 1;
+const PROMOTED: File = 2;
 const TARGET: File = 3;
 /// The first file with a comment, as a configuration manager might write it.
 const FOREIGN: File = 4;
@@ -72,8 +74,22 @@ pub(super) struct World {
     pub(super) servers: Vec<Server>,
     reload_interval: u64,
     writes: Vec<Write>,
-    pub(super) records: BTreeMap<Bytes, Record>,
-    pub(super) revision: i64,
+    pub(super) etcd: Etcd,
+    /// For each two files, whether the first reads what the second writes.
+    reads: [[bool; 5]; 5],
+    /// Whether a rule of the first file or of the target names `identity`.
+    may_have_plaintext: bool,
+    /// The files that the run last saw servers with. It is empty if meddling had mixed them badly already.
+    seen: Vec<File>,
+
+    /// What is wrong with the run's arguments.
+    pub(super) slip: Option<Slip>,
+    /// What will be, once the servers write with the new key.
+    late_slip: Option<(&'static str, Slip)>,
+    /// Whether the slip has been there from the start.
+    is_refusal_due: bool,
+    /// The store that the run has been given, if that is not the servers'.
+    pub(super) other: Option<Etcd>,
 }
 
 impl World {
@@ -90,6 +106,7 @@ impl World {
             "foreign file",
             "refusal",
             "restart",
+            "file that comes and goes",
             "command that outlives its time",
         ];
         let server = |_| Server {
@@ -121,12 +138,65 @@ impl World {
             servers: (0..rng.usize(1..=3)).map(server).collect(),
             reload_interval: rng.choice([1, 5, 60]).unwrap(),
             writes: Vec::new(),
-            records: BTreeMap::new(),
-            revision: 0,
+            etcd: Etcd { records: Default::default(), revision: 1_000_000 },
+            reads: [[true; 5]; 5],
+            may_have_plaintext: [first, &files.target]
+                .iter()
+                .any(|file| file.rules()[0].providers.contains(&ProviderConfig::Identity)),
+            seen: Vec::new(),
+            slip: None,
+            late_slip: None,
+            is_refusal_due: false,
+            other: None,
             rng,
         };
         (0..KEYS).for_each(|key| world.put(etcd_key(key), world.seal(FIRST, key)));
+        (0..world.servers.len()).for_each(|server| world.etcd.renew(&lease_name(server)));
+        world.reads = std::array::from_fn(|reader| {
+            std::array::from_fn(|writer| world.opens(reader, &etcd_key(0), &world.seal(writer, 0)))
+        });
+        if world.rng.u8(..3) == 0 {
+            let (name, slip) = world.rng.choice(SLIPS).unwrap();
+            // A server that is down, or a clock that races, hides a renewal from any program.
+            world.faults.retain(|fault| !["restart", "clock jump"].contains(fault));
+            if matches!(slip, Slip::FileSum | Slip::NarrowScan) || world.rng.bool() {
+                world.is_refusal_due = true;
+                world.make(name, slip);
+            } else {
+                world.late_slip = Some((name, slip));
+            }
+        }
         world
+    }
+
+    fn make(&mut self, name: &'static str, slip: Slip) {
+        self.events.insert(name);
+        self.slip = Some(slip);
+        self.other = match slip {
+            Slip::Copy => Some(self.etcd.clone()),
+            Slip::AnotherStore { offset, .. } => {
+                Some(Etcd { revision: self.etcd.revision + offset, ..self.etcd.clone() })
+            }
+            _ => None,
+        };
+        self.pass(25);
+    }
+
+    /// The arguments turn wrong, as when etcd is moved or a server is added.
+    pub(super) fn make_late_slip(&mut self) {
+        if let Some((name, slip)) = self.late_slip.take() {
+            self.events.insert("a slip in the middle");
+            self.make(name, slip);
+        }
+    }
+
+    /// The store that the run reads and writes.
+    pub(super) fn given_store(&mut self) -> &mut Etcd {
+        self.other.as_mut().unwrap_or(&mut self.etcd)
+    }
+
+    pub(super) fn named_servers(&self) -> usize {
+        self.servers.len() - usize::from(self.slip == Some(Slip::UnnamedServer))
     }
 
     /// Whether `fault` strikes now.
@@ -145,8 +215,7 @@ impl World {
     }
 
     pub(super) fn put(&mut self, key: Bytes, value: Bytes) {
-        self.revision += 1;
-        self.records.insert(key.clone(), Record::new(key, value, self.revision));
+        self.etcd.put(key, value);
         self.check();
     }
 
@@ -166,6 +235,7 @@ impl World {
             let (now, old_key_is_gone) =
                 (self.seconds, self.servers.iter().all(|server| self.is(server.loaded, TARGET)));
             self.land(|write| write.lands_at <= now || write.is_overdue && old_key_is_gone);
+            self.check_servers_agree();
         }
     }
 
@@ -188,6 +258,17 @@ impl World {
         if !self.servers[server].has_loaded && self.strikes("restart", 100) {
             self.servers[server].is_up = false;
         }
+        let Server { is_up, has_restarted, .. } = self.servers[server];
+        if self.is_running && is_up && !has_restarted && self.strikes("file that comes and goes", 100) {
+            (self.servers[server].reloads, self.servers[server].has_loaded) =
+                (self.servers[server].reloads + 2, true);
+            self.writes.push(Write {
+                lands_at: self.seconds + MAX_WRITE_TIME,
+                is_overdue: self.clock_error != 0,
+                key: 0,
+                value: self.seal(FIRST, 0),
+            });
+        }
         if self.strikes("clock jump", 60) {
             self.clock_error += self.rng.i64(-100..=3600);
             self.writes.iter_mut().for_each(|write| write.is_overdue = true);
@@ -198,6 +279,14 @@ impl World {
     }
 
     fn serve(&mut self, i: usize) {
+        if self.servers[i].is_up && (self.seconds + 3 * i as u64).is_multiple_of(10) {
+            self.etcd.renew(&lease_name(i));
+            if let (Some(other), Some(Slip::AnotherStore { has_our_names, .. })) =
+                (&mut self.other, self.slip)
+            {
+                other.renew(&lease_name(if has_our_names { i } else { i + 10 }));
+            }
+        }
         let is_due = (self.seconds + 17 * i as u64).is_multiple_of(self.reload_interval);
         let is_other = !self.is(self.servers[i].copy, self.servers[i].loaded);
         let server = &mut self.servers[i];
@@ -244,7 +333,7 @@ impl World {
     }
 
     fn opens_the_store(&self, file: File) -> bool {
-        self.records.values().all(|record| self.opens(file, &record.key, &record.value))
+        self.etcd.secrets().all(|record| self.opens(file, &record.key, &record.value))
     }
 
     /// Whether the file opens the store, now and once every write under way has landed.
@@ -256,7 +345,8 @@ impl World {
     /// Whether something has happened that can leave a server unable to read, whatever a run does.
     fn is_disturbed(&self) -> bool {
         let harmless = ["crash", "refusal", "restart", "put back for a refusal", "gave up waiting"];
-        self.events.iter().any(|event| !harmless.contains(event))
+        let is_refused = |event| self.is_refusal_due && SLIPS.iter().any(|(name, _)| name == event);
+        self.events.iter().any(|event| !harmless.contains(event) && !is_refused(event))
     }
 
     fn check(&self) {
@@ -265,9 +355,52 @@ impl World {
         assert!(is_on_disk, "seed {}: no file on disk opens the store", self.seed);
         let all_read = || self.servers.iter().all(|server| self.opens_the_store(server.loaded));
         assert!(self.is_disturbed() || all_read(), "seed {}: the run made a value unreadable", self.seed);
+        let is_sealed = || self.etcd.secrets().all(|record| is_encrypted(&record.value));
+        assert!(
+            self.may_have_plaintext || is_sealed(),
+            "seed {}: no rule has asked for plaintext",
+            self.seed
+        );
+    }
+
+    fn agree(&self, files: impl Iterator<Item = File> + Clone) -> bool {
+        files.clone().all(|reader| files.clone().all(|writer| self.reads[reader][writer]))
+    }
+
+    fn check_servers_agree(&self) {
+        let agree = self.agree(self.servers.iter().filter(|server| server.is_up).map(|server| server.loaded));
+        assert!(agree || self.is_disturbed(), "seed {}: a server cannot read what another writes", self.seed);
+    }
+
+    pub(super) fn note_look(&mut self) {
+        let all = self.servers.iter().flat_map(|server| [server.loaded, server.copy]).chain([self.live]);
+        let named = self.servers[..self.named_servers()].iter().filter(|server| server.is_up);
+        self.seen = if self.agree(all) { named.map(|server| server.loaded).collect() } else { Vec::new() };
+    }
+
+    /// The run is about to change the store or a file.
+    pub(super) fn check_write(&self) {
+        assert!(
+            !self.is_refusal_due || self.slip.is_none(),
+            "seed {}: the run writes in spite of {:?}",
+            self.seed,
+            self.slip
+        );
+    }
+
+    /// Whatever has disturbed the cluster, the run must not make it worse. Only the first file may have to.
+    pub(super) fn check_roll_out(&self, file: File) {
+        self.check_write();
+        let agree = self.agree(self.seen.iter().copied().chain([file]));
+        assert!(
+            agree || self.is(file, ADDED) && self.is_disturbed(),
+            "seed {}: a server that the run saw cannot run beside {file}",
+            self.seed
+        );
     }
 
     pub(super) fn check_snapshot(&self) {
+        assert_eq!(self.slip, None, "seed {}: the old key is about to go", self.seed);
         assert!(
             self.is_disturbed() || self.opens_everything(TARGET),
             "seed {}: the snapshot is too early",
@@ -283,6 +416,7 @@ impl World {
 
     pub(super) fn end_run(&mut self, is_done: bool) {
         if is_done {
+            assert_eq!(self.slip, None, "seed {}: the run succeeds", self.seed);
             let reads_all =
                 |server: &Server| self.is(server.loaded, TARGET) && self.opens_everything(server.loaded);
             assert!(self.servers.iter().all(reads_all), "seed {}: a write is lost at exit 0", self.seed);
@@ -294,9 +428,10 @@ impl World {
         self.pass(pause);
     }
 
-    /// No new fault comes. Someone replaces a foreign file as the run's message says, and mends the servers.
+    /// No new fault comes. Someone replaces a foreign file as the run's message says, and mends the servers and the arguments.
     pub(super) fn calm_down(&mut self) {
         self.faults.clear();
+        (self.slip, self.late_slip, self.other) = (None, None, None);
         self.pass(300);
         self.land(|write| write.is_overdue);
         let own = if self.has_archive { PROMOTED } else { FIRST };

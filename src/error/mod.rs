@@ -1,10 +1,15 @@
 //! The crate's one error type.
 
+#[cfg(feature = "rotation")]
+mod job;
+
 use std::fmt;
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+#[cfg(feature = "rotation")]
+pub use self::job::{Risk, Verdict};
 use crate::support::escape::quoted;
 use crate::support::random::NoRandom;
 
@@ -30,6 +35,8 @@ struct Inner {
     /// How a job that ends with this is judged, if its kind does not tell.
     #[cfg(feature = "rotation")]
     verdict: Option<Verdict>,
+    #[cfg(feature = "rotation")]
+    risk: Option<Risk>,
     /// Where the message names the etcd key of the value that it is about.
     key_span: Option<Range<usize>>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -88,29 +95,6 @@ pub(crate) enum GrpcCode {
     Unauthenticated,
 }
 
-/// How a job ended.
-#[cfg(feature = "rotation")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// The job is complete. If it opened the values, none is stale.
-    Ok,
-    /// Every value opens, and some still need an old key.
-    Stale,
-    /// Some value does not open under the config.
-    Unreadable,
-    /// The store or a KMS failed, which says nothing of the values.
-    Unreachable,
-    /// The servers have another config than the job was meant for.
-    Outdated,
-    /// Going on could lose values.
-    Unsafe,
-    /// The job was stopped, or has not shown what it needs to.
-    Incomplete,
-    /// An argument or a file is wrong.
-    Invalid,
-}
-
 impl Error {
     /// An error for a custom transformer, KMS service or store to return.
     ///
@@ -124,6 +108,8 @@ impl Error {
             grpc_code: None,
             #[cfg(feature = "rotation")]
             verdict: None,
+            #[cfg(feature = "rotation")]
+            risk: None,
             key_span: None,
             source: None,
         }))
@@ -155,13 +141,6 @@ impl Error {
 
     pub(crate) fn with_hint(mut self, hint: impl fmt::Display) -> Self {
         Arc::make_mut(&mut self.0).hint = Some(hint.to_string());
-        self
-    }
-
-    /// Puts `cause` after the message.
-    #[cfg(feature = "rotation")]
-    pub(crate) fn followed_by(mut self, cause: &str) -> Self {
-        Arc::make_mut(&mut self.0).message.extend(["; ", cause]);
         self
     }
 
@@ -213,11 +192,6 @@ impl Error {
         self
     }
 
-    #[cfg(feature = "rotation")]
-    pub(crate) fn incomplete(why: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Incomplete, why)
-    }
-
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         Arc::make_mut(&mut self.0).kind = kind;
         self
@@ -227,17 +201,6 @@ impl Error {
     pub(crate) fn with_grpc_code(mut self, code: GrpcCode) -> Self {
         Arc::make_mut(&mut self.0).grpc_code = Some(code);
         self
-    }
-
-    #[cfg(feature = "rotation")]
-    pub(crate) fn with_verdict(mut self, verdict: Verdict) -> Self {
-        Arc::make_mut(&mut self.0).verdict = Some(verdict);
-        self
-    }
-
-    #[cfg(feature = "rotation")]
-    pub(crate) fn given_verdict(&self) -> Option<Verdict> {
-        self.0.verdict
     }
 
     /// The gRPC status behind this error.
