@@ -258,6 +258,8 @@ fn mutual_tls_and_unix_sockets_work_and_strangers_are_refused() {
     let options = Options::new().ca_certificate(ca).client_certificate(certificate, key);
     let over_tls = EtcdStore::new([format!("unixs://{}/localhost:2", dir.display())], &options).unwrap();
     assert_eq!(all_records(&over_tls).len(), 3);
+    // This etcd tells its quota only at /metrics, which then needs TLS too.
+    block_on(over_tls.check_writable(b"/k")).unwrap();
 
     let census = |flags: &str| {
         let mut rotate = k8s_enc("rotate");
