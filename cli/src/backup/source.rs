@@ -61,14 +61,9 @@ impl Keys {
         let (config, backup) = (self.config.as_deref().map(load_config).transpose()?, source.open()?);
         let Some(path) = &self.k3s_token_file else { return Ok((backup, config)) };
         let sealed = sealed_config(&backup, path).await?;
-        Ok((
-            backup,
-            Some(
-                sealed.ok_or(
-                    "the backup holds no config, as when the server ran without --secrets-encryption",
-                )?,
-            ),
-        ))
+        let sealed = sealed
+            .ok_or("the backup holds no config, as when the server ran without --secrets-encryption")?;
+        Ok((backup, Some(sealed)))
     }
 }
 

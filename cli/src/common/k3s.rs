@@ -37,18 +37,14 @@ impl Managed {
         result: &Config,
         replaced: Option<&str>,
     ) -> Result<Option<Risk>> {
-        let is_allowed = match &self.k3s_token_file {
-            Some(path) if !self.allow_managed_config => match sealed_config(store, path).await? {
-                Some(sealed) => {
-                    let mut hazards = compare(&sealed, result)?.into_iter();
-                    replaced != Some(sealed.hash())
-                        && hazards.all(|hazard| hazard.kind() != HazardKind::UnreadableWriteKey)
-                }
-                None => true,
-            },
-            _ => self.allow_managed_config,
-        };
-        Ok(is_allowed.then_some(Risk::ManagedConfig))
+        if self.allow_managed_config {
+            return Ok(Some(Risk::ManagedConfig));
+        }
+        let Some(path) = &self.k3s_token_file else { return Ok(None) };
+        let Some(sealed) = sealed_config(store, path).await? else { return Ok(Some(Risk::ManagedConfig)) };
+        let reads_result =
+            compare(&sealed, result)?.iter().all(|hazard| hazard.kind() != HazardKind::UnreadableWriteKey);
+        Ok((reads_result && replaced != Some(sealed.hash())).then_some(Risk::ManagedConfig))
     }
 }
 

@@ -66,11 +66,15 @@ impl Endpoint {
 
     /// Whether others on the network could read what is sent to it.
     pub(super) fn is_in_the_clear(&self) -> bool {
-        let host = self.host.to_str().trim_end_matches('.').to_ascii_lowercase();
+        let host = self.plain_host();
         let is_local = host
             .parse::<IpAddr>()
             .map_or(host == "localhost", |ip| ip.to_canonical().is_loopback() || ip.is_unspecified());
         self.tls.is_none() && !is_local
+    }
+
+    fn plain_host(&self) -> String {
+        self.host.to_str().trim_end_matches('.').to_ascii_lowercase()
     }
 
     /// The same text for every spelling of one address.
@@ -81,7 +85,7 @@ impl Endpoint {
                 Err(_) => format!("unix://{}", without_password(path)),
             },
             Address::Tcp(port) => {
-                let host = self.host.to_str().trim_end_matches('.').to_ascii_lowercase();
+                let host = self.plain_host();
                 let host = host.parse::<IpAddr>().map_or(host, |ip| ip.to_canonical().to_string());
                 let is_local = ["127.0.0.1", "::1", "0.0.0.0", "::"].contains(&host.as_str());
                 format!("{}:{port}", if is_local { "localhost" } else { &host })

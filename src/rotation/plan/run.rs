@@ -163,6 +163,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
         let config = if self.plan.stage() == Stage::Add { self.plan.config() } else { self.plan.archive() };
         let proof = self.verify_and_check(&config.clone(), &seen).await?;
         proof.map_err(|error| does_not_open(self.plan, error))?;
+        // The check of the leases ends with the next look.
         _ = self.look().await?;
         let report = self.count_stale().await?;
         match report.check() {

@@ -13,6 +13,9 @@ use crate::support::escape::quoted;
 impl<S: Store> Scan<'_, S> {
     /// Fails if the layout's prefixes leave out a directory for which `config` has a key. A narrowed scope says so itself.
     pub(crate) fn check_reach(&self, config: &Config) -> Result<()> {
+        if !self.scope.is_whole() {
+            return Ok(());
+        }
         // The directory of a resource that nobody has heard of is read only if those of all others are.
         let stand_in = |listed: &str| match Resource::parse(listed) {
             Resource::ALL => "any.example.com".into(),
@@ -23,7 +26,7 @@ impl<S: Store> Scan<'_, S> {
         let mut homes = names
             .filter(|name: &String| config.has_key_for(name))
             .filter_map(|name| self.layout.home_of(&name));
-        let unread = homes.find(|home| self.scope.is_whole() && !is_under(&prefixes, home.as_bytes()));
+        let unread = homes.find(|home| !is_under(&prefixes, home.as_bytes()));
         let fact = |home| {
             format!(
                 "the config has a key for what is stored under {}, which the scan's prefixes leave out",

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{backup_command, write_configs};
 use testkit::plugins::Plugin;
-use testkit::servers::{Etcd, output, run, tool};
+use testkit::servers::{Etcd, output, seal_as_k3s};
 use testkit::support::configs::{both, cbc, config, new, old};
 use testkit::support::{assert_says, path, write};
 
@@ -116,15 +116,7 @@ fn a_kms_that_only_decrypts_verifies_a_backup_but_cannot_deny_staleness() {
 #[test]
 fn a_k3s_snapshot_opens_with_its_token_and_gives_each_revision_as_etcd_does() {
     let (folder, etcd, key) = (Folder::new(), Etcd::started(), "/registry/secrets/default/db");
-    let script = r#"
-import base64, hashlib, json, sys
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-files = json.dumps({"EncryptionConfig": {"Content": base64.b64encode(sys.stdin.buffer.read()).decode()}})
-body = b"n" * 12 + AESGCM(hashlib.pbkdf2_hmac("sha1", b"pass:word", b"5a17", 4096, 32)).encrypt(b"n" * 12, files.encode(), None)
-print("/bootstrap/" + hashlib.sha256(b"pass:word").hexdigest()[:12], "5a17:" + base64.b64encode(body).decode(), end="")
-"#;
-    let bootstrap = run(Command::new(tool("python")).args(["-c", script]), old().config().file());
-    etcd.ctl(&Vec::from_iter(["put"].into_iter().chain(bootstrap.split(' '))), b"");
+    seal_as_k3s(&etcd, "pass:word", old().config().file());
     for revision in 3..=6 {
         etcd.ctl(
             &["put", key],
