@@ -6,7 +6,7 @@ pub use crate::chain::selector::{Matches, Selector};
 pub use crate::net::etcd::{
     endpoint::Endpoint,
     tls::Tls,
-    trust::{Certificates, certified, roots, valid_certificates},
+    trust::{Certificates, authorities, certified, roots, valid_certificates},
 };
 #[cfg(all(feature = "kms-server", unix))]
 pub use crate::net::grpc::server::{
@@ -14,4 +14,4 @@ pub use crate::net::grpc::server::{
     socket::{SocketFile, listen},
 };
 #[cfg(any(feature = "grpc", feature = "etcd-no-provider"))]
-pub use crate::net::transport::{Connection, Dial, Stream, to_error};
+pub use crate::net::transport::{Dial, Stream};

@@ -1,4 +1,4 @@
-//! Unpacking a gzip, a zstd, a tar or a zip into temporary files that have no names.
+//! Unpacking a compressed file, a tar or a zip into temporary files that have no names.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -7,21 +7,19 @@ use std::iter;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use flate2::read::MultiGzDecoder;
-use zip::ZipArchive;
 use zip::result::ZipError;
+use zip::{CompressionMethod, SUPPORTED_COMPRESSION_METHODS, ZipArchive};
 
 use super::bundle::{Bundle, Role, Source};
-use super::input::{Input, array, cut_off, damaged, write_failed};
-use super::sniff::{self, Kind};
-use super::zstd::Zstd;
+use super::input::{Input, array, cut_off, damaged, read_failed, write_failed};
+use super::sniff::{self, Kind, TAR_BLOCK_LEN};
+use super::streams::decompress;
 use crate::error::{Error, Result};
 
 const CHUNK_LEN: u64 = 256 << 10;
 
 /// The tar library keeps a member's long name and attributes in memory.
 const MAX_TAR_HEADER_LEN: u64 = 1 << 20;
-const TAR_BLOCK_LEN: usize = 512;
 
 /// All of its members together may unpack to `limit` bytes.
 pub(super) fn unpack(file: &File, kind: Kind, limit: u64) -> Result<Bundle> {
@@ -29,12 +27,9 @@ pub(super) fn unpack(file: &File, kind: Kind, limit: u64) -> Result<Bundle> {
         Unpacker { bundle: Bundle::default(), others: temporary()?, parts: Vec::new(), limit, left: limit };
     match kind {
         Kind::Zip => unpacker.zip(file)?,
-        Kind::Gzip => {
-            unpacker.stream(MultiGzDecoder::new(file)).map_err(|error| error.context("inside the gzip"))?
-        }
-        Kind::Zstd => unpacker
-            .stream(Zstd::new(BufReader::new(file)))
-            .map_err(|error| error.context("inside the zstd"))?,
+        Kind::Compressed(compression) => unpacker
+            .stream(decompress(compression, file))
+            .map_err(|error| error.context(format!("inside the {compression:?}").to_lowercase()))?,
         _ => unpacker.tar(BufReader::new(file))?,
     }
     unpacker.bundle.others.unpacked = Some((Input::new(unpacker.others)?, unpacker.parts));
@@ -62,9 +57,13 @@ impl Unpacker {
         }
     }
 
-    fn tar(&mut self, stream: impl Read) -> Result<()> {
+    fn tar(&mut self, mut stream: impl Read) -> Result<()> {
+        let mut first = tar::Header::new_old();
+        stream.read_exact(first.as_mut_bytes()).map_err(unpacking_failed)?;
+        // GNU tar's label is a header with no size, which the library refuses.
+        let first = if first.entry_type().as_byte() == b'V' { &[][..] } else { first.as_bytes() };
         let allowance = Cell::new(MAX_TAR_HEADER_LEN);
-        let mut tar = tar::Archive::new(Rationed(stream, &allowance));
+        let mut tar = tar::Archive::new(Rationed(first.chain(stream), &allowance));
         for entry in tar.entries().map_err(unpacking_failed)? {
             // The library's message may quote any bytes of a header that is out of place.
             let mut entry =
@@ -118,6 +117,21 @@ impl Unpacker {
             ));
         }
         for position in 0..zip.len() {
+            let method = zip.by_index_raw(position).map_err(zip_error)?.compression();
+            if !SUPPORTED_COMPRESSION_METHODS.contains(&method) {
+                let names = [
+                    (CompressionMethod::LZMA, "LZMA"),
+                    (CompressionMethod::XZ, "xz"),
+                    (CompressionMethod::ZSTD, "zstd"),
+                ];
+                let name = names
+                    .into_iter()
+                    .find(|&(known, _)| known == method)
+                    .map_or("a rare method", |(_, name)| name);
+                return Err(Error::invalid_input(format_args!(
+                    "the zip is compressed with {name}; unpack it first"
+                )));
+            }
             let entry = zip.by_index(position).map_err(zip_error)?;
             let (name, len) = (entry.name_raw().to_vec(), entry.size());
             if entry.is_symlink() {
@@ -226,6 +240,8 @@ fn no_room(error: io::Error) -> Error {
 fn unpacking_failed(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => cut_off("the archive ends too soon"),
+        io::ErrorKind::Unsupported => Error::invalid_input(format_args!("{error}; unpack it first")),
+        _ if error.raw_os_error().is_some() => read_failed(error),
         _ => damaged(format_args!("the archive does not unpack ({error})")),
     }
 }

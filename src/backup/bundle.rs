@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::input::{Input, SIDE_FILES, read_failed};
+use super::input::{Input, read_failed, side_files};
 use super::sniff::{self, Kind};
 use crate::error::{Error, Result};
 use crate::support::escape::quoted;
@@ -58,12 +58,12 @@ impl Role {
     pub(super) fn of(name: &[u8], head: &[u8]) -> Self {
         match sniff::kind(head) {
             _ if sniff::is_apple_double(head) => Self::Other,
-            _ if !head.is_empty() && SIDE_FILES.iter().any(|suffix| name.ends_with(suffix.as_bytes())) => {
+            _ if !head.is_empty() && side_files().any(|suffix| name.ends_with(suffix.as_bytes())) => {
                 Self::SideFile
             }
             Ok(kind) if kind.is_database() => Self::Database(kind),
             Ok(_) => Self::Archive,
-            Err(_) if sniff::is_packed_otherwise(head) => Self::Archive,
+            Err(_) if sniff::other_form(head).is_some() => Self::Archive,
             Err(_) => Self::Other,
         }
     }
@@ -119,7 +119,7 @@ impl Bundle {
     }
 
     pub(super) fn add_unread(&mut self, name: &[u8]) -> Result<()> {
-        if SIDE_FILES.iter().any(|suffix| name.ends_with(suffix.as_bytes())) {
+        if side_files().any(|suffix| name.ends_with(suffix.as_bytes())) {
             return Err(may_hold_writes(name));
         }
         self.others.unread.push(quoted(name).to_string());

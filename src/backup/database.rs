@@ -46,6 +46,17 @@ pub(super) trait Database: Send + Sync {
     /// Each write and deletion of `key` that the file has, oldest first.
     fn changes(&self, key: &[u8]) -> Result<Vec<Change>>;
 
+    /// Whether the key whose changes next to `revision` are `last` and `next` is sure to have had no other that counts then.
+    /// A compaction drops a key's changes from the oldest on, so none is missing after one that is there.
+    fn is_history_whole(
+        &self,
+        _revision: i64,
+        _last: Option<&Change>,
+        _next: Option<&Change>,
+    ) -> Result<bool> {
+        Ok(true)
+    }
+
     fn index(&self) -> &Index;
 
     /// Says that these are about to be read, in this order.

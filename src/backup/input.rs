@@ -54,12 +54,15 @@ impl Input {
 
 /// How the names of the files end that have writes which SQLite's database lacks, packed or not.
 /// The first that is there counts, so a log that has been unpacked comes before its packed copy.
-pub(super) const SIDE_FILES: [&str; 6] =
-    ["-journal", "-journal.gz", "-journal.zst", "-wal", "-wal.gz", "-wal.zst"];
+pub(super) fn side_files() -> impl Iterator<Item = String> {
+    let packed =
+        |name| ["", ".gz", ".zst", ".bz2", ".zlib", ".xz", ".lz4"].map(|form| format!("{name}{form}"));
+    ["-journal", "-wal"].into_iter().flat_map(packed)
+}
 
 /// The suffix of the first of those files that is beside `database`.
-pub(super) fn side_file(database: &Path) -> Option<&'static str> {
-    SIDE_FILES.into_iter().find(|suffix| has_beside(database, suffix))
+pub(super) fn side_file(database: &Path) -> Option<String> {
+    side_files().find(|suffix| has_beside(database, suffix))
 }
 
 /// Whether the file with this suffix is beside `database`, and is not empty.

@@ -32,7 +32,7 @@ mod input;
 
 mod database;
 mod sniff;
-mod zstd;
+mod streams;
 
 mod bundle;
 
@@ -57,5 +57,5 @@ mod repair;
 
 pub use self::audit::Audit;
 pub use self::database::Format;
-pub use self::repair::{Remedy, RepairOptions, RepairReport, Repaired};
+pub use self::repair::{Remedy, RepairOptions, RepairReport, Repaired, Tally, UnopenedKey};
 pub use self::store::{Backup, KeyRevision};

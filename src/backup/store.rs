@@ -45,7 +45,7 @@ pub struct KeyRevision {
 
 impl Backup {
     /// Opens etcd's snapshot or database, or kine's database with the `-wal` file beside it. It may be in
-    /// gzip or zstd. It may also be the one database in a folder, a zip, or a tar that is plain or in gzip or zstd.
+    /// gzip, zstd, bzip2 or zlib. It may also be the one database in a folder, a zip, or a tar that is plain or so compressed.
     /// The kind is told from the content.
     ///
     /// The whole structure is checked, and a snapshot's hash too. Nothing is written to the file or
@@ -132,25 +132,28 @@ impl Backup {
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) if the backup has no such revision, or if what the key held then
-    /// has been compacted away. Or if the file cannot be read, or has changed.
+    /// has been compacted away or deleted by hand. Or if the file cannot be read, or has changed.
     pub fn get_at(&self, key: impl AsRef<[u8]>, revision: i64) -> Result<Option<Record>> {
         let (key, latest, compacted) = (key.as_ref(), self.revision(), self.database.compacted_revision()?);
         if !(1..=latest).contains(&revision) {
             return Err(Error::invalid_input(format_args!("the backup's revisions go from 1 to {latest}")));
         }
-        // A compaction drops a key's changes from the oldest on, so none is missing after one that is there.
+        let changes = self.database.changes(key)?;
+        let (until, after) =
+            changes.split_at(changes.partition_point(|change| change.entry.revision <= revision));
+        if until.is_empty() && revision < compacted {
+            return Err(Error::invalid_input(format_args!(
+                "history before revision {compacted} has been compacted away"
+            )));
+        }
+        if !self.database.is_history_whole(revision, until.last(), after.first())? {
+            return Err(Error::invalid_input(format_args!(
+                "rows have been deleted from the file, so what the key held at revision {revision} cannot be known"
+            )));
+        }
+        let write = until.last().filter(|change| !change.is_deletion);
         let record =
-            match self.database.changes(key)?.iter().rfind(|change| change.entry.revision <= revision) {
-                Some(change) if !change.is_deletion => {
-                    Some(self.database.read(Bytes::copy_from_slice(key), &change.entry)?)
-                }
-                None if revision < compacted => {
-                    return Err(Error::invalid_input(format_args!(
-                        "history before revision {compacted} has been compacted away"
-                    )));
-                }
-                _ => None,
-            };
+            write.map(|write| self.database.read(Bytes::copy_from_slice(key), &write.entry)).transpose()?;
         self.database.check_unchanged().map(|()| record)
     }
 

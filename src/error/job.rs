@@ -55,6 +55,8 @@ pub enum Risk {
     UnmatchedNames,
     /// A value that has no authentication opens, and its protobuf or JSON does not parse.
     Malformed,
+    /// A backup may be another cluster's, or its object is not an earlier state of the one in the store.
+    UnrelatedBackup,
 }
 
 impl Error {

@@ -1,9 +1,14 @@
-//! Backups in a gzip or a zip.
+//! Backups that are compressed, or in a zip.
+
+use std::fs;
 
 use insta::assert_snapshot;
 use k8s_enc::backup::Backup;
+use k8s_enc::config::Registry;
+use k8s_enc::rotation::Scan;
 
 use crate::files::*;
+use crate::support::path;
 
 #[test]
 fn an_archive_opens_like_the_file_in_it() {
@@ -65,4 +70,42 @@ fn an_archive_may_unpack_to_the_limit_and_no_further() {
     huge[60] = 1;
     messages.push(refusal_of(open(&gzip(&huge))));
     assert_snapshot!(messages.join("\n"));
+}
+
+#[test]
+fn what_real_tools_pack_opens_or_is_named_and_is_never_called_damaged() {
+    let (expected, mut wrong) = (records(&open(&snapshot()).unwrap()), Vec::new());
+    let files = Vec::from_iter(fs::read_dir(path("tests/corpus/backups/forms")).unwrap().map(Result::unwrap));
+    for file in &files {
+        let name = file.file_name().into_string().unwrap();
+        let is_right = match (name.strip_prefix("other-"), Backup::open(file.path())) {
+            (None, Ok(backup)) => records(&backup) == expected,
+            (Some(form), Err(error)) => {
+                let why = error.to_string().split_once("\": ").unwrap().1.to_owned();
+                why.contains(form) && why.contains("unpack it") && !why.contains("damaged")
+            }
+            _ => false,
+        };
+        wrong.extend((!is_right).then_some(name));
+    }
+    assert!(files.len() == 15 && wrong.is_empty(), "{wrong:?}");
+}
+
+#[test]
+fn a_snapshot_that_was_piped_through_zstd_or_padded_verifies() {
+    let registry = Registry::load(path("tests/corpus/inputs/key.json")).unwrap();
+    for (name, secrets) in [("piped.db.zst", 3), ("padded.tar.gz", 5)] {
+        let backup = Backup::open(path("tests/corpus/inputs").join(name)).unwrap();
+        pollster::block_on(Scan::new(&backup).verify(&registry)).unwrap().check_opens().unwrap();
+        assert_eq!(backup.keys(b"/registry/secrets/").count(), secrets);
+    }
+}
+
+#[test]
+fn anything_but_zeros_after_a_stream_is_refused() {
+    for name in ["padded.gz", "padded.zst", "db.bz2", "db.zlib"] {
+        let packed = fs::read(path("tests/corpus/backups/forms").join(name)).unwrap();
+        open(&[&packed[..], &[0; 100]].concat()).unwrap();
+        assert!(open(&[&packed[..], &[0; 100], b"more"].concat()).is_err(), "{name}");
+    }
 }

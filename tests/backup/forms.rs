@@ -163,6 +163,38 @@ fn a_key_has_the_value_that_it_had_at_each_revision() {
     assert_snapshot!(messages.join("\n"));
 }
 
+/// People delete the rows that later ones have replaced, or all those of deleted keys, when kine's own compaction is stuck.
+#[test]
+fn a_file_whose_old_rows_were_deleted_by_hand_gives_the_right_value_or_none() {
+    let (mut answered, mut refused) = (0, 0);
+    for seed in 0..60 {
+        let (kine, mut random, mut is_live) = (Kine::new(), fastrand::Rng::with_seed(seed), [false; 3]);
+        for revision in 2..=14 {
+            let name = random.usize(..3);
+            is_live[name] = !is_live[name] || random.u8(..4) > 0;
+            kine.append(&format!("/{name}"), !is_live[name], &[revision]);
+        }
+        let answers = || {
+            let backup = Backup::open(kine.checkpointed()).unwrap();
+            let questions = (0..3).flat_map(|name| (1..=14).map(move |revision| (name, revision)));
+            Vec::from_iter(questions.map(|(name, at)| backup.get_at(format!("/{name}"), at).ok()))
+        };
+        let whole = answers();
+        assert!(whole.iter().all(Option::is_some));
+        let replaced = "id NOT IN (SELECT max(id) FROM kine GROUP BY name)";
+        kine.run(&match seed % 3 {
+            0 => format!("DELETE FROM kine WHERE id < {} AND {replaced}", random.u8(..15)),
+            1 => format!("DELETE FROM kine WHERE id < 14 AND (deleted OR {replaced})"),
+            _ => format!("DELETE FROM kine WHERE id % 3 = {} AND {replaced}", random.u8(..3)),
+        });
+        for (answer, right) in answers().into_iter().zip(whole) {
+            assert!(answer.is_none() || answer == right, "seed {seed}: {answer:?} for {right:?}");
+            *(if answer.is_some() { &mut answered } else { &mut refused }) += 1;
+        }
+    }
+    assert!(answered > 800 && refused > 500, "{answered} and {refused}");
+}
+
 #[test]
 fn no_member_is_passed_over_in_silence() {
     let mut messages = Vec::new();

@@ -54,7 +54,8 @@ impl Kine {
 
     pub(crate) fn append(&self, key: &str, is_deleted: bool, value: &[u8]) {
         let sql = "INSERT INTO kine (name, created, deleted, create_revision, prev_revision, lease, value, old_value)
-            SELECT ?1, max(id) IS NULL, ?2, 2, ifnull(max(id), 0), 60, ?3, value FROM kine WHERE name = ?1";
+            SELECT ?1, ifnull(deleted, 1), ?2, iif(deleted, 0, iif(created, id, ifnull(create_revision, 0))), ifnull(max(id), 0), 60, ?3, value
+            FROM kine WHERE name = ?1";
         self.connection.execute(sql, params![key, is_deleted, value]).unwrap();
     }
 

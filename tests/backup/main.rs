@@ -14,4 +14,5 @@ mod frames;
 mod kine;
 mod reencrypt;
 mod repair;
+mod repair_model;
 mod verdicts;

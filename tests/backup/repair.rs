@@ -19,9 +19,9 @@ use pollster::block_on;
 
 use crate::files::Folder;
 use crate::kine::Kine;
-use crate::support::configs::{both, config, gcm, kms, loader, new, old, registry};
+use crate::support::configs::{both, cbc, config, gcm, kms, loader, new, old, registry};
 use crate::support::frames::{forged, frame};
-use crate::support::{message_of, wording};
+use crate::support::{message_of, path, wording};
 
 fn key(name: &str) -> String {
     if name.starts_with('/') { name.into() } else { format!("/registry/secrets/default/{name}") }
@@ -53,6 +53,8 @@ fn backup() -> Backup {
 fn broken() -> MemoryStore {
     let (store, sealed) =
         (MemoryStore::new(), |registry: Registry, name| seal(&registry, name, &object(name)));
+    // They are created at the revisions that they have in the backup.
+    ["lost-too", "good", "lost", "damaged", "twice"].iter().for_each(|name| store.put(key(name), ""));
     store.put(key("good"), sealed(new(), "good"));
     store.put(key("lost"), sealed(lost(), "lost"));
     store.put(key("lost-too"), sealed(lost(), "lost-too"));
@@ -65,6 +67,7 @@ fn in_full<'a>(folder: &Folder, backup: &'a Backup, old: &'a Registry) -> Repair
     RepairOptions::with_quarantine(folder.path("q"))
         .backup(backup, old)
         .missing("/registry/secrets/")
+        .lost_key("lost")
         .delete(true)
 }
 
@@ -107,7 +110,7 @@ fn each_kind_of_fault_gets_its_remedy_and_a_dry_run_only_says_so() {
     let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
     let before = store.records();
     let dry_run = RepairOptions::dry_run().backup(&backup, &old).missing("/registry/secrets/").delete(true);
-    let dry_run = repair(&store, &new(), dry_run).unwrap();
+    let dry_run = repair(&store, &new(), dry_run.lost_key("lost")).unwrap();
     assert!(dry_run.check().is_err() && store.records() == before);
 
     let report = repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap();
@@ -154,11 +157,16 @@ fn what_is_no_loss_is_left() {
     }
     let (before, options) =
         (store.records(), RepairOptions::with_quarantine(folder.path("q")).delete(true).trust_config(true));
+    let options = ["lost", "a"].into_iter().fold(options, RepairOptions::lost_key);
     for fault in [Fault::Unhealthy, Fault::DecryptDenied] {
         fake.set_fault(Some(fault));
-        let cancel = Cancel::new();
-        // The verification would wait for the KMS.
-        let scan = Scan::new(&store).cancel_on(cancel.clone()).on_progress(|_| cancel.cancel());
+        let (cancel, passes) = (Cancel::new(), AtomicIsize::new(0));
+        // The verification, which is the third pass, would wait for the KMS.
+        let scan = Scan::new(&store).cancel_on(cancel.clone()).on_progress(|_| {
+            if passes.fetch_add(1, Relaxed) == 1 {
+                cancel.cancel();
+            }
+        });
         let report =
             block_on(scan.repair(&build(&[gcm("new", 2), kms(Version::V2, "k")]), options.clone())).unwrap();
         assert_eq!(
@@ -171,7 +179,7 @@ fn what_is_no_loss_is_left() {
 }
 
 #[test]
-fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_it_is_trusted() {
+fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_its_lost_keys_are_named() {
     let mut messages = Vec::new();
     let (store, folder) = (broken(), Folder::new());
     store.put("/registry/configmaps/default/a", seal(&lost(), "a", &object("a")));
@@ -186,7 +194,10 @@ fn a_config_that_opens_nothing_of_a_resource_is_refused_unless_it_is_trusted() {
     assert!(
         repair(&store, &new(), nowhere).is_err() && store.records() == before && folder.names().is_empty()
     );
-    repair(&store, &new(), options.trust_config(true)).unwrap().check().unwrap();
+    let dry_run = repair(&store, &new(), RepairOptions::dry_run()).unwrap();
+    assert_eq!((dry_run.unopened_keys[0].values, Verdict::of(&dry_run.check())), (3, Verdict::Unsafe));
+    assert!(repair(&store, &new(), options.clone().trust_config(true)).unwrap().check().is_err());
+    repair(&store, &new(), options.lost_key("lost").delete_damaged(key("damaged"))).unwrap().check().unwrap();
     assert_eq!(store.records().len(), 2);
     assert_snapshot!(messages.join("\n"));
 }
@@ -265,7 +276,8 @@ fn a_write_that_comes_first_is_kept() {
 
 #[test]
 fn nothing_is_deleted_for_a_wrong_config_of_the_backup_and_nothing_is_decrypted_for_a_missing_rule() {
-    let (store, folder, backup, wrong) = (broken(), Folder::new(), backup(), lost());
+    let (store, folder, backup, wrong) =
+        (broken(), Folder::new(), backup(), registry("*.*", [gcm("other", 7)]));
     let report = repair(&store, &new(), in_full(&folder, &backup, &wrong)).unwrap();
     assert_eq!(
         remedies(&report),
@@ -289,10 +301,10 @@ fn nothing_is_deleted_for_a_wrong_config_of_the_backup_and_nothing_is_decrypted_
 fn nothing_is_deleted_while_the_backup_has_it_under_a_key_that_was_not_given() {
     let (kine, store, folder, old) = (Kine::new(), broken(), Folder::new(), old());
     kine.append(&key("good"), false, &seal(&old, "good", &object("good")));
-    kine.append(&key("damaged"), false, &seal(&new(), "damaged", &object("damaged")));
+    kine.append(&key("lost"), false, &seal(&registry("*.*", [gcm("other", 7)]), "lost", &object("lost")));
     let backup = Backup::open(kine.checkpointed()).unwrap();
     let report = repair(&store, &new(), in_full(&folder, &backup, &old)).unwrap();
-    assert_eq!(remedies(&report)[0], ("damaged", Left));
+    assert_eq!(remedies(&report)[1], ("lost", Left));
 }
 
 #[test]
@@ -386,8 +398,12 @@ fn a_failed_health_check_is_no_loss() {
 
     let config = config("*.*", [gcm("new", 2), ProviderConfig::Kms(plugin)]);
     let registry = Loader::new().connector(k8s_enc::grpc::connect).build(config).unwrap();
-    let report =
-        repair(&store, &registry, RepairOptions::with_quarantine(folder.path("q")).delete(true)).unwrap();
+    let report = repair(
+        &store,
+        &registry,
+        RepairOptions::with_quarantine(folder.path("q")).lost_key("k").delete(true),
+    )
+    .unwrap();
     assert_eq!(remedies(&report), [("kms", Left)], "{report}");
     assert!(store.get(key("kms")).is_some());
 }
@@ -445,4 +461,61 @@ fn a_cancelled_repair_reports_just_what_it_wrote() {
     let report = block_on(Scan::new(&cancelling).cancel_on(cancel.clone()).repair(&new(), options)).unwrap();
     let written = store.records().iter().filter(|record| !before.contains(record)).count();
     assert_eq!((written, report.values.len(), Verdict::of(&report.check())), (1, 1, Verdict::Incomplete));
+}
+
+#[test]
+fn an_object_that_is_gone_again_does_not_count_as_created() {
+    let (store, folder, backup, old) = (broken(), Folder::new(), backup(), old());
+    let collecting = Hooked(&store, |_: Option<&[u8]>| {
+        store.delete(key("absent"));
+        Ok(())
+    });
+    let report = repair(&collecting, &new(), in_full(&folder, &backup, &old)).unwrap();
+    assert!(remedies(&report)[0] == ("absent", Left) && report.check().is_err(), "{report}");
+}
+
+#[test]
+fn a_malformed_aescbc_value_is_replaced_if_others_open_under_its_key() {
+    let (store, folder, backup, old) = (MemoryStore::new(), Folder::new(), backup(), old());
+    ["/x", "good", "lost"].iter().for_each(|name| store.put(key(name), "{}"));
+    store.delete("/x");
+    store.delete(key("good"));
+    store.put(key("lost"), seal(&old, "lost", br#"{"text":"cut off}"#));
+    let options = RepairOptions::with_quarantine(folder.path("q")).backup(&backup, &old).trust_config(true);
+    assert_eq!(remedies(&repair(&store, &old, options.clone()).unwrap()), [("lost", Left)]);
+    store.put(key("sound"), seal(&old, "sound", &object("sound")));
+    assert_eq!(remedies(&repair(&store, &old, options).unwrap()), [("lost", Replaced { revision: 3 })]);
+}
+
+#[test]
+fn a_key_whose_name_has_a_colon_is_named_whole() {
+    let (store, folder) = (MemoryStore::new(), Folder::new());
+    for name in ["team:1", "team:2", "team:3"] {
+        store.put(key(name), seal(&registry("*.*", [gcm(name, 1)]), name, &object(name)));
+    }
+    let options = RepairOptions::with_quarantine(folder.path("q")).lost_key("team:2").delete(true);
+    let report = repair(&store, &registry("*.*", [gcm("team:1", 1)]), options).unwrap();
+    assert_eq!(remedies(&report), [("team:2", Deleted), ("team:3", Left)]);
+}
+
+/// The folder holds what the first release with a quarantine saved. Never change it.
+#[test]
+fn a_quarantine_has_the_files_that_it_always_had() {
+    let files = |folder| {
+        let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
+        BTreeMap::from_iter(entries.map(|entry| (entry.file_name(), fs::read(entry.path()).unwrap())))
+    };
+    let (fixture, store, folder) =
+        (files(path("tests/fixtures/quarantine")), MemoryStore::new(), Folder::new());
+    let [key, value] = Vec::from_iter(fixture.values().cloned()).try_into().unwrap();
+    let chain = registry("secrets", [cbc("key1", 1)]).chain("secrets");
+    assert_eq!(
+        *chain.transform_from_storage(&value, &Context::new(&key)).now().unwrap().data,
+        *crate::support::OBJECT
+    );
+    store.put(key.clone(), "");
+    store.put(key, value);
+    let options = RepairOptions::with_quarantine(folder.path("q")).lost_key("key1").delete(true);
+    assert_eq!(repair(&store, &new(), options).unwrap().tally().deleted, 1);
+    assert_eq!(files(folder.path("q")), fixture);
 }

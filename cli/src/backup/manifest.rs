@@ -1,4 +1,4 @@
-//! From a stored object to JSON that `kubectl apply` takes.
+//! From a stored object to JSON that `kubectl create` takes.
 //!
 //! Of the metadata, only what a user sets is kept. So the manifest has no UID, which a server
 //! would refuse, and no owner, whose absence would get the object deleted again.
@@ -71,42 +71,23 @@ struct ConfigMap {
 /// A manifest for a Secret or a ConfigMap in protobuf, and for any object in JSON, CBOR or YAML.
 pub(crate) fn from_stored(content: &Content<'_>) -> Result<String> {
     let bytes = content.bytes();
-    let text = match (content.encoding(), str::from_utf8(bytes)) {
-        (Some(Encoding::Protobuf), _) => format!("{:#}", from_protobuf(&bytes[b"k8s\0".len()..])?),
-        (Some(Encoding::Cbor), _) => {
-            let object = ciborium::from_reader(bytes).ok().and_then(from_cbor);
-            from_json(object.ok_or("its CBOR is malformed or has no form in JSON; --raw gives its bytes")?)
+    let mut object = match content.encoding() {
+        Some(Encoding::Protobuf) => from_protobuf(&bytes[b"k8s\0".len()..])?,
+        Some(Encoding::Cbor) => ciborium::from_reader(bytes)
+            .ok()
+            .and_then(from_cbor)
+            .ok_or("its CBOR is malformed or has no form in JSON; --raw gives its bytes")?,
+        // This parser breaks lines where a server's YAML 1.1 does, such as at U+2028.
+        Some(Encoding::Yaml) => {
+            yaml_serde::from_slice(bytes).map_err(|_| "its YAML is malformed; --raw gives its bytes")?
         }
-        (Some(Encoding::Yaml), Ok(text)) => from_yaml(text),
-        _ => from_json(
-            serde_json::from_slice(bytes)
-                .map_err(|_| "it is not protobuf, JSON, CBOR or YAML; --raw gives its bytes")?,
-        ),
+        _ => serde_json::from_slice(bytes)
+            .map_err(|_| "it is not protobuf, JSON, CBOR or YAML; --raw gives its bytes")?,
     };
-    Ok(escape_controls(text.strip_suffix('\n').unwrap_or(&text)))
-}
-
-fn from_json(mut object: Value) -> String {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, _| KEPT.contains(&name.as_str()));
     }
-    format!("{object:#}")
-}
-
-/// A server writes each field of the metadata on a line of its own, after two spaces.
-fn from_yaml(text: &str) -> String {
-    let (mut is_in_metadata, mut is_kept) = (false, true);
-    let lines = text.split_inclusive('\n').filter(|line| {
-        if line.starts_with(char::is_alphabetic) {
-            (is_in_metadata, is_kept) = (*line == "metadata:\n", true);
-        } else if let Some(field) =
-            line.strip_prefix("  ").filter(|rest| is_in_metadata && rest.starts_with(char::is_alphabetic))
-        {
-            is_kept = field.split_once(':').is_some_and(|(name, _)| KEPT.contains(&name));
-        }
-        is_kept
-    });
-    lines.collect()
+    Ok(escape_controls(&format!("{object:#}")))
 }
 
 /// Kubernetes writes text as byte strings, and tags the bytes that JSON has in base64.

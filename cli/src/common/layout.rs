@@ -27,12 +27,17 @@ impl LayoutFlags {
         if self.kcp {
             return Ok(Box::new(KcpLayout::new().root(&self.etcd_prefix).within(within)));
         }
-        let mut layout = KubernetesLayout::new().root(&self.etcd_prefix).within(within);
-        for pair in &self.directory {
-            let (directory, resource) =
-                pair.rsplit_once('=').ok_or("--directory takes DIRECTORY=RESOURCE")?;
-            layout = layout.directory(directory, resource)?;
-        }
-        Ok(Box::new(layout))
+        Ok(Box::new(with_directories(
+            KubernetesLayout::new().root(&self.etcd_prefix).within(within),
+            &self.directory,
+        )?))
     }
+}
+
+/// `pairs` are the values of `--directory`.
+pub(crate) fn with_directories(layout: KubernetesLayout, pairs: &[String]) -> Result<KubernetesLayout> {
+    pairs.iter().try_fold(layout, |layout, pair| {
+        let (directory, resource) = pair.rsplit_once('=').ok_or("--directory takes DIRECTORY=RESOURCE")?;
+        Ok(layout.directory(directory, resource)?)
+    })
 }

@@ -28,6 +28,20 @@ pub(crate) fn log(line: impl Display) {
     _ = writeln!(io::stderr(), "k8s-enc: {line}");
 }
 
+/// As in `1 value` and `2 values`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// For advice that may be pasted into a shell. What a terminal would act on is escaped all the same.
+pub(crate) fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:+=,@".contains(c)) {
+        return text.into();
+    }
+    let parts = Vec::from_iter(text.split('\'').map(|part| part.escape_debug().to_string()));
+    format!("'{}'", parts.join(r"'\''"))
+}
+
 /// Cuts each word that is a config's hash to 12 digits. Stored names are in quotes, and stay as they are.
 pub(crate) fn shorten_hashes(text: impl Display) -> String {
     let shorten = |word: &str| match word.strip_prefix("sha256:").and_then(|hex| hex.split_at_checked(64)) {
@@ -40,7 +54,7 @@ pub(crate) fn shorten_hashes(text: impl Display) -> String {
 }
 
 /// A string may hold characters that a terminal acts on. Between double quotes, which is the only place where
-/// JSON or a server's YAML has them, an escape means the same.
+/// JSON has them, an escape means the same.
 pub(crate) fn escape_controls(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
-use k8s_enc::backup::{Backup, RepairOptions, RepairReport};
+use k8s_enc::backup::{Backup, Remedy, RepairOptions, RepairReport, Tally, UnopenedKey};
 use k8s_enc::rotation::{Risk, Verdict};
 use serde::Serialize;
 
 use super::scans::Etcd;
 use super::servers::ServerFlags;
 use crate::common::json;
-use crate::common::output::{note, say};
+use crate::common::output::{counted, note, say, shell_word};
 use crate::common::report::Output;
+use crate::common::risks::way_on;
 use crate::common::{Result, decrypting_registry, load_config, loader};
 
 /// The start of the year 10000, from which a date cannot be printed.
@@ -35,26 +36,38 @@ pub(crate) struct Repair {
     /// Write nothing, and say what would be done
     #[arg(long)]
     dry_run: bool,
-    /// Replace each lost value with the one in this backup, which may be older
+    /// This key is gone for good: a key's name, a KMS provider's, or a KMS key ID; may be repeated
+    #[arg(long, value_name = "NAME")]
+    lost_key: Vec<String>,
+    /// Replace each lost or damaged value with its earlier state in this backup
     #[arg(long, value_name = "BACKUP")]
     from: Option<PathBuf>,
-    /// The config that opens the backup, if --config does not
+    /// The config that opens the backup, if --config does not. Live values that it opens are sealed again
     #[arg(long, value_name = "FILE", requires = "from")]
     from_config: Option<PathBuf>,
-    /// Also create the backup's objects under this prefix that the store lacks; may be repeated
-    #[arg(long, value_name = "PREFIX", requires = "from")]
+    /// Also create the backup's object at this etcd key, or those under it if it ends in /; may be repeated
+    #[arg(long, value_name = "KEY", requires = "from")]
     missing: Vec<String>,
-    /// Delete each lost value that nothing can replace
+    /// Delete each value under a lost key that nothing can replace
     #[arg(long)]
     delete: bool,
+    /// Delete the value at this etcd key if it does not open and nothing can replace it; may be repeated
+    #[arg(long, value_name = "KEY")]
+    delete_damaged: Vec<String>,
     /// Go on even if the config opens none of a resource's encrypted values
     #[arg(long)]
     trust_config: bool,
+    /// Use the backup although it may be another cluster's, or an object has been created again since
+    #[arg(long, requires = "from")]
+    allow_unrelated_backup: bool,
 }
 
 #[derive(Serialize)]
 struct RepairJson<'a> {
     values: Vec<ValueJson<'a>>,
+    unopened_keys: Vec<KeyJson<'a>>,
+    #[serde(with = "TallyFields")]
+    tally: Tally,
     dry_run: bool,
     scan: Option<json::Summary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +80,29 @@ struct ValueJson<'a> {
     remedy: String,
     backup_revision: Option<i64>,
     cause: Option<String>,
+}
+
+#[derive(Serialize)]
+struct KeyJson<'a>(#[serde(with = "KeyFields")] &'a UnopenedKey);
+
+#[derive(Serialize)]
+#[serde(remote = "UnopenedKey")]
+struct KeyFields {
+    description: String,
+    name: String,
+    values: u64,
+    is_named_lost: bool,
+    is_newest: bool,
+}
+
+#[derive(Serialize)]
+#[serde(remote = "Tally")]
+struct TallyFields {
+    left: u64,
+    sealed_again: u64,
+    replaced: u64,
+    deleted: u64,
+    created: u64,
 }
 
 /// How old a backup is.
@@ -86,6 +122,8 @@ impl Repair {
         let options =
             self.quarantine.as_ref().map_or(RepairOptions::dry_run(), RepairOptions::with_quarantine);
         let options = options.delete(self.delete).trust_config(self.trust_config);
+        let options = self.lost_key.iter().fold(options, RepairOptions::lost_key);
+        let options = self.delete_damaged.iter().fold(options, RepairOptions::delete_damaged);
         let mut options = self.missing.iter().fold(options, RepairOptions::missing);
         if let Some(backup) = &backup {
             backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
@@ -93,14 +131,15 @@ impl Repair {
         }
         // No key goes after a repair, so it need not reach every store.
         let scan = self.etcd.scan(&store, |_| {})?.allow(self.servers.allowed()).allow([Risk::SecondStore]);
+        let scan = scan.allow(self.allow_unrelated_backup.then_some(Risk::UnrelatedBackup));
         let (registry, servers) = (loader().build(config)?, self.servers.servers()?);
         if servers.is_some() || !self.dry_run {
             scan.check_servers(&registry, servers.as_ref()).await?;
         }
         let report = scan.repair(&registry, options).await;
-        if Verdict::of(&report) == Verdict::Unsafe {
+        if Verdict::of(&report.clone().and_then(|report| report.verification)) == Verdict::Unsafe {
             note(
-                "only if the keys of all these resources are lost, and in no other config, add --trust-config",
+                "if the config is the servers' own, name each lost key as a dry run says, or add --trust-config",
             );
         }
         print(&report?, backup.as_ref().map(Age::of), output)
@@ -112,22 +151,60 @@ fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Res
         key: String::from_utf8_lossy(&value.key),
         remedy: value.remedy.to_string().replace(' ', "_"),
         backup_revision: value.remedy.backup_revision(),
-        cause: value.cause.as_ref().map(ToString::to_string),
+        cause: value.cause.as_ref().map(|cause| format!("{cause:#}{}", way_on(cause))),
     });
     let scan = report.verification.as_ref().ok().map(|report| json::Summary(report.summary()));
-    let fields =
-        RepairJson { values: values.collect(), dry_run: report.is_dry_run, scan, backup: backup.as_ref() };
-    let text = || {
-        say(report)?;
-        let Some(Age { revision, modified }) = &backup else { return Ok(()) };
-        let date = modified.as_deref().unwrap_or("an unknown time");
-        say(format_args!(
-            "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
-        ))
+    let fields = RepairJson {
+        values: values.collect(),
+        unopened_keys: report.unopened_keys.iter().map(KeyJson).collect(),
+        tally: report.tally(),
+        dry_run: report.is_dry_run,
+        scan,
+        backup: backup.as_ref(),
     };
+    let text = || print_text(report, backup.as_ref());
     let nothing_stale = report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
     output.print(&nothing_stale.map(drop), fields, text)?;
     Ok(report.check()?)
+}
+
+fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
+    let mood = if report.is_dry_run { "would be " } else { "" };
+    for value in &report.values {
+        say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?;
+    }
+    if let Some(Age { revision, modified }) = backup {
+        let date = modified.as_deref().unwrap_or("an unknown time");
+        say(format_args!(
+            "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
+        ))?;
+    }
+    report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
+    if report.values.iter().any(|value| value.remedy == Remedy::Left) {
+        say("To be rid of a value that is damaged, give its etcd key as --delete-damaged KEY.")?;
+    }
+    if let (Ok(()), Ok(verification)) = (report.check(), &report.verification) {
+        say(format_args!("Every value opens: {}.", verification.summary()))?;
+    }
+    say(format_args!(
+        "In all, there {} {}.",
+        if report.is_dry_run { "would be" } else { "are" },
+        report.tally()
+    ))
+}
+
+fn advice_on(
+    UnopenedKey { description, name, values, is_named_lost, is_newest, .. }: &UnopenedKey,
+) -> String {
+    let mut advice = format!("No config opens the {} under {description}.", counted(*values, "value"));
+    if *is_newest {
+        advice +=
+            " That key wrote the newest one in the store, so the servers may have a later config than this.";
+    }
+    if !is_named_lost {
+        advice += &format!(" If the key is gone for good, add --lost-key {}", shell_word(name));
+    }
+    advice
 }
 
 impl Age {

@@ -1,6 +1,7 @@
 //! One gRPC call: its request on the way to etcd, and its replies on the way back.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryFutureExt, stream};
@@ -15,8 +16,10 @@ use tokio::sync::{oneshot, watch};
 use tonic::Status;
 
 use super::framing::{self, Reader, framed};
+use super::link::RequestBody;
 use super::replies::Replies;
-use super::schema::Method;
+use super::schema::{Kind, Method};
+use super::shared::Shared;
 use super::values;
 use crate::common::output::log;
 
@@ -25,8 +28,6 @@ const STOPPING: &str = "the shim is stopping";
 /// etcd takes 1.5 MiB by default, and advises against raising that past 10 MiB.
 const MAX_REQUEST_LEN: usize = 10 << 20;
 
-/// A request's body: one that the shim has written, or the client's own.
-pub(crate) type RequestBody = Either<Full<Bytes>, UnsyncBoxBody<Bytes, hyper::Error>>;
 type ReplyBody = UnsyncBoxBody<Bytes, Infallible>;
 
 pub(crate) type IsStopping = watch::Receiver<bool>;
@@ -39,10 +40,10 @@ pub(crate) async fn stopped(mut is_stopping: IsStopping) {
 pub(crate) async fn answer(
     request: Request<Incoming>,
     etcd: SendRequest<RequestBody>,
-    by_key: ByKey,
+    shared: Arc<Shared>,
     is_stopping: IsStopping,
 ) -> Response<ReplyBody> {
-    let mut response = match forward(request, etcd, by_key, is_stopping).await {
+    let mut response = match forward(request, etcd, shared, is_stopping).await {
         Ok(response) => response,
         Err(status) => logged(status).into_http(),
     };
@@ -53,7 +54,7 @@ pub(crate) async fn answer(
 async fn forward(
     request: Request<Incoming>,
     mut etcd: SendRequest<RequestBody>,
-    by_key: ByKey,
+    shared: Arc<Shared>,
     is_stopping: IsStopping,
 ) -> Result<Response<ReplyBody>, Status> {
     let (mut head, body) = request.into_parts();
@@ -62,6 +63,9 @@ async fn forward(
         return Err(Status::unimplemented("the shim serves only gRPC"));
     }
     let method = Method::at(head.uri.path())?;
+    if method.reply == Some(Kind::MembersResponse) && shared.url.is_none() {
+        return Err(Status::failed_precondition("the shim needs --advertise-client-url to list members"));
+    }
     if head.uri.authority().is_none() {
         // That of a client on a unix socket has been hidden.
         let uri = format!("http://localhost{}", head.uri.path());
@@ -80,7 +84,7 @@ async fn forward(
             head.headers.remove(CONTENT_LENGTH);
             // etcd hears nothing of a call until the whole request has been checked and sealed.
             let request = Reader::new(body, MAX_REQUEST_LEN).only_message().await?;
-            let sealed = values::seal(&by_key, kind, request).await?.to_bytes();
+            let sealed = values::seal(&shared.by_key, kind, request).await?.to_bytes();
             Either::Left(Full::new(framed(vec![sealed])?.remove(0)))
         }
         None => Either::Right(StreamBody::new(BodyStream::new(body).take_until(ended)).boxed_unsync()),
@@ -96,7 +100,7 @@ async fn forward(
     }
     head.headers.remove(CONTENT_LENGTH);
     let source = match method.reply {
-        Some(kind) => Source::Opened(Box::new(Replies::new(body, kind, by_key))),
+        Some(kind) => Source::Opened(Box::new(Replies::new(body, kind, shared))),
         None => Source::Untouched(body),
     };
     Ok(Response::from_parts(head, source.into_body(in_progress, is_stopping)))

@@ -1,31 +1,28 @@
-//! etcd's members: connecting to one, and knowing which of them answer.
+//! etcd's members: connecting to one, knowing which of them answer, and keeping to one store.
 
+use std::mem::discriminant;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use k8s_enc::internal::{Dial, Endpoint, to_error};
+use futures_util::future::join_all;
+use k8s_enc::internal::Endpoint;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
-use tonic::{Code, Request};
+use tokio::time::sleep;
+use tonic::Status;
 
-use super::call::RequestBody;
-use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
+use super::link::Link;
+use super::schema::Header;
 use super::stream::{Failure, cause_of};
 use super::tls;
 use crate::common::Result;
 use crate::common::output::log;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_PROBE_REPLY_LEN: usize = 16 << 20;
-const RANGE: &str = "/etcdserverpb.KV/Range";
+/// Each kine on one database learns of the others' writes within a second.
+const MAX_LAG: Duration = Duration::from_secs(3);
 
 /// They have the names of etcdctl's.
 #[derive(Args)]
@@ -50,23 +47,41 @@ pub(crate) struct EtcdFlags {
     key: Option<PathBuf>,
 }
 
+impl EtcdFlags {
+    /// Whether etcd gives the shim what it would not give to any user of this machine.
+    pub(crate) fn has_rights_of_its_own(&self) -> bool {
+        self.cert.is_some()
+            || self.etcd.iter().any(|url| url.starts_with("unix://") || url.starts_with("unixs://"))
+    }
+}
+
 pub(crate) struct Cluster {
     endpoints: Vec<Endpoint>,
-    /// For each member, the result of its latest probe, if it has had one.
-    probes: watch::Sender<Vec<Option<Probe>>>,
+    /// The first that a member has told.
+    id: OnceLock<u64>,
+    /// For each member, the result of its latest probe.
+    probes: watch::Sender<Vec<Probe>>,
     connections: AtomicUsize,
-    /// The key that a probe reads, which only a member that has a quorum can do.
     probed_key: String,
 }
 
-type Probe = Result<(), String>;
+/// A fault is the rest of a sentence about the member.
+#[derive(Clone)]
+enum Probe {
+    /// It is at this revision, or has not said.
+    Answers(u64),
+    Silent(String),
+    /// It is not of this store, and gets no client.
+    Foreign(String),
+}
 
-/// A connection to one member.
-pub(crate) struct Link {
-    pub(crate) member: usize,
-    pub(crate) calls: SendRequest<RequestBody>,
-    /// Ends with the connection.
-    pub(crate) task: JoinHandle<hyper::Result<()>>,
+impl Probe {
+    fn fault(&self) -> Option<&str> {
+        match self {
+            Self::Answers(_) => None,
+            Self::Silent(fault) | Self::Foreign(fault) => Some(fault),
+        }
+    }
 }
 
 impl Cluster {
@@ -82,48 +97,96 @@ impl Cluster {
             Endpoint::parse(url, tls.as_ref()).map_err(|why| format!("--endpoints: endpoint {number}: {why}"))
         };
         let endpoints = flags.etcd.iter().zip(1..).map(parse).collect::<Result<Vec<_>, _>>()?;
-        let probes = watch::Sender::new(vec![None; endpoints.len()]);
+        let probes = watch::Sender::new(vec![Probe::Silent("has not answered yet".into()); endpoints.len()]);
         let probed_key = format!("{}/health", etcd_prefix.trim_end_matches('/'));
-        Ok(Arc::new(Self { endpoints, probes, probed_key, connections: AtomicUsize::new(0) }))
+        Ok(Arc::new(Self {
+            endpoints,
+            id: OnceLock::new(),
+            probes,
+            probed_key,
+            connections: AtomicUsize::new(0),
+        }))
     }
 
     pub(crate) fn has_a_choice(&self) -> bool {
         self.endpoints.len() > 1
     }
 
+    /// Fails if the members that answer now are not of one store. Any other has to show that when it is first used.
+    pub(crate) async fn check_members(&self) -> Result {
+        // The first round finds the latest revision, and the second holds each member against it.
+        for _ in 0..2 {
+            let probe = async |member| self.probe(member, &mut None, self.latest_revision()).await;
+            self.probes.send_replace(join_all((0..self.endpoints.len()).map(probe)).await);
+        }
+        for (probe, endpoint) in self.probes.borrow().iter().zip(&self.endpoints) {
+            if let Probe::Foreign(fault) = probe {
+                return Err(format!("--endpoints: {endpoint} {fault}").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The error is the rest of a sentence about the member that sent `header`.
+    pub(crate) fn check(&self, Header { cluster_id, .. }: Header) -> Result<(), String> {
+        match *self.id.get_or_init(|| cluster_id) {
+            ours if ours == cluster_id => Ok(()),
+            ours => Err(format!(
+                "is of another cluster, {cluster_id:x}, than the first that answered, {ours:x}; if etcd has been \
+                 restored, restart the shim"
+            )),
+        }
+    }
+
     /// Connects to the members in turn, and to those that do not answer only if no other takes the connection.
-    pub(crate) async fn connect(&self) -> Option<Link> {
+    pub(crate) async fn connect(&self) -> Option<(usize, Link)> {
         let mut members = Vec::from_iter(0..self.endpoints.len());
         members.rotate_left(self.connections.fetch_add(1, Relaxed) % self.endpoints.len());
         let probes = self.probes.borrow().clone();
-        members.sort_by_key(|&member| probes[member] != Some(Ok(())));
+        members.retain(|&member| !matches!(probes[member], Probe::Foreign(_)));
+        members.sort_by_key(|&member| probes[member].fault().is_some());
         for member in members {
             match self.connect_to(member).await {
-                Ok(link) => return Some(link),
+                Ok(link) => return Some((member, link)),
                 Err(failure) => self.log_lost(member, &failure),
             }
         }
         None
     }
 
+    /// A reply would show another cluster only once that had been written to.
+    async fn connect_to(&self, member: usize) -> Result<Link, Failure> {
+        let mut link = Link::open(&self.endpoints[member]).await?;
+        // There is nothing to hold against a first member, or against kine.
+        if self.id.get().is_some_and(|&id| id != 0) {
+            let header = link.header().await.map_err(|status| describe(&status))?;
+            header.map_or(Ok(()), |header| self.check(header)).map_err(|why| format!("it {why}"))?;
+        }
+        Ok(link)
+    }
+
     pub(crate) fn log_lost(&self, member: usize, failure: &Failure) {
         log(format_args!("no connection to {}: {}", self.endpoints[member], cause_of(failure)));
     }
 
-    /// Waits until `member` does not answer while another does. Such a member may well keep its connections open.
+    /// Waits until `member` is found to be foreign, or does not answer while another does. Such a member may well keep its
+    /// connections open.
     pub(crate) async fn has_better_than(&self, member: usize) {
-        let is_worse =
-            |probes: &Vec<_>| matches!(probes[member], Some(Err(_))) && probes.contains(&Some(Ok(())));
+        let is_worse = |probes: &Vec<Probe>| match &probes[member] {
+            Probe::Answers(_) => false,
+            Probe::Silent(_) => probes.iter().any(|probe| probe.fault().is_none()),
+            Probe::Foreign(_) => true,
+        };
         _ = self.probes.subscribe().wait_for(is_worse).await;
     }
 
     /// Fails unless a member has answered its latest probe.
-    pub(crate) fn check_health(&self) -> Probe {
+    pub(crate) fn check_health(&self) -> Result<(), String> {
         let probes = self.probes.borrow();
-        let faults = probes.iter().zip(&self.endpoints).map(|(probe, endpoint)| match probe {
-            Some(probe) => probe.clone().err(),
-            None => Some(format!("{endpoint} has not answered yet")),
-        });
+        let faults = probes
+            .iter()
+            .zip(&self.endpoints)
+            .map(|(probe, endpoint)| Some(format!("{endpoint} {}", probe.fault()?)));
         faults.collect::<Option<Vec<_>>>().map_or(Ok(()), |faults| Err(faults.join("\n")))
     }
 
@@ -134,42 +197,66 @@ impl Cluster {
     }
 
     async fn keep_probing_one(self: Arc<Self>, member: usize) {
-        let endpoint = &self.endpoints[member];
-        let connection = endpoint.connection();
+        let (mut link, mut wanted, mut logged) = (None, 0, None);
         loop {
-            // prost encodes a string as field 1, which is a Range's key.
-            let range = Request::new(self.probed_key.clone());
-            let reply = connection.exchange::<_, ()>(RANGE, range, PROBE_TIMEOUT, MAX_PROBE_REPLY_LEN).await;
-            let probe = match reply {
-                // That code is how an etcd with users asks for a token, which clients bring themselves.
-                Err(status) if status.code() != Code::InvalidArgument => {
-                    Err(format!("{endpoint} does not answer: {}", to_error(&status)))
-                }
-                _ => Ok(()),
+            // A copy stays one when the real members stop answering.
+            let was_foreign = matches!(self.probes.borrow()[member], Probe::Foreign(_));
+            wanted = self.latest_revision().max(if was_foreign { wanted } else { 0 });
+            let probe = match self.probe(member, &mut link, wanted).await {
+                Probe::Silent(fault) if was_foreign => Probe::Foreign(fault),
+                probe => probe,
             };
+            let has_changed = logged.replace(discriminant(&probe)) != Some(discriminant(&probe));
+            if has_changed {
+                log(format_args!("{} {}", self.endpoints[member], probe.fault().unwrap_or("answers")));
+            }
             self.probes.send_if_modified(|probes| {
-                let has_changed = probes[member].as_ref().map(Probe::is_ok) != Some(probe.is_ok());
-                match &probe {
-                    Ok(()) if has_changed => log(format_args!("{endpoint} answers")),
-                    Err(fault) if has_changed => log(fault),
-                    _ => {}
-                }
-                probes[member] = Some(probe);
+                probes[member] = probe;
                 has_changed
             });
             sleep(PROBE_INTERVAL).await;
         }
     }
 
-    async fn connect_to(&self, member: usize) -> Result<Link, Failure> {
-        let stream = timeout(CONNECT_TIMEOUT, self.endpoints[member].dial()).await??;
-        let (calls, connection) = Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .keep_alive_interval(PING_INTERVAL)
-            .initial_stream_window_size(CALL_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .handshake(TokioIo::new(stream))
-            .await?;
-        Ok(Link { member, calls, task: tokio::spawn(connection) })
+    fn latest_revision(&self) -> u64 {
+        let revision = |probe: &Probe| if let Probe::Answers(revision) = probe { *revision } else { 0 };
+        self.probes.borrow().iter().map(revision).max().filter(|_| self.has_a_choice()).unwrap_or(0)
     }
+
+    /// A restored copy may have the cluster's ID, and kine has none. But only a member soon has the revision that is `wanted`.
+    async fn probe(&self, member: usize, link: &mut Option<Link>, wanted: u64) -> Probe {
+        let start = Instant::now();
+        loop {
+            let header = match self.read(member, link).await {
+                Ok(Some(header)) => header,
+                Ok(None) => return Probe::Answers(0),
+                Err(failure) => return Probe::Silent(format!("does not answer: {}", cause_of(&failure))),
+            };
+            match (self.check(header), header.revision) {
+                (Err(why), _) => return Probe::Foreign(why),
+                (_, revision) if revision >= wanted => return Probe::Answers(revision),
+                (_, revision) if start.elapsed() > MAX_LAG => {
+                    return Probe::Foreign(format!(
+                        "stays at revision {revision}, and an endpoint has told of {wanted}, so one is a copy or another store"
+                    ));
+                }
+                _ => sleep(MAX_LAG / 10).await,
+            }
+        }
+    }
+
+    /// `kept` is the connection from the last time, if that went well.
+    async fn read(&self, member: usize, kept: &mut Option<Link>) -> Result<Option<Header>, Failure> {
+        let mut link = match kept.take() {
+            Some(link) => link,
+            None => Link::open(&self.endpoints[member]).await?,
+        };
+        let header = link.read(&self.probed_key).await.map_err(|status| describe(&status))?;
+        *kept = Some(link);
+        Ok(header)
+    }
+}
+
+fn describe(status: &Status) -> String {
+    format!("{:?}: {}", status.code(), status.message())
 }

@@ -4,7 +4,7 @@
 //! leaves. When its member of etcd is gone the client's connection closes too, which makes it connect again.
 
 use std::convert::Infallible;
-use std::io;
+use std::io::{self, Cursor};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,30 +14,24 @@ use http_body_util::BodyExt;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use k8s_enc::config::ByKey;
 use k8s_enc::internal::hide_authority;
+use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use super::call::{self, IsStopping, stopped};
-use super::cluster::{Cluster, Link};
 use super::framing::{CALL_WINDOW, CONNECTION_WINDOW, PING_INTERVAL};
+use super::link::Link;
+use super::shared::Shared;
 use super::stream::{Stream, cause_of};
 use crate::common::output::log;
 
+/// For TLS and for the preface of HTTP/2. After those, pings find a client that is gone.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PREFACE_LEN: usize = 24;
 
 /// How long a client that has no call open gets to take its last bytes and to hang up.
 const LINGER: Duration = Duration::from_secs(5);
-
-/// What all connections use.
-pub(crate) struct Shared {
-    pub(crate) cluster: Arc<Cluster>,
-    pub(crate) acceptor: Option<TlsAcceptor>,
-    pub(crate) by_key: ByKey,
-    pub(crate) is_on_a_socket: bool,
-}
 
 pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsStopping) {
     // etcd is not troubled for a client that has no right to it.
@@ -46,38 +40,53 @@ pub(crate) async fn serve(client: Stream, shared: Arc<Shared>, is_stopping: IsSt
         pair = pair => pair,
         () = stopped(is_stopping.clone()) => None,
     };
-    let Some((client, link)) = pair else { return };
+    let Some((client, (member, link))) = pair else { return };
     let (client, feeding): (Stream, _) = if shared.is_on_a_socket {
         let (client, feeding) = hide_authority(client);
         (Box::new(client), feeding.left_future())
     } else {
         (client, future::pending().right_future())
     };
-    let member = link.member;
     tokio::select! {
         _ = feeding => {}
-        () = relay(client, link, &shared, is_stopping) => {}
+        () = relay(client, member, link, &shared, is_stopping) => {}
         () = shared.cluster.has_better_than(member) => {}
     }
 }
 
 async fn admit(client: Stream, shared: &Shared) -> Option<Stream> {
-    let Some(acceptor) = &shared.acceptor else { return Some(client) };
-    let admitted = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(client)).await;
-    match admitted.unwrap_or_else(|late| Err(io::Error::other(late))) {
+    let greeted = async {
+        let mut client: Stream = match &shared.acceptor {
+            Some(acceptor) => Box::new(acceptor.accept(client).await?),
+            None => client,
+        };
+        let mut preface = [0; PREFACE_LEN];
+        client.read_exact(&mut preface).await?;
+        let (from, to) = tokio::io::split(client);
+        Ok(tokio::io::join(Cursor::new(preface).chain(from), to))
+    };
+    match timeout(HANDSHAKE_TIMEOUT, greeted).await.unwrap_or_else(|late| Err(io::Error::other(late))) {
         Ok(client) => return Some(Box::new(client)),
+        // A probe of the port hangs up at once.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
         Err(error) => log(format_args!("refused a client: {}", cause_of(&error.into()))),
     }
     None
 }
 
-async fn relay(client: Stream, Link { member, calls, task }: Link, shared: &Shared, is_stopping: IsStopping) {
+async fn relay(
+    client: Stream,
+    member: usize,
+    Link { calls, task }: Link,
+    shared: &Arc<Shared>,
+    is_stopping: IsStopping,
+) {
     // Each call holds a receiver until its reply has been handed over.
     let open_calls = watch::Sender::new(());
     let service = service_fn(|request| {
         let is_open = open_calls.subscribe();
         let hold = move |frame| (frame, &is_open).0;
-        let response = call::answer(request, calls.clone(), shared.by_key.clone(), is_stopping.clone());
+        let response = call::answer(request, calls.clone(), shared.clone(), is_stopping.clone());
         response.map(|response| Ok::<_, Infallible>(response.map(|body| body.map_frame(hold))))
     });
     let connection = Builder::new(TokioExecutor::new())

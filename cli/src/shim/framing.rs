@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use tonic::Status;
 
 use super::protobuf::Message;
+use super::stream::cause_of;
 
 /// Pings find a peer that has vanished without closing its connection.
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -42,7 +43,7 @@ impl Reader {
         Self { body, max_len, buffer: BytesMut::new(), trailers: None }
     }
 
-    /// The message of a body that must have exactly one.
+    /// The message of a request that must have exactly one.
     pub(crate) async fn only_message(mut self) -> Result<Message, Status> {
         if let Some(Part::Message(len)) = self.next().await? {
             let message = Message::parse(self.take(len).await?)?;
@@ -51,6 +52,16 @@ impl Reader {
             }
         }
         Err(Status::invalid_argument("this method takes exactly one message"))
+    }
+
+    /// The first message of a reply, or the status with which that ends before it.
+    pub(crate) async fn first_message(mut self) -> Result<Message, Status> {
+        let status = match self.next().await? {
+            Some(Part::Message(len)) => return Message::parse(self.take(len).await?),
+            Some(Part::Trailers(trailers)) => Status::from_header_map(&trailers),
+            None => None,
+        };
+        Err(status.unwrap_or_else(|| Status::internal("the reply is empty")))
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Part>, Status> {
@@ -110,5 +121,5 @@ pub(crate) fn framed(mut pieces: Vec<Bytes>) -> Result<Vec<Bytes>, Status> {
 
 /// gRPC clients take `Unavailable` as the sign to reconnect, and to resume their watches.
 pub(crate) fn broken(error: hyper::Error) -> Status {
-    Status::unavailable(format!("the call was broken off: {error}"))
+    Status::unavailable(format!("the call was broken off: {}", cause_of(&error.into())))
 }

@@ -1,7 +1,7 @@
 //! Where clients connect, and who may.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -18,8 +18,7 @@ use crate::common::output::log;
 /// They have the names and the meanings of etcd's.
 #[derive(Args)]
 pub(crate) struct ClientFlags {
-    /// Where to serve, or unix://PATH for a socket that only this user can open. Whoever may connect reads every
-    /// value in plaintext
+    /// Where to serve, or unix://PATH for a socket that only this user can open
     #[arg(long, value_name = "HOST:PORT", value_parser = not_abstract)]
     pub(crate) listen: String,
     /// Serve TLS with this certificate
@@ -35,6 +34,12 @@ pub(crate) struct ClientFlags {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(requires_if("true", "trusted_ca_file"))]
     client_cert_auth: Option<bool>,
+    /// The address that the member list gives to clients, if it is not the one in --listen
+    #[arg(long, value_name = "URL")]
+    advertise_client_url: Option<String>,
+    /// Let whoever can connect read and change every value, with the shim's rights in etcd
+    #[arg(long, conflicts_with = "trusted_ca_file")]
+    allow_anonymous_clients: bool,
 }
 
 fn not_abstract(address: &str) -> Result<String, &'static str> {
@@ -54,16 +59,50 @@ impl ClientFlags {
         tls::towards_clients([("--cert-file", certificate), ("--key-file", key)], client_ca).map(Some)
     }
 
-    pub(crate) fn warn_if_exposed(&self, listener: &Listener) {
-        if let Listener::Tcp(_, address) = listener
-            && !address.ip().to_canonical().is_loopback()
-            && self.trusted_ca_file.is_none()
-        {
-            log(format_args!(
-                "warning: {address} is not a loopback address, and without --trusted-ca-file whoever can reach it \
-                 can read and change every value"
-            ));
+    /// Fails if a client would get more through the shim than any user of this machine has without it.
+    pub(crate) fn check(&self, has_rights_of_its_own: bool) -> Result {
+        if self.advertise_client_url.as_ref().is_some_and(|url| !url.contains("://") || url.contains('@')) {
+            return Err(
+                "--advertise-client-url takes a URL such as https://HOST:PORT, with no user or password"
+                    .into(),
+            );
         }
+        if self.is_on_a_socket() || self.trusted_ca_file.is_some() || self.allow_anonymous_clients {
+            return Ok(());
+        }
+        // What does not resolve cannot be listened on either, which is reported then.
+        let mut addresses = self.listen.to_socket_addrs().into_iter().flatten();
+        let risk = if addresses.any(|address| !address.ip().to_canonical().is_loopback()) {
+            "whoever can reach that address could read and change every value"
+        } else if has_rights_of_its_own {
+            "every user of this machine would get the shim's rights in etcd"
+        } else {
+            return Ok(());
+        };
+        Err(format!(
+            "--listen: {risk}; ask for client certificates with --trusted-ca-file, or listen on unix://PATH; if you know \
+             better, add --allow-anonymous-clients"
+        )
+        .into())
+    }
+
+    pub(crate) fn is_on_a_socket(&self) -> bool {
+        self.listen.starts_with("unix://")
+    }
+
+    /// Where clients reach `listener`. `None` if it listens on every address, and no flag says.
+    pub(crate) fn url(&self, listener: &Listener) -> Option<String> {
+        let secure = if self.cert_file.is_some() { "s" } else { "" };
+        self.advertise_client_url.clone().or_else(|| match listener {
+            Listener::Tcp(_, address) if address.ip().is_unspecified() => None,
+            // The host stays as it was typed, since the certificate may have only that name.
+            Listener::Tcp(_, address) => {
+                Some(format!("http{secure}://{}:{}", self.listen.rsplit_once(':')?.0, address.port()))
+            }
+            Listener::Unix { path, .. } => {
+                Some(format!("unix{secure}://{}", path::absolute(path).ok()?.display()))
+            }
+        })
     }
 }
 

@@ -3,24 +3,28 @@
 //! `docs/shim.md` says what it does with each call. Start reading at `values.rs`, which holds every
 //! read and write of a value. The files that follow here each build on the ones before.
 
-mod framing;
 mod protobuf;
-mod schema;
 mod stream;
 
+mod framing;
+mod schema;
 mod tls;
+
+mod link;
+mod listener;
+mod metrics;
 mod values;
 
-mod metrics;
+mod cluster;
+
+mod health;
+mod shared;
+
 mod replies;
 
 mod call;
 
-mod cluster;
-mod listener;
-
 mod connection;
-mod health;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,9 +42,10 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::cluster::{Cluster, EtcdFlags};
-use self::connection::Shared;
 use self::health::Health;
 use self::listener::{ClientFlags, Listener};
+use self::shared::Shared;
+use crate::common::layout::with_directories;
 use crate::common::output::log;
 use crate::common::{Result, loader};
 
@@ -49,7 +54,7 @@ const GRACE: Duration = Duration::from_secs(25);
 
 /// Serves etcd's API, and encrypts and decrypts the values that pass
 ///
-/// The exit status is 2 if a flag, a certificate or the config is refused, and 1 if it cannot listen. After SIGTERM it
+/// The exit status is 2 if a flag, a certificate, an endpoint or the config is refused, and 1 if it cannot listen. After SIGTERM it
 /// is 0, or 1 if calls had to be cut off.
 #[derive(Parser)]
 pub(crate) struct Shim {
@@ -59,6 +64,9 @@ pub(crate) struct Shim {
     /// The API server's --etcd-prefix
     #[arg(long, value_name = "PREFIX", default_value = "/registry")]
     etcd_prefix: String,
+    /// This directory holds this resource, as in gadgets=gadgets.node.k8s.io; may be repeated
+    #[arg(long, value_name = "DIRECTORY=RESOURCE")]
+    directory: Vec<String>,
     /// How often to look at the config file
     #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     reload_interval: u64,
@@ -81,7 +89,7 @@ impl Shim {
     }
 
     async fn start(self) -> ExitCode {
-        let (error, status) = match self.prepare() {
+        let (error, status) = match self.prepare().await {
             Err(error) => (error, 2),
             Ok((shared, reloader, metrics)) => match self.serve(shared, reloader, metrics).await {
                 Err(error) => (error, 1),
@@ -92,9 +100,11 @@ impl Shim {
         ExitCode::from(status)
     }
 
-    /// Reads every file that a flag names.
-    fn prepare(&self) -> Result<(Arc<Shared>, Reloader, Option<PrometheusHandle>)> {
+    /// Checks every flag, and reads every file that one names.
+    async fn prepare(&self) -> Result<(Shared, Reloader, Option<PrometheusHandle>)> {
         let (cluster, acceptor) = (Cluster::new(&self.etcd, &self.etcd_prefix)?, self.clients.acceptor()?);
+        self.clients.check(self.etcd.has_rights_of_its_own())?;
+        let layout = with_directories(KubernetesLayout::new().root(&self.etcd_prefix), &self.directory)?;
         let (recorder, metrics) = self.health_listen.as_deref().map(metrics::install).transpose()?.unzip();
         let observer = move |event: &Event<'_>| {
             log_reloads(event);
@@ -104,22 +114,20 @@ impl Shim {
             .observer(Arc::new(observer))
             .reload_interval(Duration::from_secs(self.reload_interval))
             .watch(&self.config)?;
-        let is_on_a_socket = self.clients.listen.starts_with("unix://");
-        let by_key = reloader.by_key(KubernetesLayout::new().root(&self.etcd_prefix));
-        Ok((Arc::new(Shared { cluster, acceptor, by_key, is_on_a_socket }), reloader, metrics))
+        if cluster.has_a_choice() {
+            cluster.check_members().await?;
+        }
+        let (by_key, is_on_a_socket) = (reloader.by_key(layout), self.clients.is_on_a_socket());
+        Ok((Shared { cluster, acceptor, by_key, is_on_a_socket, url: None }, reloader, metrics))
     }
 
-    async fn serve(
-        &self,
-        shared: Arc<Shared>,
-        reloader: Reloader,
-        metrics: Option<PrometheusHandle>,
-    ) -> Result {
+    async fn serve(&self, shared: Shared, reloader: Reloader, metrics: Option<PrometheusHandle>) -> Result {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // Each connection holds a receiver, so this also tells when all have ended.
         let is_stopping = watch::Sender::new(false);
         let listener = Listener::bind("--listen", &self.clients.listen).await?;
+        let shared = Arc::new(Shared { url: self.clients.url(&listener), ..shared });
         if let Some((address, metrics)) = self.health_listen.as_ref().zip(metrics) {
             let (cluster, reloader, is_stopping) =
                 (shared.cluster.clone(), reloader.clone(), is_stopping.clone());
@@ -130,7 +138,6 @@ impl Shim {
         if self.health_listen.is_some() || shared.cluster.has_a_choice() {
             shared.cluster.keep_probing();
         }
-        self.clients.warn_if_exposed(&listener);
         log(format_args!("listening on {listener}"));
 
         // Polls the KMS plugins, and follows the file.

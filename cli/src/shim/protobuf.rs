@@ -60,13 +60,18 @@ impl Message {
         }
     }
 
-    /// The value of an enum or a bool. Go keeps only the low 32 bits of an enum, and so does this.
-    pub(crate) fn enumeration(&self, number: u32) -> Result<u32, Status> {
+    /// The value of an integer or a bool.
+    pub(crate) fn number(&self, number: u32) -> Result<u64, Status> {
         match self.last(number) {
-            Some(Content::Varint(value)) => Ok(*value as u32),
+            Some(Content::Varint(value)) => Ok(*value),
             Some(_) => Err(malformed()),
             None => Ok(0),
         }
+    }
+
+    /// Go keeps only the low 32 bits of an enum, and so does this.
+    pub(crate) fn enumeration(&self, number: u32) -> Result<u32, Status> {
+        self.number(number).map(|value| value as u32)
     }
 
     /// Sets a field of bytes, and removes every earlier value of it.

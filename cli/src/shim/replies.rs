@@ -2,16 +2,17 @@
 //!
 //! A message starts with its length, so none of it can be sent before all of it is open. But only that one copy is held.
 
+use std::sync::Arc;
 use std::vec;
 
 use bytes::Bytes;
 use hyper::body::{Frame, Incoming};
-use k8s_enc::config::ByKey;
 use tonic::Status;
 
 use super::framing::{Part, Reader, framed};
 use super::protobuf::{Head, Message, malformed};
-use super::schema::Kind;
+use super::schema::{Header, Kind, readdress_members};
+use super::shared::Shared;
 use super::values;
 
 /// The most that etcd sends.
@@ -23,14 +24,14 @@ const BATCH_LEN: usize = 128 << 10;
 pub(crate) struct Replies {
     reader: Reader,
     kind: Kind,
-    by_key: ByKey,
+    shared: Arc<Shared>,
     /// What is left to send of the latest reply.
     pieces: vec::IntoIter<Bytes>,
 }
 
 impl Replies {
-    pub(crate) fn new(body: Incoming, kind: Kind, by_key: ByKey) -> Self {
-        Self { reader: Reader::new(body, MAX_REPLY_LEN), kind, by_key, pieces: vec::IntoIter::default() }
+    pub(crate) fn new(body: Incoming, kind: Kind, shared: Arc<Shared>) -> Self {
+        Self { reader: Reader::new(body, MAX_REPLY_LEN), kind, shared, pieces: vec::IntoIter::default() }
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Status> {
@@ -65,8 +66,20 @@ impl Replies {
                     pieces.extend(content);
                 }
                 None => {
-                    let fields = Message::parse(self.reader.take(len).await?)?;
-                    pieces.push(values::open(&self.by_key, self.kind, kind, fields).await?.to_bytes());
+                    let mut fields = Message::parse(self.reader.take(len).await?)?;
+                    let Shared { cluster, by_key, url, .. } = &*self.shared;
+                    // etcd leaves the ID out of some headers, such as those within a transaction.
+                    if let Some(header) =
+                        Header::among(kind, &mut fields).filter(|header| header.cluster_id != 0)
+                    {
+                        cluster
+                            .check(header)
+                            .map_err(|why| Status::failed_precondition(format!("etcd {why}")))?;
+                    }
+                    if kind == Kind::MembersResponse {
+                        readdress_members(&mut fields, url.as_deref().unwrap_or_default())?;
+                    }
+                    pieces.push(values::open(by_key, self.kind, kind, fields).await?.to_bytes());
                 }
             }
         }

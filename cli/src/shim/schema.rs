@@ -1,4 +1,4 @@
-//! Where the values are in etcd's API, up to etcd 3.7. The names and numbers are those of its `rpc.proto`
+//! Where the values, the cluster's ID and the members' addresses are in etcd's API, up to etcd 3.7. The names and numbers are those of its `rpc.proto`
 //! and `kv.proto`.
 
 use tonic::Status;
@@ -11,6 +11,11 @@ pub(crate) const PUT_VALUE: u32 = 2;
 pub(crate) const PUT_IGNORE_VALUE: u32 = 5;
 pub(crate) const KEY_VALUE_VALUE: u32 = 5;
 
+const HEADER: u32 = 1;
+const HEADER_CLUSTER_ID: u32 = 1;
+const HEADER_REVISION: u32 = 3;
+const MEMBER_CLIENT_URLS: u32 = 4;
+
 const RANGE_SORT_TARGET: u32 = 6;
 const SORT_TARGET_VALUE: u32 = 4;
 const COMPARE_TARGET: u32 = 2;
@@ -20,7 +25,7 @@ const COMPARE_VALUE: u32 = 7;
 /// Each transaction within another takes two levels. The limit keeps a request from overflowing the stack.
 const MAX_DEPTH: usize = 64;
 
-/// The types of message that hold a value or depend on one, or lead to one that does.
+/// The types of message that the shim looks into.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     RangeRequest,
@@ -40,6 +45,11 @@ pub(crate) enum Kind {
     KeyValue,
     /// The `KeyValue` that a watch event has replaced or deleted.
     EventPrevKv,
+
+    /// A reply of the Cluster service, which lists members after its header.
+    MembersResponse,
+    /// A reply of which only the header matters.
+    OtherResponse,
 }
 
 impl Kind {
@@ -73,7 +83,7 @@ impl Kind {
     }
 }
 
-/// The messages of a gRPC method. One that is `None` has no values, and passes untouched.
+/// The messages of a gRPC method. One that is `None` passes untouched.
 pub(crate) struct Method {
     pub(crate) request: Option<Kind>,
     pub(crate) reply: Option<Kind>,
@@ -93,7 +103,11 @@ impl Method {
             ("etcdserverpb.KV", "Put") => (Some(Kind::PutRequest), Some(Kind::PutResponse)),
             ("etcdserverpb.KV", "DeleteRange") => (None, Some(Kind::DeleteRangeResponse)),
             ("etcdserverpb.KV", "Txn") => (Some(Kind::TxnRequest), Some(Kind::TxnResponse)),
-            ("etcdserverpb.KV", "Compact") => (None, None),
+            ("etcdserverpb.KV", "Compact")
+            | ("etcdserverpb.Lease" | "etcdserverpb.Auth" | "etcdserverpb.Maintenance", _) => {
+                (None, Some(Kind::OtherResponse))
+            }
+            ("etcdserverpb.Cluster", _) => (None, Some(Kind::MembersResponse)),
             ("etcdserverpb.Watch", "Watch") => (None, Some(Kind::WatchResponse)),
             // An election stores values under keys that etcd makes up, which the shim cannot seal for.
             ("etcdserverpb.KV" | "etcdserverpb.Watch" | "v3electionpb.Election", _) => {
@@ -105,6 +119,45 @@ impl Method {
         };
         Ok(Self { request, reply, is_endless: matches!(names.1, "Watch" | "LeaseKeepAlive") })
     }
+}
+
+/// The first field of each of etcd's replies.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Header {
+    /// kine has 0.
+    pub(crate) cluster_id: u64,
+    pub(crate) revision: u64,
+}
+
+impl Header {
+    pub(crate) fn of(reply: &Message) -> Option<Self> {
+        let header =
+            Message::parse(reply.bytes(HEADER).ok().filter(|bytes| !bytes.is_empty())?.into()).ok()?;
+        Some(Self {
+            cluster_id: header.number(HEADER_CLUSTER_ID).ok()?,
+            revision: header.number(HEADER_REVISION).ok()?,
+        })
+    }
+
+    /// The header among `part`, which has fields of a `kind` of message.
+    pub(crate) fn among(kind: Kind, part: &mut Message) -> Option<Self> {
+        match kind {
+            Kind::RangeStreamResponse => Self::of(part.fields.first_mut()?.message().ok()?),
+            Kind::ResponseOp | Kind::Event => None,
+            _ => Self::of(part),
+        }
+    }
+}
+
+/// Gives `url` to each member among `part` that has an address. A client that went to etcd's own would store plaintext.
+pub(crate) fn readdress_members(part: &mut Message, url: &str) -> Result<(), Status> {
+    for field in part.fields.iter_mut().filter(|field| field.number != HEADER) {
+        let member = field.message()?;
+        if !member.bytes(MEMBER_CLIENT_URLS)?.is_empty() {
+            member.set_bytes(MEMBER_CLIENT_URLS, url.to_owned().into());
+        }
+    }
+    Ok(())
 }
 
 /// Every `PutRequest` in a request. Fails if the request cannot work on encrypted values.

@@ -3,14 +3,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use k8s_enc::internal::{Certificates, Tls, certified, roots, valid_certificates};
+use k8s_enc::internal::{Certificates, Tls, authorities, certified, roots, valid_certificates};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::client::danger::HandshakeSignatureValid;
 use tokio_rustls::rustls::client::verify_server_cert_signed_by_trust_anchor;
 use tokio_rustls::rustls::crypto::{CryptoProvider, aws_lc_rs};
 use tokio_rustls::rustls::pki_types::{CertificateDer, UnixTime};
+use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use tokio_rustls::rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
-use tokio_rustls::rustls::{self, CertificateError, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{
+    self, CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig,
+    SignatureScheme,
+};
 
 use crate::common::{Result, read_text};
 
@@ -19,13 +24,13 @@ type File<'a> = (&'static str, &'a Path);
 
 /// `identity` is a certificate and its key.
 pub(crate) fn towards_etcd(ca: File<'_>, identity: Option<[File<'_>; 2]>) -> Result<Tls> {
-    Ok(Tls::trusting(authorities(ca)?, identity.map(key).transpose()?, provider())?)
+    Ok(Tls::trusting(trusted(ca)?, identity.map(key).transpose()?, provider())?)
 }
 
 /// With `client_ca`, each client needs a certificate from it.
 pub(crate) fn towards_clients(identity: [File<'_>; 2], client_ca: Option<File<'_>>) -> Result<TlsAcceptor> {
-    let clients = match client_ca.map(authorities).transpose()? {
-        Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(&ca).into(), provider()).build()?,
+    let clients: Arc<dyn ClientCertVerifier> = match client_ca.map(trusted).transpose()? {
+        Some(trusted) => Arc::new(Clients::new(trusted)?),
         None => WebPkiClientVerifier::no_client_auth(),
     };
     let mut config = ServerConfig::builder_with_provider(provider())
@@ -36,12 +41,75 @@ pub(crate) fn towards_clients(identity: [File<'_>; 2], client_ca: Option<File<'_
     Ok(Arc::new(config).into())
 }
 
+/// rustls would let any trusted certificate sign others. Here one that is no CA vouches only for itself, as in etcd.
+#[derive(Debug)]
+struct Clients {
+    trusted: Certificates,
+    by_any: Arc<dyn ClientCertVerifier>,
+    by_authorities: Option<Arc<dyn ClientCertVerifier>>,
+}
+
+impl Clients {
+    fn new(trusted: Certificates) -> Result<Self> {
+        let verifier = |roots: RootCertStore| {
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build()
+        };
+        Ok(Self {
+            by_any: verifier(roots(&trusted))?,
+            by_authorities: verifier(authorities(&trusted)).ok(),
+            trusted,
+        })
+    }
+}
+
+impl ClientCertVerifier for Clients {
+    fn verify_client_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let verifier = if self.trusted.contains(certificate) {
+            Some(&self.by_any)
+        } else {
+            self.by_authorities.as_ref()
+        };
+        verifier.ok_or(CertificateError::UnknownIssuer)?.verify_client_cert(certificate, intermediates, now)
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.by_any.root_hint_subjects()
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.by_any.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.by_any.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.by_any.supported_verify_schemes()
+    }
+}
+
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
 /// Only those that are valid now, since rustls would trust a CA whatever its dates are.
-fn authorities(file: File<'_>) -> Result<Certificates> {
+fn trusted(file: File<'_>) -> Result<Certificates> {
     read(file, |pem| {
         let mut certificates = valid_certificates(pem)?;
         let first = check_dates(&certificates[0]);

@@ -13,7 +13,7 @@ pub(crate) async fn seal(by_key: &ByKey, kind: Kind, mut request: Message) -> Re
     let (mut puts, mut plain) = (Vec::new(), Vec::new());
     for put in schema::puts(kind, &mut request)? {
         let value = put.bytes(PUT_VALUE)?;
-        if value.is_empty() && put.enumeration(PUT_IGNORE_VALUE)? != 0 {
+        if value.is_empty() && put.number(PUT_IGNORE_VALUE)? != 0 {
             // etcd keeps the stored value, and refuses a request that brings another.
             put.set_bytes(PUT_VALUE, value);
         } else {

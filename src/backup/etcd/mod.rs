@@ -158,10 +158,11 @@ impl Database for EtcdFile {
         let message =
             fetched.map_or_else(|| self.input.read(entry.at, entry.len as usize).map(Bytes::from), Ok)?;
         let is_same = |parsed: &KeyValue<'_>| (parsed.key, parsed.mod_revision) == (&key[..], entry.revision);
-        let KeyValue { value, lease, .. } = KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
+        let KeyValue { value, create_revision, lease, .. } =
+            KeyValue::parse(&message).filter(is_same).ok_or_else(changed)?;
         // The key is not the message's, so that a report that lists it does not keep the value in memory.
         let record = Record::new(key, message.slice_ref(value), entry.revision);
-        Ok(Record { lease, ..record })
+        Ok(Record { create_revision, lease, ..record })
     }
 
     fn check_unchanged(&self) -> Result<()> {

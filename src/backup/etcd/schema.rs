@@ -29,6 +29,7 @@ const REVISION_LEN: usize = 17;
 
 // The fields of `mvccpb.KeyValue`.
 const KEY: u64 = 1;
+const CREATE_REVISION: u64 = 2;
 const MOD_REVISION: u64 = 3;
 const VALUE: u64 = 5;
 const LEASE: u64 = 6;
@@ -68,6 +69,7 @@ pub(super) struct KeyValue<'a> {
     /// Empty in the mark that a restore with `--bump-revision` leaves.
     pub(super) key: &'a [u8],
     pub(super) value: &'a [u8],
+    pub(super) create_revision: i64,
     pub(super) mod_revision: i64,
     pub(super) lease: i64,
 }
@@ -80,9 +82,10 @@ impl<'a> KeyValue<'a> {
             match reader.field()? {
                 (KEY, Value::Bytes(key)) => parsed.key = key,
                 (VALUE, Value::Bytes(value)) => parsed.value = value,
+                (CREATE_REVISION, Value::Varint(revision)) => parsed.create_revision = revision as i64,
                 (MOD_REVISION, Value::Varint(revision)) => parsed.mod_revision = revision as i64,
                 (LEASE, Value::Varint(lease)) => parsed.lease = lease as i64,
-                (KEY | VALUE | MOD_REVISION | LEASE, _) => return None,
+                (KEY | VALUE | CREATE_REVISION | MOD_REVISION | LEASE, _) => return None,
                 _ => {}
             }
         }

@@ -47,7 +47,7 @@ enum Source {
 impl KineFile {
     pub(super) fn open(input: Input, path: &Path) -> Result<Self> {
         let path = fs::canonicalize(path).map_err(read_failed)?;
-        match side_file(&path) {
+        match side_file(&path).as_deref() {
             None => return Self::new(sqlite::connect(&path)?, input, Source::File(path)),
             Some("-wal") => {}
             Some("-journal") => {
@@ -189,6 +189,27 @@ impl Database for KineFile {
             .map_err(sql_failed)
     }
 
+    /// People delete old rows by hand, and leave `compact_rev_key` as it was. But the IDs have no gaps of their own, and
+    /// each row names the one before it.
+    fn is_history_whole(&self, revision: i64, last: Option<&Change>, next: Option<&Change>) -> Result<bool> {
+        let (compacted, connection) = (self.compacted_revision()?, locked(self.connection.lock()));
+        let ask =
+            |sql, numbers: [i64; 2]| connection.query_row(sql, numbers, |row| row.get(0)).map_err(sql_failed);
+        let has_rows = |after, up_to| {
+            ask("SELECT count(*) >= ?2 - ?1 FROM kine WHERE id > ?1 AND id <= ?2", [after, up_to])
+        };
+        match [last, next].map(|change| change.map(|change| change.entry.revision)) {
+            [Some(_), None] => Ok(true),
+            [Some(last), Some(next)] => Ok(has_rows(last, revision)?
+                || ask("SELECT prev_revision IS ?2 FROM kine WHERE id = ?1", [next, last])?),
+            [None, Some(next)] => {
+                Ok(has_rows(compacted, next)?
+                    && ask("SELECT created IS ?2 FROM kine WHERE id = ?1", [next, 1])?)
+            }
+            [None, None] => Ok(revision == self.revision || has_rows(compacted, self.revision)?),
+        }
+    }
+
     fn index(&self) -> &Index {
         &self.index
     }
@@ -196,11 +217,12 @@ impl Database for KineFile {
     fn read(&self, key: Bytes, entry: &Entry) -> Result<Record> {
         let (connection, id) = (locked(self.connection.lock()), entry.revision);
         // The row of a deletion has the last value in one column or the other.
-        let sql = "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0)
+        let sql = "SELECT iif(deleted AND NOT ifnull(length(value), 0), old_value, value), ifnull(lease, 0),
+                iif(created, id, ifnull(create_revision, 0))
              FROM kine WHERE id = ?";
         let record = |row: &Row<'_>| {
             let record = Record::new(key, Bytes::copy_from_slice(bytes(row, 0)?), id);
-            Ok(Record { lease: row.get(1)?, ..record })
+            Ok(Record { lease: row.get(1)?, create_revision: row.get(2)?, ..record })
         };
         connection.prepare_cached(sql).and_then(|mut query| query.query_row([id], record)).map_err(sql_failed)
     }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -15,6 +14,7 @@ use crate::error::{Error, Result};
 
 const HEADER_LEN: u64 = 32;
 const FRAME_HEADER_LEN: usize = 24;
+const COPY_LEN: usize = 1 << 20;
 
 /// Its lowest bit is set if checksums read their input as big-endian.
 const MAGIC: u32 = 0x377f_0682;
@@ -80,7 +80,7 @@ impl Wal {
     }
 
     /// Makes `out` what `database` would be after a checkpoint.
-    pub(super) fn apply(&self, database: &Input, mut out: &File) -> Result<()> {
+    pub(super) fn apply(&self, database: &Input, out: &File) -> Result<()> {
         let len = self.database_len.unwrap_or(database.len);
         let first_missing = database.len / self.page_size;
         // SQLite never writes the page at 1 GiB, which it keeps for locks.
@@ -93,7 +93,10 @@ impl Wal {
             )));
         }
         let no_room = |error| write_failed(error).context("cannot copy it into the temporary directory");
-        (&database.file).rewind().and_then(|()| io::copy(&mut &database.file, &mut out)).map_err(no_room)?;
+        for at in (0..database.len).step_by(COPY_LEN) {
+            let bytes = database.read(at, COPY_LEN.min((database.len - at) as usize))?;
+            out.write_all_at(&bytes, at).map_err(no_room)?;
+        }
         for (page, &at) in &self.pages {
             let bytes = self.input.read(at, self.page_size as usize)?;
             out.write_all_at(&bytes, page * self.page_size).map_err(no_room)?;

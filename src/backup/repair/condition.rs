@@ -1,16 +1,16 @@
-//! Whether a value that does not open is lost for good.
+//! Whether a value opens under either config, with as many layers taken off as it takes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::slice;
+use std::{fmt, slice};
 
 use crate::config::Registry;
-use crate::error::{Error, ErrorKind, GrpcCode, Result};
-use crate::format::header::{Header, is_encrypted};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::header::Header;
 use crate::format::object::looks_like_object;
-use crate::resource::Location;
+use crate::resource::{Location, Resource};
 use crate::rotation::scan::finding::{Failure, Finding, OpenedObject};
 use crate::rotation::scan::walk::Walk;
 use crate::rotation::{Record, Scan, Store};
+use crate::support::escape::quoted;
 
 /// Each rewrite through a shim adds a layer.
 const MAX_LAYERS: usize = 8;
@@ -18,100 +18,170 @@ const MAX_LAYERS: usize = 8;
 pub(super) enum Condition {
     /// Bookkeeping, a key of no known resource that stands in nobody's way, or one out of scope.
     NoObject,
-    /// If it opens only after layers of encryption have been taken off, `wrapped` says so.
     Opens {
         object: OpenedObject,
-        wrapped: Option<Error>,
+        /// Why an API server could not read it all the same.
+        flaw: Option<Error>,
+        needs_other_config: bool,
     },
-    Lost {
-        resource: String,
-        cause: Error,
-    },
-    /// It does not open now, or not here.
+    Unopened(Unopened),
+    /// It may well be sound, whatever the operator says.
     InDoubt(Error),
 }
 
-pub(super) async fn conditions(
-    walk: &mut Walk<'_, impl Store>,
-    records: &[Record],
-) -> Result<Vec<Condition>> {
-    let mut conditions = Vec::new();
-    for (record, finding) in records.iter().zip(walk.find(records).await?) {
-        conditions.push(condition(walk, record.clone(), finding).await?);
-    }
-    Ok(conditions)
+/// A value that may be lost.
+pub(super) struct Unopened {
+    pub(super) resource: String,
+    pub(super) cause: Error,
+    /// `None` if it has no header that names one.
+    pub(super) key: Option<KeyName>,
+    pub(super) is_key_named_lost: bool,
 }
 
-async fn condition(
-    walk: &mut Walk<'_, impl Store>,
-    mut layer: Record,
-    mut finding: Finding,
-) -> Result<Condition> {
-    let mut wrapped = None;
-    for _ in 0..MAX_LAYERS {
-        let Failure { error: cause, inner } = match finding {
-            Finding::Opens(object) => return Ok(Condition::Opens { object, wrapped }),
-            Finding::Unreadable(failure) => failure,
-            _ => return Ok(Condition::NoObject),
+/// An encryption key, as a value's header names it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct KeyName {
+    /// Another rule may have another secret under the same name.
+    pub(super) rules: Vec<usize>,
+    pub(super) provider: String,
+    pub(super) name: String,
+    pub(super) kms_key_id: Option<String>,
+}
+
+/// Opens the values of one store, under its own config and then under the other.
+pub(super) struct Reader<'s, S> {
+    pub(super) walk: Walk<'s, S>,
+    other: Option<Walk<'s, S>>,
+    lost_keys: &'s [String],
+}
+
+impl<'s, S: Store> Reader<'s, S> {
+    /// Its caches are empty, so that it asks each KMS afresh.
+    pub(super) async fn start(
+        scan: &'s Scan<'s, S>,
+        own: &Registry,
+        other: Option<&Registry>,
+        lost_keys: &'s [String],
+    ) -> Result<Self> {
+        let other = match other.filter(|other| other.config().hash() != own.config().hash()) {
+            Some(other) => Some(Walk::start_despite_outages(scan, &other.with_empty_caches()?).await?),
+            None => None,
         };
-        let object = match walk.scan.layout.locate(&layer.key) {
-            Location::Object(object) if is_loss(&cause, &layer.value) => object,
-            _ => return Ok(Condition::InDoubt(cause)),
-        };
-        if walk.may_be_anothers(&layer, &object).await? {
-            let doubt = "it may be another server's, so name its resource in the config";
-            return Ok(Condition::InDoubt(cause.followed_by(doubt)));
+        Ok(Self {
+            walk: Walk::start_despite_outages(scan, &own.with_empty_caches()?).await?,
+            other,
+            lost_keys,
+        })
+    }
+
+    pub(super) async fn conditions(&mut self, records: &[Record]) -> Result<Vec<Condition>> {
+        let mut conditions = Vec::new();
+        for (record, finding) in records.iter().zip(self.walk.find(records).await?) {
+            conditions.push(self.condition(record.clone(), finding).await?);
         }
-        let Some(inner) = inner else {
-            return Ok(Condition::Lost { resource: object.resource.into(), cause });
-        };
-        layer.value = inner;
-        wrapped.get_or_insert(cause);
-        finding = walk.find(slice::from_ref(&layer)).await?.remove(0);
+        Ok(conditions)
     }
-    Ok(wrapped.map_or(Condition::NoObject, Condition::InDoubt))
+
+    async fn condition(&mut self, mut layer: Record, mut finding: Finding) -> Result<Condition> {
+        let (mut flaw, mut needs_other_config) = (None, false);
+        for _ in 0..MAX_LAYERS {
+            let mut failure = match finding {
+                Finding::Opens(object) => return Ok(Condition::Opens { object, flaw, needs_other_config }),
+                Finding::Unreadable(failure) => failure,
+                _ => return Ok(Condition::NoObject),
+            };
+            let Location::Object(object) = self.walk.scan.layout.locate(&layer.key) else {
+                return Ok(Condition::InDoubt(failure.error));
+            };
+            if self.walk.may_be_anothers(&layer, &object).await? {
+                let doubt = "it may be another server's, so name its resource in the config";
+                return Ok(Condition::InDoubt(failure.error.followed_by(doubt)));
+            }
+            flaw.get_or_insert_with(|| failure.error.clone());
+            if let Some(other) = self.other.as_mut().filter(|_| failure.inner.is_none()) {
+                match other.find(slice::from_ref(&layer)).await?.remove(0) {
+                    Finding::Opens(object) => {
+                        return Ok(Condition::Opens { object, flaw, needs_other_config: true });
+                    }
+                    Finding::Unreadable(others) if hope(&others) > hope(&failure) => {
+                        needs_other_config = true;
+                        failure = others;
+                    }
+                    _ => {}
+                }
+            }
+            let Some(inner) = failure.inner else {
+                return Ok(self.unopened(object.resource.into(), failure.error, &layer.value));
+            };
+            layer.value = inner;
+            finding = self.walk.find(slice::from_ref(&layer)).await?.remove(0);
+        }
+        Ok(flaw.map_or(Condition::NoObject, Condition::InDoubt))
+    }
+
+    fn unopened(&self, resource: String, cause: Error, value: &[u8]) -> Condition {
+        if self.other.iter().chain([&self.walk]).any(|walk| walk.is_kms_down(value)) {
+            return Condition::InDoubt(
+                cause.followed_by("if that KMS is gone for good, take it out of the config"),
+            );
+        }
+        if !may_be_lost(&cause, value) {
+            return Condition::InDoubt(cause);
+        }
+        let key = self.key_of(&resource, value);
+        let is_key_named_lost =
+            key.as_ref().is_some_and(|key| self.lost_keys.iter().any(|name| key.is_called(name, value)));
+        Condition::Unopened(Unopened { resource, cause, key, is_key_named_lost })
+    }
+
+    pub(super) fn key_of(&self, resource: &str, value: &[u8]) -> Option<KeyName> {
+        let header = Header::parse(value).ok()?;
+        Some(KeyName {
+            rules: self.walk.registry().config().positions(Resource::parse(resource)).into(),
+            provider: format!("{}:{}", header.provider(), header.version()?),
+            name: header.name()?.into(),
+            kms_key_id: header.kms_key_id().map(String::from),
+        })
+    }
 }
 
-fn is_loss(error: &Error, value: &[u8]) -> bool {
-    match error.kind() {
-        ErrorKind::UnknownKey => match Header::parse(value) {
-            // An unencrypted object only needs `identity`.
-            Ok(header) if !header.is_encrypted() => !looks_like_object(value),
-            // A newer release may have more providers.
-            Ok(header) => matches!(
-                (header.provider(), header.version()),
-                ("aescbc" | "aesgcm" | "secretbox" | "kms", Some("v1")) | ("kms", Some("v2"))
-            ),
-            Err(_) => true,
-        },
-        ErrorKind::Undecryptable | ErrorKind::DamagedFrame => error.risk().is_none(),
-        // A healthy KMS says this of the value. Its other refusals speak of the caller, or of a key that is only disabled.
-        ErrorKind::Rejected => matches!(
-            error.grpc_code(),
-            Some(GrpcCode::InvalidArgument | GrpcCode::NotFound | GrpcCode::DataLoss)
+/// Of two configs' failures, the one with the higher number says more of the value.
+fn hope(failure: &Failure) -> u8 {
+    match failure.error.kind() {
+        _ if failure.inner.is_some() => 3,
+        ErrorKind::UnknownKey => 0,
+        ErrorKind::Undecryptable => 1,
+        _ => 2,
+    }
+}
+
+fn may_be_lost(error: &Error, value: &[u8]) -> bool {
+    match (error.kind(), Header::parse(value)) {
+        // An unencrypted object only needs `identity`.
+        (ErrorKind::UnknownKey, Ok(header)) if !header.is_encrypted() => !looks_like_object(value),
+        // A newer release may have more providers.
+        (ErrorKind::UnknownKey, Ok(header)) => matches!(
+            (header.provider(), header.version()),
+            ("aescbc" | "aesgcm" | "secretbox" | "kms", Some("v1")) | ("kms", Some("v2"))
         ),
+        (ErrorKind::UnknownKey | ErrorKind::Undecryptable | ErrorKind::DamagedFrame, _) => true,
+        (ErrorKind::Rejected | ErrorKind::Unavailable, Ok(header)) => header.provider() == "kms",
         _ => false,
     }
 }
 
-/// The resources of whose encrypted values none opens, with how many are lost. For them the config is probably wrong.
-pub(super) async fn unopened(
-    scan: &Scan<'_, impl Store>,
-    registry: &Registry,
-) -> Result<BTreeMap<String, u64>> {
-    let (mut walk, mut opened, mut lost) =
-        (Walk::start_despite_outages(scan, registry).await?, BTreeSet::new(), BTreeMap::new());
-    while let Some(mut records) = walk.pager.next_page().await? {
-        records.retain(|record| is_encrypted(&record.value));
-        for condition in conditions(&mut walk, &records).await? {
-            match condition {
-                Condition::Opens { object, .. } => _ = opened.insert(object.resource),
-                Condition::Lost { resource, .. } => *lost.entry(resource).or_default() += 1,
-                Condition::NoObject | Condition::InDoubt(_) => {}
-            }
-        }
-        walk.pager.report_progress(None);
+impl KeyName {
+    /// A name may go on past the colon at which the header of `value` seems to end it.
+    fn is_called(&self, name: &str, value: &[u8]) -> bool {
+        let prefix = format!("k8s:enc:{}:{name}:", self.provider);
+        name.starts_with(&self.name) && value.starts_with(prefix.as_bytes())
+            || self.kms_key_id.as_deref() == Some(name)
     }
-    lost.retain(|resource, _| !opened.contains(resource.as_str()));
-    Ok(lost)
+}
+
+impl fmt::Display for KeyName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.provider.replace(':', " "), quoted(&self.name))?;
+        self.kms_key_id.iter().try_for_each(|id| write!(f, ", key ID {}", quoted(id)))
+    }
 }

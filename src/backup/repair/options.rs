@@ -12,6 +12,8 @@ pub struct RepairOptions<'a> {
     pub(super) quarantine: Option<PathBuf>,
     pub(super) backup: Option<(&'a Backup, &'a Registry)>,
     pub(super) missing: Vec<String>,
+    pub(super) lost_keys: Vec<String>,
+    damaged: Vec<String>,
     pub(super) delete: bool,
     pub(super) trust_config: bool,
 }
@@ -25,22 +27,48 @@ impl<'a> RepairOptions<'a> {
 
     /// Nothing is written, and the report says what would be.
     pub fn dry_run() -> Self {
-        Self { quarantine: None, backup: None, missing: Vec::new(), delete: false, trust_config: false }
+        let [missing, lost_keys, damaged] = Default::default();
+        Self {
+            quarantine: None,
+            backup: None,
+            missing,
+            lost_keys,
+            damaged,
+            delete: false,
+            trust_config: false,
+        }
     }
 
-    /// Replaces a lost value with the one in `backup`, which `registry` opens. That value may be older. A value
-    /// that the backup has under a key that `registry` lacks is neither replaced nor deleted.
+    /// Says that a key is gone for good, by its name, its KMS provider's name or its KMS key ID. A dry run
+    /// [lists](super::RepairReport::unopened_keys) the candidates. A key under which some value opens is not lost, whatever this says.
+    pub fn lost_key(mut self, name: impl Into<String>) -> Self {
+        self.lost_keys.push(name.into());
+        self
+    }
+
+    /// Replaces a lost or damaged value with its earlier state in `backup`, which `registry` opens. A live value that
+    /// `registry` opens is sealed again as it is.
+    ///
+    /// A value of another cluster, or of an object that has been created again since, needs
+    /// [`Risk::UnrelatedBackup`](crate::rotation::Risk::UnrelatedBackup).
     pub fn backup(self, backup: &'a Backup, registry: &'a Registry) -> Self {
         Self { backup: Some((backup, registry)), ..self }
     }
 
-    /// Also creates the backup's objects under this prefix that the store lacks, unless they had a lease.
-    pub fn missing(mut self, prefix: impl Into<String>) -> Self {
-        self.missing.push(prefix.into());
+    /// Also creates the backup's object at this etcd key if the store lacks it, or each one under it if it ends in `/`. An
+    /// object's namespace and definition are created first if they are gone too.
+    pub fn missing(mut self, key: impl Into<String>) -> Self {
+        self.missing.push(key.into());
         self
     }
 
-    /// Deletes each lost value that nothing can replace.
+    /// Says that the value at this etcd key is lost, if it does not open. It is deleted unless the backup can replace it.
+    pub fn delete_damaged(mut self, key: impl Into<String>) -> Self {
+        self.damaged.push(key.into());
+        self
+    }
+
+    /// Deletes each value under a [lost key](Self::lost_key) that nothing can replace.
     pub fn delete(self, delete: bool) -> Self {
         Self { delete, ..self }
     }
@@ -49,4 +77,21 @@ impl<'a> RepairOptions<'a> {
     pub fn trust_config(self, trust_config: bool) -> Self {
         Self { trust_config, ..self }
     }
+
+    pub(super) fn names_as_damaged(&self, key: &[u8]) -> bool {
+        self.damaged.iter().any(|name| name.as_bytes() == key)
+    }
+
+    pub(super) fn names_as_missing(&self, key: &[u8]) -> bool {
+        self.missing.iter().any(|name| covers(name, key))
+    }
+
+    /// The keys of `backup` that are named as missing. One may come twice.
+    pub(super) fn missing_in<'b>(&self, backup: &'b Backup) -> impl Iterator<Item = &'b [u8]> {
+        self.missing.iter().flat_map(|name| backup.keys(name.as_bytes()).filter(|key| covers(name, key)))
+    }
+}
+
+fn covers(name: &str, key: &[u8]) -> bool {
+    if name.ends_with('/') { key.starts_with(name.as_bytes()) } else { key == name.as_bytes() }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Risk};
 use crate::rotation::VerifyReport;
 use crate::support::escape::quoted;
 
@@ -15,10 +15,44 @@ use crate::support::escape::quoted;
 pub struct RepairReport {
     /// Each key that needed something, in order.
     pub values: Vec<Repaired>,
+    /// The keys under which no value opened when the repair began.
+    pub unopened_keys: Vec<UnopenedKey>,
     /// The verification at the end, or the error that kept the repair from getting there.
     pub verification: Result<VerifyReport>,
     /// Then [`values`](Self::values) says what would have been done.
     pub is_dry_run: bool,
+}
+
+/// An encryption key under which values are stored, and none opens.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UnopenedKey {
+    /// Its provider, its name and any key ID, escaped.
+    pub description: String,
+    /// What to give to [`lost_key`](super::RepairOptions::lost_key). It is stored text, so escape it before you print it.
+    pub name: String,
+    /// How many values are under it.
+    pub values: u64,
+    /// Whether it has been given there.
+    pub is_named_lost: bool,
+    /// Whether its rule's latest encrypted value is under it. Then the servers may have a newer config, with this key in it.
+    pub is_newest: bool,
+}
+
+/// How many keys got each remedy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// They needed something, and the repair has not changed them.
+    pub left: u64,
+    /// They have the same plaintext as before.
+    pub sealed_again: u64,
+    /// They have the backup's value in place of their own.
+    pub replaced: u64,
+    /// They are gone from the store.
+    pub deleted: u64,
+    /// The store lacked them.
+    pub created: u64,
 }
 
 /// What became of one key. `Display` says it in one line, escaped.
@@ -57,9 +91,26 @@ pub enum Remedy {
     Skipped,
     /// Someone else wrote or deleted it first, so nothing was done.
     ChangedMeanwhile,
+    /// Only the backup's config opened it, and it is now under the write key.
+    Resealed,
 }
 
 impl RepairReport {
+    /// The [`values`](Self::values), counted.
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        for value in &self.values {
+            *match value.remedy {
+                Remedy::Left | Remedy::Skipped | Remedy::ChangedMeanwhile => &mut tally.left,
+                Remedy::Unwrapped | Remedy::Resealed => &mut tally.sealed_again,
+                Remedy::Replaced { .. } => &mut tally.replaced,
+                Remedy::Deleted => &mut tally.deleted,
+                Remedy::Created { .. } => &mut tally.created,
+            } += 1;
+        }
+        tally
+    }
+
     /// Whether every value in the store opens, and nothing is left to do.
     ///
     /// # Errors
@@ -81,7 +132,9 @@ impl RepairReport {
 
 impl Repaired {
     pub(super) fn new(key: Bytes, remedy: Remedy, cause: Option<Error>) -> Self {
-        Self { key, remedy, cause: cause.map(Error::without_key) }
+        // A repair takes no malformed value as it is.
+        let risk = cause.as_ref().and_then(Error::risk).filter(|&risk| risk != Risk::Malformed);
+        Self { key, remedy, cause: cause.map(|cause| cause.without_key().with_risk(risk)) }
     }
 }
 
@@ -100,6 +153,7 @@ impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Unwrapped => "unwrapped",
+            Self::Resealed => "sealed again",
             Self::Replaced { .. } => "replaced",
             Self::Created { .. } => "created",
             Self::Deleted => "deleted",
@@ -117,7 +171,7 @@ impl fmt::Display for Repaired {
             write!(f, " with the backup's value from revision {revision}")?;
         }
         match &self.cause {
-            Some(cause) => write!(f, ": {cause}"),
+            Some(cause) => write!(f, ": {cause:#}"),
             None if self.remedy == Remedy::Skipped => {
                 f.write_str(": it had a lease, or is of no known resource")
             }
@@ -126,14 +180,25 @@ impl fmt::Display for Repaired {
     }
 }
 
-/// A line for each key, and then the verification.
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { left, sealed_again, replaced, deleted, created } = self;
+        write!(
+            f,
+            "{left} left, {sealed_again} sealed again, {replaced} replaced, {deleted} deleted, {created} created"
+        )
+    }
+}
+
+/// A line for each key, then the verification, and then the tally.
 impl fmt::Display for RepairReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mood = if self.is_dry_run { "would be " } else { "" };
         self.values.iter().try_for_each(|value| writeln!(f, "{mood}{value}"))?;
         match self.check().and(self.verification.as_ref().map_err(Error::clone)) {
-            Ok(report) => write!(f, "Every value opens: {}", report.summary()),
-            Err(error) => write!(f, "The repair is not complete: {error}"),
-        }
+            Ok(report) => writeln!(f, "Every value opens: {}", report.summary()),
+            Err(error) => writeln!(f, "The repair is not complete: {error}"),
+        }?;
+        write!(f, "In all, there {} {}.", if self.is_dry_run { "would be" } else { "are" }, self.tally())
     }
 }

@@ -208,6 +208,12 @@ impl Registry {
         Ok(())
     }
 
+    /// The same config, for which each KMS is asked afresh.
+    #[cfg(feature = "rotation")]
+    pub(crate) fn with_empty_caches(&self) -> Result<Self> {
+        Self::build(self.settings(), None, self.config().clone())
+    }
+
     pub(super) fn announce(&self) {
         let warnings = Vec::from_iter(self.config().warnings().iter().map(ToString::to_string));
         self.0.settings.hook.emit(Event::ConfigLoaded { hash: self.config().hash(), warnings: &warnings });

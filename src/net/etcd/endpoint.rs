@@ -52,7 +52,7 @@ impl Endpoint {
             return Err(Error::invalid_input("expected the path of a socket"));
         }
         if !is_unix && rest.contains('@') {
-            return Err(Error::invalid_input("it must not hold a user or a password; give those apart"));
+            return Err(Error::invalid_input("it must not hold a user or a password"));
         }
         let (origin, host, port) = parse_host(if is_unix { "localhost" } else { rest })
             .ok_or_else(|| Error::invalid_input("expected a host and a port"))?;
@@ -60,7 +60,7 @@ impl Endpoint {
         Ok(Self { origin, tls: tls.cloned(), host, address })
     }
 
-    pub fn connection(&self) -> Connection<Self> {
+    pub(super) fn connection(&self) -> Connection<Self> {
         Connection::new(self.origin.clone(), self.clone())
     }
 

@@ -188,6 +188,8 @@ impl Header {
 pub(super) struct KeyValue {
     #[prost(bytes = "bytes", tag = 1)]
     pub(super) key: Bytes,
+    #[prost(int64, tag = 2)]
+    pub(super) create_revision: i64,
     #[prost(int64, tag = 3)]
     pub(super) mod_revision: i64,
     #[prost(bytes = "bytes", tag = 5)]
@@ -197,9 +199,9 @@ pub(super) struct KeyValue {
 }
 
 impl From<KeyValue> for Record {
-    fn from(KeyValue { key, mod_revision, value, lease }: KeyValue) -> Self {
+    fn from(KeyValue { key, create_revision, mod_revision, value, lease }: KeyValue) -> Self {
         // Keys outlive their page in reports, and must not keep its buffer alive.
-        Self { key: Bytes::copy_from_slice(&key), value, mod_revision, lease }
+        Self { key: Bytes::copy_from_slice(&key), value, mod_revision, create_revision, lease }
     }
 }
 
@@ -215,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_swap_is_one_mod_revision_comparison_one_put_with_the_lease_and_one_get() {
-        let old = Record { key: "k".into(), value: "old".into(), mod_revision: 7, lease: 5 };
+        let old = Record { lease: 5, ..Record::new("k", "old", 7) };
         let expected = [
             &b"\x0a\x07\x10\x02\x1a\x01k\x30\x07"[..],
             b"\x12\x0a\x12\x08\x0a\x01k\x12\x01v\x18\x05",

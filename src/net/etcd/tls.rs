@@ -49,8 +49,7 @@ impl Tls {
         key: Option<CertifiedKey>,
         provider: Arc<CryptoProvider>,
     ) -> Result<Self> {
-        let trust = Trust::new(trusted, Arc::clone(&provider))
-            .ok_or_else(|| Error::invalid_input("none of the system's CA certificates is valid"))?;
+        let trust = Arc::new(Trust::new(trusted, &provider));
         let identity = Arc::new(Identity { key: key.map(Arc::new), was_asked: false.into() });
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

@@ -1,10 +1,10 @@
 //! Certificates and keys in PEM, and the check of a server's certificate.
 
-use std::sync::Arc;
-
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::client::{WebPkiServerVerifier, verify_server_name};
-use tokio_rustls::rustls::crypto::CryptoProvider;
+use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use tokio_rustls::rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
@@ -12,6 +12,8 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{
     CertificateError, DigitallySignedStruct, Error, InconsistentKeys, RootCertStore, SignatureScheme,
 };
+
+use webpki::{EndEntityCert, KeyUsage};
 
 pub type Certificates = Vec<CertificateDer<'static>>;
 
@@ -34,6 +36,20 @@ pub fn roots(certificates: &Certificates) -> RootCertStore {
     roots
 }
 
+/// Those that may sign others. As in Go, one must be marked as a CA, or be X.509 v1, which has no such mark.
+pub fn authorities(certificates: &Certificates) -> RootCertStore {
+    // The library shows the mark only by refusing it in a server's certificate, after it has checked the dates.
+    let is_authority = |certificate: &&CertificateDer<'_>| {
+        let verdict = EndEntityCert::try_from(*certificate).and_then(|parsed| {
+            parsed
+                .verify_for_usage(&[], &[], &[], UnixTime::now(), KeyUsage::server_auth(), None, None)
+                .map(drop)
+        });
+        matches!(verdict, Err(webpki::Error::CaUsedAsEndEntity | webpki::Error::UnsupportedCertVersion))
+    };
+    roots(&certificates.iter().filter(is_authority).cloned().collect())
+}
+
 /// The error speaks of the key.
 pub fn certified(
     certificates: Certificates,
@@ -51,19 +67,21 @@ pub fn certified(
     Ok(identity)
 }
 
-/// Accepts what rustls does, and like Go also a certificate that is itself trusted, as a self-signed one is.
+/// Accepts a certificate from a trusted CA, and like Go also one that is itself trusted, as a self-signed one is.
 #[derive(Debug)]
 pub(super) struct Trust {
-    by_issuer: Arc<WebPkiServerVerifier>,
+    authorities: RootCertStore,
     trusted: Certificates,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
-    /// `None` if nothing in `trusted` is a certificate.
-    pub(super) fn new(trusted: Certificates, provider: Arc<CryptoProvider>) -> Option<Arc<Self>> {
-        let by_issuer =
-            WebPkiServerVerifier::builder_with_provider(roots(&trusted).into(), provider).build().ok()?;
-        Some(Arc::new(Self { by_issuer, trusted }))
+    pub(super) fn new(trusted: Certificates, provider: &CryptoProvider) -> Self {
+        Self {
+            authorities: authorities(&trusted),
+            trusted,
+            algorithms: provider.signature_verification_algorithms,
+        }
     }
 }
 
@@ -73,19 +91,24 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        ocsp: &[u8],
+        _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.by_issuer.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+        let (parsed, Self { authorities, trusted, algorithms }) =
+            (ParsedCertificate::try_from(certificate)?, self);
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            authorities,
+            intermediates,
+            now,
+            algorithms.all,
+        ) {
             // rustls gets as far as the issuer, or as the mark of a CA, only if the dates are right.
             Err(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
-                if self.trusted.contains(certificate) =>
-            {
-                verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            verdict => verdict,
+                if trusted.contains(certificate) => {}
+            verdict => verdict?,
         }
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -94,7 +117,7 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_issuer.verify_tls12_signature(message, certificate, signature)
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -103,10 +126,10 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_issuer.verify_tls13_signature(message, certificate, signature)
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.by_issuer.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -51,9 +51,8 @@ pub(crate) async fn dial_unix(_: &[u8]) -> io::Result<Box<dyn Stream>> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "this system has no unix sockets"))
 }
 
-/// A connection that is made when it is needed, and again when it breaks or stays silent. The library uses it within `run`.
-#[allow(missing_debug_implementations, reason = "it is not a part of the API")]
-pub struct Connection<D> {
+/// A connection that is made when it is needed, and again when it breaks or stays silent. Use it within `run`.
+pub(crate) struct Connection<D> {
     origin: Uri,
     dialer: Arc<D>,
     links: PerProcess<Mutex<Links>>,
@@ -65,7 +64,7 @@ impl<D: Dial> Connection<D> {
     }
 
     /// Makes one attempt, with the metadata of the request and of the reply.
-    pub async fn exchange<In, Out>(
+    pub(crate) async fn exchange<In, Out>(
         &self,
         method: &'static str,
         mut request: Request<In>,
@@ -120,7 +119,7 @@ pub(crate) fn is_disconnected(status: &Status) -> bool {
 
 /// Servers report most failures, outages too, as `Unknown` or `Internal`. Those may pass, so only
 /// the codes that surely will not are [`Rejected`](ErrorKind::Rejected).
-pub fn to_error(status: &Status) -> Error {
+pub(crate) fn to_error(status: &Status) -> Error {
     use ErrorKind::{Rejected, Unavailable};
 
     let (code, kind) = match status.code() {

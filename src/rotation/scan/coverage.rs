@@ -48,7 +48,7 @@ impl<S: Store> Scan<'_, S> {
 
     /// The records under `prefix` that are wanted, and the store's revision. A prefix that the scan leaves out counts as
     /// empty if the store does not let us read it.
-    pub(in crate::rotation) async fn read_all(
+    pub(crate) async fn read_all(
         &self,
         prefix: &str,
         is_wanted: impl Fn(&Record) -> bool,

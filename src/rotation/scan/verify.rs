@@ -46,8 +46,7 @@ pub(crate) struct Verification<'s, S> {
 
 impl<'s, S: Store> Verification<'s, S> {
     pub(crate) async fn start(scan: &'s Scan<'s, S>, proposed: &Registry) -> Result<Self> {
-        let with_empty_caches = Registry::build(proposed.settings(), None, proposed.config().clone())?;
-        let mut walk = Walk::start(scan, &with_empty_caches).await?;
+        let mut walk = Walk::start(scan, &proposed.with_empty_caches()?).await?;
         let store = scan.store.identify().await?;
         walk.summary.warnings.clone_from(&store.caveats);
         Ok(Self { walk, store, sampler: Sampler::default() })

@@ -193,10 +193,17 @@ impl<'s, S: Store> Walk<'s, S> {
         for (kms, check) in registry.kms_providers().iter().zip(checks) {
             match check {
                 Ok(()) => healthy.push(kms.clone()),
-                Err(error) => down.providers.push((kms.prefix().into(), error)),
+                Err(error) => {
+                    down.providers.push((kms.prefix().into(), error.with_kind(crate::ErrorKind::Unavailable)))
+                }
             }
         }
         Self::new(scan, registry, healthy, down)
+    }
+
+    /// Whether `value` is under a KMS that was down at the start.
+    pub(crate) fn is_kms_down(&self, value: &[u8]) -> bool {
+        self.finder.known_failures.providers.iter().any(|(prefix, _)| value.starts_with(prefix.as_bytes()))
     }
 
     /// For a value or two: no KMS is checked, and nothing is tried again.

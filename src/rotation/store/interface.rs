@@ -88,14 +88,16 @@ pub struct Record {
     pub value: Bytes,
     /// The revision of the last write to this key.
     pub mod_revision: i64,
+    /// The revision at which this key was last created, or 0 if the store does not say. A repair knows an object in a backup by it.
+    pub create_revision: i64,
     /// The lease's ID, or 0 for none.
     pub lease: i64,
 }
 
 impl Record {
-    /// A record with no lease.
+    /// A record with no lease, and no known revision of its creation.
     pub fn new(key: impl Into<Bytes>, value: impl Into<Bytes>, mod_revision: i64) -> Self {
-        Self { key: key.into(), value: value.into(), mod_revision, lease: 0 }
+        Self { key: key.into(), value: value.into(), mod_revision, create_revision: 0, lease: 0 }
     }
 }
 
@@ -106,6 +108,7 @@ impl fmt::Debug for Record {
             .field("key", &quoted(&self.key))
             .field("value_len", &self.value.len())
             .field("mod_revision", &self.mod_revision)
+            .field("create_revision", &self.create_revision)
             .field("lease", &self.lease)
             .finish()
     }

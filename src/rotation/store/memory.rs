@@ -28,7 +28,9 @@ struct State {
 impl State {
     fn put(&mut self, key: Bytes, value: Bytes, lease: i64) {
         self.revision += 1;
-        self.records.insert(key.clone(), Record { key, value, mod_revision: self.revision, lease });
+        let create_revision = self.records.get(&key).map_or(self.revision, |old| old.create_revision);
+        self.records
+            .insert(key.clone(), Record { key, value, mod_revision: self.revision, create_revision, lease });
     }
 
     fn delete(&mut self, key: &[u8]) -> Option<Record> {

@@ -134,7 +134,9 @@ fn a_k3s_snapshot_opens_with_its_token_and_gives_each_revision_as_etcd_does() {
     }
     folder.expect(0, "verify db --k3s-token-file long");
     let wrong = folder.expect(1, "verify db --k3s-token-file wrong");
-    assert!(wrong.contains("is wrong") && !wrong.contains("hunter2"), "{wrong}");
+    let sealed_under_none = path("tests/corpus/inputs/k3s-empty-token.db.gz");
+    folder.expect(0, &format!("verify {} --k3s-token-file wrong", sealed_under_none.display()));
+    assert!(wrong.contains("rotated since") && !wrong.contains("hunter2"), "{wrong}");
     for revision in 3..=6 {
         let has_it =
             output(etcd.etcdctl().args(["get", key, &format!("--rev={revision}")]), b"").status.success();

@@ -73,7 +73,12 @@ fn frames_are_rotated_and_counted_and_every_encoding_is_printed() {
     save(&etcd, &folder.path().join("db"));
     let backup = |args: &str| output(&mut backup_command(folder.path(), args), b"");
     let get = |args: &str| backup(&format!("get db --config new /registry/configmaps/default/{args}"));
-    assert_eq!([get("yaml").stdout, get("yaml --raw").stdout], [manifest.as_bytes(), yaml.as_bytes()]);
+    let printed: Value = serde_json::from_slice(&get("yaml").stdout).unwrap();
+    assert_eq!(
+        [&printed["metadata"], &printed["data"]],
+        [&json!({"labels": {"uid": "a"}}), &json!({"uid": "v".repeat(200)})]
+    );
+    assert_eq!(get("yaml --raw").stdout, yaml.as_bytes());
     for name in ["cbor", "framed-cbor"] {
         assert_eq!(serde_json::from_slice::<Value>(&get(name).stdout).unwrap()["spec"], spec_of_widget());
     }

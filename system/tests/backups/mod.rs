@@ -6,6 +6,8 @@ mod command;
 mod damage;
 mod encodings;
 mod etcd;
+mod losses;
+mod manifests;
 mod repair;
 
 use std::fs;

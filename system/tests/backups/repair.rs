@@ -88,8 +88,10 @@ fn lists_again(backend: Backend) {
     );
     drop(server);
 
-    let (broken, all) =
-        (secrets(&etcd), format!("--from=backup --from-config=then --missing={DIRECTORY} --delete"));
+    let (broken, all) = (
+        secrets(&etcd),
+        format!("--from=backup --from-config=then --missing={DIRECTORY} --lost-key=lost --delete"),
+    );
     let dry_run = output(&mut repair(&etcd, folder, &format!("--dry-run {all}")), b"");
     assert!(dry_run.status.code() == Some(1) && secrets(&etcd) == broken);
     assert_says(String::from_utf8(dry_run.stdout).unwrap(), "The backup is at revision");

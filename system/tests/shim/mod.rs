@@ -2,6 +2,7 @@
 
 mod cluster;
 mod deployed;
+mod guards;
 mod methods;
 mod refusals;
 mod relay;
@@ -13,7 +14,7 @@ use k8s_enc::config::Config;
 use tonic::Code;
 
 use testkit::grpc::{Reply, field};
-use testkit::servers::Etcd;
+use testkit::servers::{Etcd, output, tool};
 use testkit::support::assert_says;
 use testkit::support::configs::{config, gcm};
 
@@ -30,6 +31,11 @@ fn secrets_only() -> Config {
 
 fn put(key: &str, value: &str) -> Vec<u8> {
     [field(1, key), field(2, value)].concat()
+}
+
+fn can_put(endpoint: &str, flags: Vec<String>) -> bool {
+    let mut etcdctl = Command::new(tool("etcdctl"));
+    output(etcdctl.args(["--endpoints", endpoint, "put", SECRET, PLAIN]).args(flags), b"").status.success()
 }
 
 /// The first two fields of a request for a range, a deletion or a watch.

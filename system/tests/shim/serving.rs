@@ -8,17 +8,12 @@ use std::sync::{Mutex, mpsc};
 
 use tonic::Code;
 
-use super::{PLAIN, SECRET, contains, has_seen, put, secrets_only, under};
+use super::{PLAIN, SECRET, can_put, contains, has_seen, put, secrets_only, under};
 use insta::assert_snapshot;
 use testkit::grpc::{Client, field};
 use testkit::servers::*;
 use testkit::shims::Shim;
 use testkit::support::{assert_says, wording};
-
-fn can_put(endpoint: &str, flags: Vec<String>) -> bool {
-    let mut etcdctl = Command::new(tool("etcdctl"));
-    output(etcdctl.args(["--endpoints", endpoint, "put", SECRET, PLAIN]).args(flags), b"").status.success()
-}
 
 #[test]
 fn only_a_client_with_a_certificate_from_the_ca_is_served() {
@@ -161,7 +156,7 @@ fn after_sigterm_a_call_under_way_finishes_a_watch_ends_and_nobody_new_is_served
 }
 
 #[test]
-fn it_is_not_ready_while_etcd_denies_its_certificate_the_right_to_read() {
+fn a_member_that_denies_the_probe_is_alive() {
     let (mut etcd, files, health) =
         (Etcd::new(Backend::Etcd36), Certificates::new(), format!("127.0.0.1:{}", free_port()));
     let url = etcd.start_with_tls(&files.flags(&format!("{SERVING} --client-cert-auth --bcrypt-cost=4")));
@@ -171,11 +166,10 @@ fn it_is_not_ready_while_etcd_denies_its_certificate_the_right_to_read() {
     {
         etcd.ctl(&Vec::from_iter(step.split(' ')), b"");
     }
-    let flags = files.flags(&format!("{CALLING} --health-listen={health}"));
+    let flags = files.flags(&format!("{SERVING} {CALLING} --health-listen={health}"));
     let _shim = Shim::start_at("127.0.0.1:0", &url, &secrets_only(), &flags);
     let readyz =
         || run(Command::new("curl").args(["-sS", "--noproxy", "*", &format!("http://{health}/readyz")]), b"");
-    eventually("the shim says why it is not ready", || readyz().contains("PermissionDenied"));
-    etcd.ctl(&["--user=root:root", "user", "grant-role", "client", "root"], b"");
-    eventually("the shim is ready", || readyz() == "ok\n");
+    eventually("the probe has an answer", || !readyz().contains("not answered yet"));
+    assert_eq!(readyz(), "ok\n");
 }

@@ -50,9 +50,13 @@ impl Certificates {
         self.0.path().join(name).display().to_string()
     }
 
-    /// Splits `flags` at spaces, and puts the folder in place of each `@`.
+    /// Splits `flags` at spaces, and puts the folder in place of each `@` that has no backslash before it.
     pub fn flags(&self, flags: &str) -> Vec<String> {
-        flags.split_whitespace().map(|flag| flag.replace('@', &self.path(""))).collect()
+        let folder = self.path("");
+        flags
+            .split_whitespace()
+            .map(|flag| flag.replace('@', &folder).replace(&format!("\\{folder}"), "@"))
+            .collect()
     }
 }
 
