@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use clap::Parser;
-use k8s_enc::grpc::Server;
+use k8s_enc::grpc::{Server, SocketOptions};
 use k8s_enc::kms::{Service, Status, V2Service, Wrapped};
 use k8s_enc::{Chain, Context, Key, Provider, Secret};
 use sha2::{Digest, Sha256};
@@ -31,6 +31,12 @@ struct Flags {
     /// Where to listen: a path, or @NAME for an abstract socket
     #[arg(long, value_name = "PATH")]
     socket: PathBuf,
+    /// Let the group with this ID connect too, for an API server that runs as another user
+    #[arg(long, value_name = "GID")]
+    socket_group: Option<u32>,
+    /// The socket's mode in octal, in place of 600, or of 660 with a group
+    #[arg(long, value_name = "MODE", value_parser = |text: &str| u32::from_str_radix(text, 8))]
+    socket_mode: Option<u32>,
     /// Holds 32 random bytes, in base64
     #[arg(long, value_name = "FILE")]
     key_file: PathBuf,
@@ -73,10 +79,12 @@ impl V2Service for LocalKey {
     }
 }
 
-async fn serve(Flags { socket, key_file }: Flags) -> Result<(), Box<dyn Error>> {
+async fn serve(Flags { socket, socket_group, socket_mode, key_file }: Flags) -> Result<(), Box<dyn Error>> {
     let key = LocalKey::load(&key_file).map_err(|error| format!("key file {key_file:?}: {error}"))?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let server = Server::start(&socket, [Service::v2(key)])?;
+    let options = socket_group.into_iter().fold(SocketOptions::new(), SocketOptions::group);
+    let options = socket_mode.into_iter().fold(options, SocketOptions::mode);
+    let server = Server::start_with(&socket, [Service::v2(key)], options)?;
     _ = writeln!(io::stdout(), "listening on {}", socket.display());
     tokio::select! {
         _ = terminate.recv() => {}

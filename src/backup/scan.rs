@@ -2,7 +2,6 @@
 
 use std::slice;
 
-use super::store::Backup;
 use crate::config::Registry;
 use crate::error::{ErrorKind, Result, Risk};
 use crate::format::header::is_encrypted;
@@ -14,8 +13,8 @@ use crate::rotation::{Progress, Record, Scan, Store};
 use crate::support::escape::quoted;
 use crate::value::Plaintext;
 
-impl Scan<'_, Backup> {
-    /// The plaintext of one of the backup's records. An unencrypted value is given as it is, and so is a
+impl<S: Store> Scan<'_, S> {
+    /// The plaintext of one of the store's records. An unencrypted value is given as it is, and so is a
     /// compression frame, which [`Content`](crate::compression::Content) opens.
     ///
     /// As in a verification, what a cipher without authentication gives must look like an object.
@@ -49,9 +48,7 @@ impl Scan<'_, Backup> {
     pub(super) fn tell_progress(&self, scanned: u64, total: u64) {
         (self.on_progress)(&Progress { scanned, total: Some(total), checkpoint: None });
     }
-}
 
-impl<S: Store> Scan<'_, S> {
     /// The same scan of another store, which reports no progress.
     pub(super) fn over<'s, T: Store>(&'s self, store: &'s T) -> Scan<'s, T> {
         let Self { page_size, concurrency, rate, .. } = *self;

@@ -18,6 +18,12 @@ pub(crate) fn quoted_path(path: &std::path::Path) -> Quoted<'_> {
     quoted(path.as_os_str().as_encoded_bytes())
 }
 
+/// As in `1 value` and `2 values`.
+#[cfg(feature = "rotation")]
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub(crate) struct Quoted<'a>(Escaped<'a>);
 
 impl fmt::Display for Escaped<'_> {

@@ -12,6 +12,7 @@ mod certificates;
 mod cluster;
 mod differential;
 mod etcd;
+mod everyday;
 mod paging;
 mod pipe;
 mod plugin;

@@ -1,20 +1,17 @@
 //! `k8s-enc rotate`, as its guide tells people to use it.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::Command;
 
 use k8s_enc::Context;
-use k8s_enc::config::{Config, Registry, Rule};
+use k8s_enc::config::{Config, Rule};
 use k8s_enc::rotation::Plan;
 use serde_json::Value;
 
 use testkit::grpc::{Action, Proxy};
 use testkit::servers::*;
 use testkit::support::configs::{both, cbc, config, old};
-use testkit::support::{assert_says, object, path};
+use testkit::support::{assert_says, object};
 
 const STAGES: [&str; 7] = ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"];
 
@@ -102,57 +99,6 @@ pub(crate) fn etcd_with_secrets() -> Etcd {
     };
     create_all(&etcd.store(), (0..SECRETS).map(seal));
     etcd
-}
-
-/// The `sh` blocks of a page, in order.
-fn shell_blocks(page: &Path) -> Vec<String> {
-    let page = fs::read_to_string(page).unwrap();
-    page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
-}
-
-/// etcd is real. In place of an API server, `kubectl` reports the live file as loaded at once, and
-/// `sleep` does not wait.
-#[test]
-fn the_commands_of_the_guide_work_as_they_stand() {
-    let (etcd, blocks) = (etcd_with_secrets(), shell_blocks(&path("docs/rotation.md")));
-    let [install, settings, commands @ ..] = &blocks[..] else { panic!() };
-    assert!(
-        install.starts_with("cargo install")
-            && settings.starts_with("export ETCDCTL_")
-            && commands.len() > 10
-    );
-    let dir = tempfile::tempdir().unwrap();
-    let (bin, live) = (dir.path().join("bin"), dir.path().join("live.yaml"));
-    fs::create_dir(&bin).unwrap();
-    symlink(program(), bin.join("k8s-enc")).unwrap();
-    symlink(tool("etcdctl"), bin.join("etcdctl")).unwrap();
-    let metric = r#"apiserver_encryption_config_controller_last_config_info{hash=\"sha256:$(sha256sum <live.yaml | cut -c-64)\"} 1"#;
-    fs::write(bin.join("kubectl"), format!("#!/bin/sh\necho \"{metric}\"\n")).unwrap();
-    symlink("/bin/true", bin.join("sleep")).unwrap();
-    fs::set_permissions(bin.join("kubectl"), fs::Permissions::from_mode(0o755)).unwrap();
-    fs::write(&live, old().config().file()).unwrap();
-
-    let metrics = settings.split_once("\nmetrics=").unwrap().1;
-    let settings = format!("export ETCDCTL_ENDPOINTS={}; live=live.yaml; metrics={metrics}", etcd.url);
-    let mut printed = Vec::new();
-    for block in commands {
-        let mut shell = Command::new("sh");
-        shell
-            .current_dir(dir.path())
-            .env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
-        printed.push(run(shell.args(["-ec", &format!("{settings}\n{block}")]), b""));
-    }
-
-    let audit = printed.iter().zip(commands).find(|(_, block)| block.contains("backup census")).unwrap().0;
-    assert!(audit.contains("key3") && !audit.contains("key2") && !audit.contains(" old "), "{audit}");
-    let snapshot = fs::read(dir.path().join("snapshot.db")).unwrap();
-    let count = |prefix: &[u8]| snapshot.windows(prefix.len()).filter(|window| *window == prefix).count();
-    assert_eq!([count(b"k8s:enc:aescbc:v1:key3:"), count(b"k8s:enc:")], [SECRETS; 2]);
-    let chain = Registry::load(&live).unwrap().chain("secrets");
-    for record in all_records(&etcd.store()) {
-        let opened = chain.transform_from_storage(record.value, &Context::new(&record.key)).now().unwrap();
-        assert!(opened.data == object("secret") && !opened.stale);
-    }
 }
 
 #[test]

@@ -229,7 +229,7 @@ fn the_guides_storage_version_migration_rewrites_every_secret() {
     let server = ApiServer::start_with(&etcd.url, Some(&first()), &[]);
     server.create_secrets(50);
     let (dir, guide) =
-        (server.dir(), fs::read_to_string(testkit::support::path("docs/rotation.md")).unwrap());
+        (server.dir(), fs::read_to_string(testkit::support::path("docs/rotation_reference.md")).unwrap());
     fs::write(dir.join("kubeconfig"), server.kubeconfig()).unwrap();
     fs::write(
         dir.join("migrate"),

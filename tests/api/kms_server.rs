@@ -305,3 +305,29 @@ fn tenants_of_one_socket_share_one_connection() {
     tenants[0].poll().wait().unwrap();
     assert_eq!(connections.load(SeqCst), 1);
 }
+
+#[test]
+fn a_socket_gets_the_group_and_the_mode_that_were_asked_for() {
+    use std::os::unix::fs::MetadataExt;
+
+    use k8s_enc::grpc::SocketOptions;
+
+    let folder = tempfile::tempdir().unwrap();
+    let (socket, own) = (folder.path().join("kms"), folder.path().metadata().unwrap());
+    // Only root may give a file to a group that it is not in.
+    let group = if own.uid() == 0 { 4242 } else { own.gid() };
+    let start = |socket: &std::path::Path, options| {
+        Server::start_with(socket, [Service::v2(FakeKms::new())], options)
+    };
+    let of_group = SocketOptions::new().group(group);
+    for (options, expected) in [
+        (SocketOptions::new(), (own.gid(), 0o600)),
+        (of_group, (group, 0o660)),
+        (of_group.mode(0o620), (group, 0o620)),
+    ] {
+        let _server = start(&socket, options).unwrap();
+        assert_eq!(socket.metadata().map(|file| (file.gid(), file.mode() & 0o7777)).unwrap(), expected);
+    }
+    assert!(start(&socket, of_group.mode(660)).is_err() && !socket.exists());
+    assert!(start(format!("@{}", socket.display()).as_ref(), of_group).is_err());
+}

@@ -10,7 +10,7 @@ use super::source::{Keys, Source, registry};
 use crate::common::Result;
 use crate::common::gates::{Failures, Findings, Gates, print_failures};
 use crate::common::json::{self, Reply, join};
-use crate::common::output::{note, say, shorten_hashes};
+use crate::common::output::{note, say};
 use crate::common::report::{Output, note_warnings, print_census, print_summary};
 use crate::common::risks::ValueRisks;
 
@@ -23,13 +23,13 @@ pub(crate) struct Check {
     /// Also look at what stays behind in history, in kine's old_value, in free space and in other files
     #[arg(long)]
     history: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
     risks: ValueRisks,
-    /// Print one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
 }
 
 #[derive(Args)]
@@ -38,7 +38,7 @@ pub(crate) struct Verify {
     #[command(flatten)]
     pub(crate) check: Check,
     /// Fail too if a value is not under the config's write key
-    #[arg(long)]
+    #[arg(long, help_heading = "For scripts")]
     deny_stale: bool,
     #[command(flatten)]
     failures: Failures,
@@ -58,7 +58,7 @@ struct CheckJson<'a> {
 
 impl Check {
     pub(crate) async fn census(&self, output: &mut Output) -> Result {
-        let (backup, config) = self.keys.open(&self.source).await?;
+        let (backup, config) = self.keys.open(&self.source, output).await?;
         let audit = self.audit(&backup).await?;
         let fields = self.judge(&backup, audit.as_ref(), config.as_ref(), output)?;
         if let Some(audit) = audit.as_ref().filter(|_| self.history) {
@@ -98,8 +98,8 @@ impl Check {
             note("keys outside the prefixes that were given are left out");
         }
         let findings = match audit.map(|audit| (audit::places(backup, audit), &audit.unread)) {
-            Some((places, unread)) if self.history => self.gates.apply(&places, unread, config, output)?,
-            Some((places, _)) => self.gates.apply(&places[..1], &[], config, output)?,
+            Some((places, unread)) if self.history => self.gates.apply(&places, unread, config, output),
+            Some((places, _)) => self.gates.apply(&places[..1], &[], config, output),
             None => None,
         };
         Ok(CheckJson { is_narrowed, findings, audit: None })
@@ -109,7 +109,7 @@ impl Check {
 impl Verify {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
         let Check { source, keys, history, risks, .. } = &self.check;
-        let (backup, config) = keys.open(source).await?;
+        let (backup, config) = keys.open(source, output).await?;
         let registry = registry(config.ok_or("give --config or --k3s-token-file")?).await?;
         let report =
             self.failures.watch(source.scan(&backup)?.allow(risks.allowed())).verify(&registry).await?;
@@ -117,27 +117,22 @@ impl Verify {
         let mut fields = self.check.judge(&backup, audit.as_ref(), Some(registry.config()), output)?;
         let (audit, failures) = (audit.as_ref().filter(|_| *history), self.failures.take());
         fields.audit = audit.map(|audit| Reply::new(&audit.check(), AuditJson::new(audit)));
-        let print_text = || {
-            if let Some(audit) = audit {
-                audit::print(&backup, audit).and_then(|()| say(""))?;
-            }
-            print_summary(report.summary())?;
-            if report.check_opens().is_ok() {
-                let hash = shorten_hashes(registry.config().hash());
-                say(format_args!("\nEvery live value that was read opens under {hash}."))?;
-                if report.proof().is_err() {
-                    say("The KMS did not give its key ID, so some that count as current may be stale.")?;
-                }
-            }
-            print_failures(failures.as_deref())
-        };
         let nothing_stale = report.proof_with_nothing_stale().map(drop);
         let audited = report.check_opens().and(audit.map_or(Ok(()), Audit::check));
-        output.print(
-            &audited.clone().and(nothing_stale.clone()),
-            join(json::Verification::new(&report, failures.as_deref()), fields),
-            print_text,
+        let whole = audited.clone().and(nothing_stale);
+        let ending = if self.deny_stale { whole.clone() } else { audited };
+        output.lead(
+            &ending,
+            format_args!("Every live value that was read opens under {}.", registry.config().hash()),
         )?;
-        Ok(if self.deny_stale { audited.and(nothing_stale) } else { audited }?)
+        let text = || {
+            if report.check_opens().is_ok() && report.proof().is_err() {
+                say("The KMS did not give its key ID, so some that count as current may be stale.")?;
+            }
+            print_summary(report.summary()).and_then(|()| print_failures(failures.as_deref()))?;
+            audit.iter().try_for_each(|audit| say("").and_then(|()| audit::print(&backup, audit)))
+        };
+        output.print(&whole, join(json::Verification::new(&report, failures.as_deref()), fields), text)?;
+        Ok(ending?)
     }
 }

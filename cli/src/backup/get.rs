@@ -1,18 +1,16 @@
 //! Getting one value out of a backup.
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use k8s_enc::backup::{Backup, KeyRevision};
-use k8s_enc::compression::Content;
 use k8s_enc::rotation::Record;
 
-use super::manifest;
 use super::source::{Keys, Source};
 use crate::common::output::{note, say};
+use crate::common::report::Output;
 use crate::common::table::print_table;
-use crate::common::{Result, decrypting_registry};
+use crate::common::{Result, decrypting_registry, manifest};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -37,8 +35,8 @@ pub(crate) struct Get {
 }
 
 impl Get {
-    pub(crate) async fn run(&self) -> Result {
-        let (backup, config) = self.keys.open(&self.source).await?;
+    pub(crate) async fn run(&self, output: &mut Output) -> Result {
+        let (backup, config) = self.keys.open(&self.source, output).await?;
         if self.revisions {
             return self.list_revisions(&backup);
         }
@@ -61,20 +59,7 @@ impl Get {
                 record.mod_revision
             ));
         }
-        let content = Content::of(&plaintext);
-        if !self.raw {
-            let content = content.map_err(|error| format!("{error}; --raw gives the frame's bytes"))?;
-            return say(manifest::from_stored(&content)?);
-        }
-        let mut stdout = io::stdout();
-        if stdout.is_terminal() {
-            return Err("--raw does not print to a terminal; send it to a file or a pipe".into());
-        }
-        if let Err(error) = &content {
-            note(format_args!("warning: {error}, so these are the frame's own bytes"));
-        }
-        stdout.write_all(content.as_ref().map_or(&plaintext, Content::bytes))?;
-        Ok(stdout.flush()?)
+        manifest::print(&plaintext, self.raw)
     }
 
     fn list(&self, backup: &Backup) -> Result {

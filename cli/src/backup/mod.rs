@@ -3,7 +3,6 @@
 mod audit;
 mod checks;
 mod get;
-mod manifest;
 mod source;
 
 use std::path::{Path, PathBuf};
@@ -20,12 +19,13 @@ use crate::common::output::{note, say, warn};
 use crate::common::progress::clear_bar;
 use crate::common::report::{Output, print_summary};
 use crate::common::risks::ValueRisks;
-use crate::common::{Result, decrypting_registry, load_config};
+use crate::common::{Result, decrypting_registry};
 
 /// Opens, audits and re-encrypts a backup of etcd or kine, with no server
 ///
 /// The backup is never changed. The exit status is 0 only on success, and 1 for a bad verdict or a bad file.
 #[derive(Parser)]
+#[command(arg_required_else_help = true, after_help = example!("backup verify snapshot.db --config encryption.yaml"))]
 pub(crate) struct Tool {
     #[command(subcommand)]
     command: Command,
@@ -34,10 +34,13 @@ pub(crate) struct Tool {
 #[derive(Subcommand)]
 enum Command {
     /// Count values by resource, provider and key. Needs no config
+    #[command(after_help = example!("backup census snapshot.db --history"))]
     Census(checks::Check),
     /// Check that every live value opens under a config
+    #[command(after_help = example!("backup verify snapshot.db --config encryption.yaml"))]
     Verify(checks::Verify),
     /// Say for each config whether it opens the backup. Succeeds if one does
+    #[command(after_help = example!("backup which-config snapshot.db old.yaml new.yaml"))]
     WhichConfig {
         #[command(flatten)]
         source: Source,
@@ -46,8 +49,10 @@ enum Command {
         configs: Vec<PathBuf>,
     },
     /// Print one value, or list the keys under a prefix
+    #[command(after_help = example!("backup get snapshot.db --config encryption.yaml /registry/secrets/default/db"))]
     Get(get::Get),
     /// Write a copy with every value under the config's write key, and with no history
+    #[command(after_help = example!("backup reencrypt snapshot.db --config both.yaml --out clean.db"))]
     Reencrypt(Reencrypt),
 }
 
@@ -80,8 +85,8 @@ impl Tool {
             Command::Census(check) => check.census(&mut output).await,
             Command::Verify(verify) => verify.run(&mut output).await,
             Command::WhichConfig { source, configs } => which_config(&source, &configs).await,
-            Command::Get(get) => get.run().await,
-            Command::Reencrypt(args) => reencrypt(&args).await,
+            Command::Get(get) => get.run(&mut output).await,
+            Command::Reencrypt(args) => reencrypt(&args, &mut output).await,
         };
         output.finish(result)
     }
@@ -95,6 +100,7 @@ async fn which_config(source: &Source, configs: &[PathBuf]) -> Result {
         clear_bar();
         is_opened |= verdict.is_ok();
         let verdict = match verdict {
+            Ok(1) => "opens the only value".into(),
             Ok(values) => format!("opens all {values} values"),
             Err(error) => format!("failed: {}", error.to_string().replace('\n', " ")),
         };
@@ -112,16 +118,19 @@ async fn try_config(source: &Source, backup: &Backup, path: &Path) -> Result<u64
     Ok(current + stale)
 }
 
-async fn reencrypt(Reencrypt { source, config, out, force, managed, risks }: &Reencrypt) -> Result {
-    let (config, backup) = (load_config(config)?, source.open()?);
+async fn reencrypt(
+    Reencrypt { source, config, out, force, managed, risks }: &Reencrypt,
+    output: &mut Output,
+) -> Result {
+    let (config, backup) = (output.load_config(config)?, source.open()?);
     let scan =
         source.scan(&backup)?.allow(risks.allowed()).allow(managed.allowed(&backup, &config, None).await?);
     let summary = scan.reencrypt(&registry(config).await?, out, RewriteOptions::new().force(*force)).await?;
     clear_bar();
+    say(format_args!("Wrote {out:?} at revision {}, with no history.", backup.revision()))?;
     backup.caveats().iter().for_each(warn);
-    print_summary(&summary)?;
     if source.is_narrowed()? {
         note("keys outside the prefixes that were read are copied as they are");
     }
-    say(format_args!("\nWrote {out:?} at revision {}, with no history.", backup.revision()))
+    print_summary(&summary)
 }

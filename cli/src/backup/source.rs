@@ -13,18 +13,25 @@ use crate::common::k3s::sealed_config;
 use crate::common::layout::LayoutFlags;
 use crate::common::output::note;
 use crate::common::progress::scan_with_bar;
-use crate::common::{Result, decrypting_registry, load_config, loader};
+use crate::common::report::Output;
+use crate::common::{Result, decrypting_registry, loader};
 
 #[derive(Args)]
 pub(crate) struct Source {
-    /// An etcd snapshot, a member's member/snap/db, or kine's state.db; or a folder, gzip, zstd, tar or zip that holds one
+    /// An etcd snapshot, a member's member/snap/db, or kine's state.db; or a folder or an archive that holds one
     file: PathBuf,
-    #[command(flatten)]
-    layout: LayoutFlags,
     /// Refuse an archive that unpacks to more than this
     #[arg(long, value_name = "MIB", default_value_t = 16 << 10)]
     max_unpacked: u64,
+    #[command(flatten)]
+    layout: LayoutFlags,
+    #[command(flatten, next_help_heading = None)]
+    _usual_heading: UsualHeading,
 }
+
+/// Ends the layout's heading in the help, for the arguments that follow.
+#[derive(Args)]
+struct UsualHeading;
 
 impl Source {
     pub(crate) fn open(&self) -> Result<Backup> {
@@ -57,8 +64,13 @@ pub(crate) struct Keys {
 
 impl Keys {
     /// A config file is read first, since a backup may take long to open.
-    pub(crate) async fn open(&self, source: &Source) -> Result<(Backup, Option<Config>)> {
-        let (config, backup) = (self.config.as_deref().map(load_config).transpose()?, source.open()?);
+    pub(crate) async fn open(
+        &self,
+        source: &Source,
+        output: &mut Output,
+    ) -> Result<(Backup, Option<Config>)> {
+        let (config, backup) =
+            (self.config.as_deref().map(|path| output.load_config(path)).transpose()?, source.open()?);
         let Some(path) = &self.k3s_token_file else { return Ok((backup, config)) };
         let sealed = sealed_config(&backup, path).await?;
         let sealed = sealed

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use clap::Args;
-use k8s_enc::config::{Config, Registry};
+use k8s_enc::config::Config;
 use k8s_enc::rotation::{Census, CensusRow, Problem, Scan, Store};
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use super::output::{note, say};
 use super::report::Output;
 
 #[derive(Args)]
+#[command(next_help_heading = "For scripts")]
 pub(crate) struct Gates {
     /// Fail if a Secret is not encrypted, or an object of any resource that the config has a key for
     #[arg(long)]
@@ -64,13 +65,13 @@ impl Gates {
         unread: &[String],
         config: Option<&Config>,
         output: &mut Output,
-    ) -> Result<Option<Findings<'a>>> {
+    ) -> Option<Findings<'a>> {
         if !self.are_set() {
-            return Ok(None);
+            return None;
         }
-        let (registry, mut denied) = (config.cloned().map(Registry::new).transpose()?, Vec::new());
+        let mut denied = Vec::new();
         for place in places {
-            for row in place.census.rows.iter().filter(|row| self.denies(row, place, registry.as_ref())) {
+            for row in place.census.rows.iter().filter(|row| self.denies(row, place, config)) {
                 note(format_args!("denied ({}): {row}", place.name));
                 denied.push(Denied { place: place.name, row: Row(row) });
             }
@@ -86,7 +87,7 @@ impl Gates {
                 names.join(", ")
             ));
         }
-        Ok(Some(Findings { denied, unread: None }))
+        Some(Findings { denied, unread: None })
     }
 
     pub(crate) fn apply_to_store<'a>(
@@ -94,17 +95,17 @@ impl Gates {
         census: &'a Census,
         config: Option<&Config>,
         output: &mut Output,
-    ) -> Result<Option<Findings<'a>>> {
+    ) -> Option<Findings<'a>> {
         const UNREAD: &str =
             "keys outside --within, and keys that do not start with /, which no API server writes";
         if self.are_set() {
             note(format_args!("not read: {UNREAD}"));
         }
         let findings = self.apply(&[Place::live(census)], &[], config, output)?;
-        Ok(findings.map(|findings| Findings { unread: Some([UNREAD]), ..findings }))
+        Some(Findings { unread: Some([UNREAD]), ..findings })
     }
 
-    fn denies(&self, row: &CensusRow, place: &Place<'_>, registry: Option<&Registry>) -> bool {
+    fn denies(&self, row: &CensusRow, place: &Place<'_>, config: Option<&Config>) -> bool {
         if row.provider != "identity" {
             // A header may end a name at any of its colons.
             let is_named = |key: &str| {
@@ -114,7 +115,7 @@ impl Gates {
         }
         // An object that was found without its key could be of any resource, so `*.*` covers it.
         let is_object = !row.resource.starts_with('(') || (place.is_searched && row.resource == "(unmapped)");
-        let has_key = registry.is_some_and(|registry| !registry.chain(&row.resource).is_identity());
+        let has_key = config.is_some_and(|config| config.writes_encrypted(&row.resource));
         self.deny_plaintext && (row.resource == "secrets" || (is_object && has_key))
     }
 
@@ -138,6 +139,7 @@ impl Gates {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "For scripts")]
 pub(crate) struct Failures {
     /// List every key that failed, and not three for each cause
     #[arg(long)]

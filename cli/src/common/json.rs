@@ -14,6 +14,8 @@ pub(crate) struct Reply<T> {
     pub(super) verdict: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) message: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) config_warnings: Vec<String>,
     #[serde(flatten)]
     pub(super) fields: T,
 }
@@ -21,7 +23,7 @@ pub(crate) struct Reply<T> {
 impl<T> Reply<T> {
     pub(crate) fn new(ending: &k8s_enc::Result<()>, fields: T) -> Self {
         let message = ending.as_ref().err().map(|error| format!("{error}{}", way_on(error)));
-        Self { verdict: Verdict::of(ending).to_string(), message, fields }
+        Self { verdict: Verdict::of(ending).to_string(), message, config_warnings: Vec::new(), fields }
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::Value;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
+use super::risks::RISKS;
 use super::{Result, read_text};
 
 const DIRECTORY: &str = "/bootstrap/";
@@ -20,6 +21,7 @@ const ROUNDS: u32 = 4096;
 
 /// For a job that leaves values under another key than k3s may have sealed.
 #[derive(Args)]
+#[command(next_help_heading = RISKS)]
 pub(crate) struct Managed {
     /// The token of the k3s or RKE2 server, to see whether that manages the config
     #[arg(long, value_name = "FILE")]

@@ -6,13 +6,14 @@ use k8s_enc::resource::{KcpLayout, KubernetesLayout, Layout};
 use super::Result;
 
 #[derive(Args)]
+#[command(next_help_heading = "Which keys are the server's")]
 pub(crate) struct LayoutFlags {
-    /// The API server's --etcd-prefix
-    #[arg(long, value_name = "PREFIX", default_value = "/registry")]
-    etcd_prefix: String,
+    /// The API server's --etcd-prefix, if that is not /registry
+    #[arg(long, value_name = "PREFIX")]
+    etcd_prefix: Option<String>,
     /// The keys are laid out by kcp
     #[arg(long)]
-    kcp: bool,
+    pub(crate) kcp: bool,
     /// Read only the keys under this prefix, where other servers share the store; may be repeated
     #[arg(long, value_name = "PREFIX")]
     within: Vec<String>,
@@ -23,14 +24,17 @@ pub(crate) struct LayoutFlags {
 
 impl LayoutFlags {
     pub(crate) fn layout(&self) -> Result<Box<dyn Layout>> {
+        self.layout_with(None)
+    }
+
+    /// `servers_prefix` counts if the flag is not given.
+    pub(crate) fn layout_with(&self, servers_prefix: Option<&str>) -> Result<Box<dyn Layout>> {
+        let root = self.etcd_prefix.as_deref().or(servers_prefix).unwrap_or("/registry");
         let within = if self.within.is_empty() { &["/".to_owned()][..] } else { &self.within };
         if self.kcp {
-            return Ok(Box::new(KcpLayout::new().root(&self.etcd_prefix).within(within)));
+            return Ok(Box::new(KcpLayout::new().root(root).within(within)));
         }
-        Ok(Box::new(with_directories(
-            KubernetesLayout::new().root(&self.etcd_prefix).within(within),
-            &self.directory,
-        )?))
+        Ok(Box::new(with_directories(KubernetesLayout::new().root(root).within(within), &self.directory)?))
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod gates;
 pub(crate) mod json;
 pub(crate) mod k3s;
 pub(crate) mod layout;
+pub(crate) mod manifest;
 pub(crate) mod output;
 pub(crate) mod progress;
 pub(crate) mod report;
@@ -13,6 +14,7 @@ pub(crate) mod table;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::SystemTime;
 
 use k8s_enc::config::{Config, Loader, Registry};
 use k8s_enc::kms;
@@ -24,22 +26,27 @@ const MAX_FILE_LEN: u64 = 4 << 20;
 
 /// A text file that a flag names, in UTF-8, or in UTF-16 with a byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let file = File::open(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    text_of(file, &format!("{path:?}"), MAX_FILE_LEN)
+}
+
+/// `name` is what an error calls `source`.
+pub(crate) fn text_of(source: impl Read, name: &str, max_len: u64) -> Result<String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {path:?}: {error}"))? as u64 > MAX_FILE_LEN {
-        return Err(format!("{path:?} is over the limit of {} MiB", MAX_FILE_LEN >> 20).into());
+    let read = source.take(max_len + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| format!("cannot read {name}: {error}"))? as u64 > max_len {
+        return Err(format!("{name} is over the limit of {} MiB", max_len >> 20).into());
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into()),
-        _ => Err(format!("{path:?} is not text in UTF-8, or in UTF-16 with a byte order mark").into()),
+        _ => Err(format!("{name} is not text in UTF-8, or in UTF-16 with a byte order mark").into()),
     }
 }
 
-/// Loads a config, and shows its warnings.
-pub(crate) fn load_config(path: &Path) -> Result<Config> {
-    let config = Config::load(path)?;
-    config.warnings().iter().for_each(output::warn);
-    Ok(config)
+/// The time, for the name of a key or of a file: `20270102-155515`.
+pub(crate) fn timestamp() -> String {
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    now.replace(['-', ':', 'Z'], "").replace('T', "-")
 }
 
 /// Asks a KMS only to decrypt, which is often all that whoever holds the backups may do.

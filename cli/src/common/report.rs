@@ -1,14 +1,17 @@
 //! What a command prints: words and tables, or one JSON object.
 
+use std::fmt::Display;
+use std::path::Path;
 use std::process::ExitCode;
 
-use k8s_enc::rotation::{Census, Summary, Verdict, VerifyReport};
+use k8s_enc::config::Config;
+use k8s_enc::rotation::{Census, Summary, Verdict};
 use k8s_enc::{Error, ErrorKind};
 use serde::Serialize;
 
 use super::Result;
 use super::json::Reply;
-use super::output::{escape_controls, note, say, shorten_hashes, warn};
+use super::output::{counted, escape_controls, note, say, shorten_hashes, warn};
 use super::progress::clear_bar;
 use super::risks::way_on;
 use super::table::print_table;
@@ -18,17 +21,55 @@ const MAX_UNMAPPED_SHOWN: usize = 10;
 pub(crate) struct Output {
     is_json: bool,
     has_printed: bool,
+    /// The text has said why the command fails, so its end need not.
+    has_explained: bool,
     /// A verdict and its message, for a report that would pass by itself.
-    failure: Option<(&'static str, String)>,
+    failure: Option<(String, String)>,
+    config_warnings: Vec<String>,
 }
 
 impl Output {
     pub(crate) fn new(is_json: bool) -> Self {
-        Self { is_json, has_printed: false, failure: None }
+        Self { is_json, has_printed: false, has_explained: false, failure: None, config_warnings: Vec::new() }
     }
 
-    pub(crate) fn fail(&mut self, verdict: &'static str, message: String) {
-        self.failure.get_or_insert((verdict, message));
+    /// Loads a config, and shows its warnings.
+    pub(crate) fn load_config(&mut self, path: &Path) -> Result<Config> {
+        let config = Config::load(path)?;
+        self.warn_of(path, &config);
+        Ok(config)
+    }
+
+    pub(crate) fn warn_of(&mut self, path: &Path, config: &Config) {
+        for warning in config.warnings().iter().map(|warning| format!("config {path:?}: {warning}")) {
+            if !self.config_warnings.contains(&warning) {
+                warn(&warning);
+                self.config_warnings.push(warning);
+            }
+        }
+    }
+
+    pub(crate) fn fail(&mut self, verdict: impl ToString, message: String) {
+        self.failure.get_or_insert((verdict.to_string(), message));
+    }
+
+    /// Call it if the text is to say by itself why the command fails.
+    pub(crate) fn explains_itself(&mut self) {
+        self.has_explained = !self.is_json;
+    }
+
+    /// Begins the text with how the command ends. A failure goes to standard error, as it would at the end.
+    pub(crate) fn lead(&mut self, ending: &k8s_enc::Result<()>, success: impl Display) -> Result {
+        if self.is_json {
+            return Ok(());
+        }
+        match (ending, &self.failure) {
+            (Ok(()), None) => return say(shorten_hashes(success)),
+            (Ok(()), Some((_, message))) => note(message),
+            (Err(error), _) => note(format_args!("{error:#}{}", way_on(error))),
+        }
+        self.has_explained = true;
+        Ok(())
     }
 
     /// Prints a command's result in the form that was asked for. `ending` gives the JSON its verdict.
@@ -41,12 +82,12 @@ impl Output {
         clear_bar();
         self.has_printed = true;
         if !self.is_json {
-            return text();
+            return text().inspect_err(|_| self.has_explained = false);
         }
-        let mut reply = Reply::new(ending, fields);
+        let mut reply = Reply { config_warnings: self.config_warnings.clone(), ..Reply::new(ending, fields) };
         if let (Some((verdict, message)), Verdict::Ok | Verdict::Stale) = (&self.failure, Verdict::of(ending))
         {
-            reply.verdict = verdict.to_string();
+            reply.verdict = verdict.clone();
             reply.message = Some(message.clone());
         }
         say(escape_controls(&serde_json::to_string(&reply)?))
@@ -63,7 +104,9 @@ impl Output {
         if !self.has_printed {
             _ = self.print(&Err(error.clone()), (), || Ok(()));
         }
-        note(format_args!("{error:#}{}", way_on(&error)));
+        if !self.has_explained {
+            note(format_args!("{error:#}{}", way_on(&error)));
+        }
         ExitCode::FAILURE
     }
 }
@@ -102,26 +145,17 @@ pub(crate) fn print_census(census: &Census) -> Result {
     }
 }
 
-pub(crate) fn print_verification(report: &VerifyReport) -> Result {
-    print_summary(report.summary())?;
-    let Ok(proof) = report.proof() else { return Ok(()) };
-    say(format_args!("\n{}", shorten_hashes(&proof)))?;
-    if report.summary().unmapped > 0 {
-        say(
-            "That leaves out the unencrypted values among the unmapped ones, which may be another server's.",
-        )?;
-    }
-    if proof.stale() > 0 {
-        say(format_args!(
-            "{} are stale: rewrite them before you retire any key, in the file or in a KMS.",
-            proof.stale()
-        ))?;
-    }
-    Ok(())
-}
-
-/// Prints the warnings, the keys that were left alone, and the problems, on standard error.
+/// Prints the problems, the warnings, and the keys that were left alone, on standard error.
 pub(crate) fn note_findings(summary: &Summary) {
+    match &summary.causes[..] {
+        // The verdict has given the cause, and the first key.
+        [only] => only
+            .keys
+            .iter()
+            .skip(1)
+            .for_each(|key| note(format_args!("it is the same for \"{}\"", key.escape_ascii()))),
+        causes => causes.iter().for_each(note),
+    }
     summary.warnings.iter().for_each(warn);
     for key in summary.unmapped_keys.iter().take(MAX_UNMAPPED_SHOWN) {
         note(format_args!(
@@ -130,12 +164,9 @@ pub(crate) fn note_findings(summary: &Summary) {
         ));
     }
     if summary.unmapped > MAX_UNMAPPED_SHOWN as u64 {
-        note(format_args!(
-            "so do {} more keys; --json lists up to 1,000",
-            summary.unmapped - MAX_UNMAPPED_SHOWN as u64
-        ));
+        let more = counted(summary.unmapped - MAX_UNMAPPED_SHOWN as u64, "more key");
+        note(format_args!("it is the same for {more}; --json lists up to 1,000"));
     }
-    summary.causes.iter().for_each(note);
 }
 
 pub(crate) fn print_summary(summary: &Summary) -> Result {
@@ -149,6 +180,8 @@ pub(crate) fn print_summary(summary: &Summary) -> Result {
         ("unmapped", summary.unmapped),
         ("failed", summary.failed),
     ];
+    let rows = rows.into_iter().filter(|&(outcome, count)| count > 0 || outcome == "current");
+    say("")?;
     print_table(["OUTCOME", "VALUES"], 1, rows.map(|(outcome, count)| [outcome.into(), count.to_string()]))?;
     if summary.unauthenticated > 0 {
         say(format_args!(

@@ -4,8 +4,11 @@ use clap::Args;
 use k8s_enc::Error;
 use k8s_enc::rotation::Risk;
 
+pub(crate) const RISKS: &str = "Going on if you know better";
+
 /// For each job that opens values.
 #[derive(Args)]
+#[command(next_help_heading = RISKS)]
 pub(crate) struct ValueRisks {
     /// Go on although --within leaves out a resource that the config has a key for, or an audit cannot read everything
     #[arg(long)]

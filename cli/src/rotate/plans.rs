@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use k8s_enc::config::{self, Config};
-use k8s_enc::rotation::Plan;
+use k8s_enc::rotation::{Plan, Verdict};
 use serde::Serialize;
 
 use crate::common::json::join;
-use crate::common::output::{say, shorten_hashes};
+use crate::common::output::{say, shell_word, shorten_hashes};
 use crate::common::report::Output;
-use crate::common::{Result, load_config};
+use crate::common::{Result, timestamp};
 
 #[derive(Args)]
-#[group(required = true, multiple = false)]
+#[group(multiple = false)]
 pub(crate) struct Goal {
-    /// Replace each local write key with a fresh one of this name, and drop the other local keys
+    /// Replace each local write key with a fresh one, and drop the other local keys. That is the default, with the time as its name
     #[arg(long, value_name = "NAME")]
     pub(crate) new_key: Option<String>,
     /// End with this config
@@ -24,16 +24,22 @@ pub(crate) struct Goal {
     pub(crate) target: Option<PathBuf>,
 }
 
+impl Goal {
+    pub(crate) fn key_name(&self) -> String {
+        self.new_key.clone().unwrap_or_else(|| format!("key-{}", timestamp()))
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct WriteFiles {
     /// The config that the API servers have
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-    #[command(flatten)]
-    goal: Goal,
     /// The folder to write the files in
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    goal: Goal,
 }
 
 /// A plan as JSON. It holds no key.
@@ -69,6 +75,7 @@ struct FilesJson<'a> {
 #[derive(Serialize)]
 struct CompareJson<'a> {
     hazards: Vec<HazardJson<'a>>,
+    advice: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -79,10 +86,10 @@ struct HazardJson<'a> {
 }
 
 pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
-    let current = load_config(&args.config)?;
+    let current = output.load_config(&args.config)?;
     let plan = match &args.goal.target {
-        Some(target) => Plan::new(&current, &load_config(target)?)?,
-        None => Plan::new_key(&current, args.goal.new_key.as_deref().unwrap_or_default())?,
+        Some(target) => Plan::new(&current, &output.load_config(target)?)?,
+        None => Plan::new_key(&current, &args.goal.key_name())?,
     };
     let mut files = vec![
         ("1-add.yaml", plan.added()),
@@ -116,11 +123,22 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
     output.print(&Ok(()), join(PlanJson::new(&plan), FilesJson { files: &paths }), text)
 }
 
-pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
-    let hazards = config::compare(&load_config(old)?, &load_config(new)?)?;
-    let text = || match &hazards[..] {
-        [] => say("The new config can replace the old one in one step."),
-        hazards => hazards.iter().try_for_each(say),
+pub(crate) fn compare(old_path: &Path, new_path: &Path, output: &mut Output) -> Result {
+    let (old, new) = (output.load_config(old_path)?, output.load_config(new_path)?);
+    let hazards = config::compare(&old, &new)?;
+    // Only a rotation that would be accepted is advised.
+    let advice = hazards.first().map(|_| match Plan::new(&old, &new) {
+        Ok(_) => format!(
+            "`k8s-enc rotate run --target {}` makes it in safe stages",
+            shell_word(&new_path.to_string_lossy())
+        ),
+        Err(refusal) => format!("It cannot be made in stages either, as it stands: {refusal}"),
+    });
+    let text = || {
+        let Some(advice) = &advice else { return say("The new config can replace the old one in one step.") };
+        say("This change is not safe in one step.")?;
+        hazards.iter().try_for_each(|hazard| say(format_args!("  {hazard}")))?;
+        say(format_args!("{advice}."))
     };
     let json = hazards.iter().map(|hazard| HazardJson {
         kind: format!("{:?}", hazard.kind()),
@@ -128,12 +146,8 @@ pub(crate) fn compare(old: &Path, new: &Path, output: &mut Output) -> Result {
         message: hazard.message(),
     });
     if let Some(first) = hazards.first() {
-        output.fail("unsafe", first.to_string());
+        output.fail(Verdict::Unsafe, first.to_string());
+        output.explains_itself();
     }
-    output.print(&Ok(()), CompareJson { hazards: json.collect() }, text)?;
-    if hazards.is_empty() {
-        Ok(())
-    } else {
-        Err("this change is not safe in one step; `rotate run` makes it in stages".into())
-    }
+    output.print(&Ok(()), CompareJson { hazards: json.collect(), advice: advice.as_deref() }, text)
 }

@@ -9,13 +9,13 @@ use k8s_enc::backup::{Backup, Remedy, RepairOptions, RepairReport, Tally, Unopen
 use k8s_enc::rotation::{Risk, Verdict};
 use serde::Serialize;
 
-use super::scans::Etcd;
 use super::servers::ServerFlags;
+use crate::cluster::StoreFlags;
 use crate::common::json;
 use crate::common::output::{counted, note, say, shell_word};
 use crate::common::report::Output;
-use crate::common::risks::way_on;
-use crate::common::{Result, decrypting_registry, load_config, loader};
+use crate::common::risks::{RISKS, way_on};
+use crate::common::{Result, decrypting_registry, loader};
 
 /// The start of the year 10000, from which a date cannot be printed.
 const END_OF_DATES: u64 = 253_402_300_800;
@@ -23,13 +23,9 @@ const END_OF_DATES: u64 = 253_402_300_800;
 #[derive(Args)]
 #[command(group(ArgGroup::new("mode").required(true).args(["quarantine", "dry_run"])))]
 pub(crate) struct Repair {
-    #[command(flatten)]
-    etcd: Etcd,
     /// The config that every API server has loaded
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-    #[command(flatten)]
-    servers: ServerFlags,
+    #[arg(long, value_name = "FILE", required_unless_present = "manifest")]
+    config: Option<PathBuf>,
     /// Save each value in this folder before it is replaced or deleted
     #[arg(long, value_name = "DIR")]
     quarantine: Option<PathBuf>,
@@ -54,11 +50,15 @@ pub(crate) struct Repair {
     /// Delete the value at this etcd key if it does not open and nothing can replace it; may be repeated
     #[arg(long, value_name = "KEY")]
     delete_damaged: Vec<String>,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    servers: ServerFlags,
     /// Go on even if the config opens none of a resource's encrypted values
-    #[arg(long)]
+    #[arg(long, help_heading = RISKS)]
     trust_config: bool,
     /// Use the backup although it may be another cluster's, or an object has been created again since
-    #[arg(long, requires = "from")]
+    #[arg(long, requires = "from", help_heading = RISKS)]
     allow_unrelated_backup: bool,
 }
 
@@ -114,8 +114,9 @@ struct Age {
 
 impl Repair {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
-        let (store, config) = (self.etcd.connection.connect()?, load_config(&self.config)?);
-        let from_config = self.from_config.as_deref().map(load_config).transpose()?;
+        let cluster = self.store.connect()?;
+        let config = output.load_config(&cluster.config(self.config.as_deref())?)?;
+        let from_config = self.from_config.as_deref().map(|path| output.load_config(path)).transpose()?;
         let backup = self.from.as_ref().map(Backup::open).transpose()?;
         let backups_registry = decrypting_registry(from_config.unwrap_or(config.clone()))?;
 
@@ -130,9 +131,10 @@ impl Repair {
             options = options.backup(backup, &backups_registry);
         }
         // No key goes after a repair, so it need not reach every store.
-        let scan = self.etcd.scan(&store, |_| {})?.allow(self.servers.allowed()).allow([Risk::SecondStore]);
+        let scan = cluster.scan(|_| {}).allow(self.servers.allowed()).allow([Risk::SecondStore]);
         let scan = scan.allow(self.allow_unrelated_backup.then_some(Risk::UnrelatedBackup));
-        let (registry, servers) = (loader().build(config)?, self.servers.servers()?);
+        let (registry, servers) =
+            (loader().build(config)?, self.servers.servers(&self.servers.find().await?, false)?);
         if servers.is_some() || !self.dry_run {
             scan.check_servers(&registry, servers.as_ref()).await?;
         }
@@ -163,6 +165,7 @@ fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Res
         backup: backup.as_ref(),
     };
     let text = || print_text(report, backup.as_ref());
+    output.lead(&report.check(), "Every value opens.")?;
     let nothing_stale = report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
     output.print(&nothing_stale.map(drop), fields, text)?;
     Ok(report.check()?)
@@ -182,9 +185,6 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
     report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
     if report.values.iter().any(|value| value.remedy == Remedy::Left) {
         say("To be rid of a value that is damaged, give its etcd key as --delete-damaged KEY.")?;
-    }
-    if let (Ok(()), Ok(verification)) = (report.check(), &report.verification) {
-        say(format_args!("Every value opens: {}.", verification.summary()))?;
     }
     say(format_args!(
         "In all, there {} {}.",

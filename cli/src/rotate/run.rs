@@ -1,4 +1,4 @@
-//! A whole rotation, and where one stands: run and status.
+//! A whole rotation.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,71 +7,89 @@ use clap::{ArgGroup, Args};
 use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, Risk, SavedRun, Stage, Summary};
 use serde::Serialize;
 
+use super::operator::Attended;
 use super::plans::{Goal, PlanJson};
-use super::scans::Etcd;
+use super::progress::{print_stages_left, stages_left};
 use super::servers::ServerFlags;
+use super::snapshots::{Snapshot, Snapshots};
+use crate::cluster::api::ApiServer;
+use crate::cluster::{Cluster, StoreFlags};
 use crate::common::json::{self, join};
 use crate::common::k3s::Managed;
-use crate::common::output::{note, say, shorten_hashes};
+use crate::common::output::{counted, note, say};
 use crate::common::report::{Output, note_findings};
-use crate::common::risks::{ValueRisks, chosen};
-use crate::common::table::print_table;
-use crate::common::{Result, load_config, loader};
+use crate::common::risks::{RISKS, ValueRisks, chosen};
+use crate::common::{Result, loader};
+
+const SNAPSHOTS: &str = "Snapshots (choose one)";
+const COMMANDS: &str = "Commands, for what the run cannot do by itself";
+
+/// A server that follows its file has this among its checks of readiness.
+const RELOAD_HOOK: &str = "poststarthook/start-encryption-provider-config-automatic-reload";
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("named").required(true).arg("metrics_cmd")))]
+#[command(group(ArgGroup::new("named").required(true).args(["kubeconfig", "metrics_cmd"])))]
+#[command(group(ArgGroup::new("snapshots").required(true).args(["snapshot_dir", "snapshot_cmd", "no_snapshot"])))]
 pub(crate) struct Run {
-    #[command(flatten)]
-    etcd: Etcd,
     /// The file that the API servers read. It is replaced three times
-    #[arg(long, value_name = "LIVE_FILE")]
-    config: PathBuf,
+    #[arg(long, value_name = "LIVE_FILE", required_unless_present = "manifest")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     goal: Goal,
-    /// Keep progress in this file, and resume from it. It holds the keys
+    /// Keep progress in this file, which holds the keys. The default is the config's path and .rotation.json
     #[arg(long, value_name = "FILE")]
-    state: PathBuf,
-    #[command(flatten)]
-    servers: ServerFlags,
-    /// A command that compacts, defragments and backs etcd up, before the old keys go
-    #[arg(long, value_name = "CMD")]
-    snapshot_cmd: String,
-    /// A command to run each time the file has been replaced, to copy it or to restart servers
-    #[arg(long, value_name = "CMD")]
-    roll_out_cmd: Option<String>,
-    /// A command that rewrites every encrypted object through the API. Then etcd is only read
-    #[arg(long, value_name = "CMD", conflicts_with = "rate")]
-    rewrite_cmd: Option<String>,
-    /// Let writes under the old key land for this long after the last server has the new one; 0 turns that off
-    #[arg(long, value_name = "SECONDS", default_value_t = 45)]
-    drain: u64,
+    state: Option<PathBuf>,
     /// Make the checks, print the stages and the number of values to rewrite, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// At most this many writes a second
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
-    /// Give up when the roll-out command has not ended, or the servers have not loaded a file, after this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
-    timeout: u64,
-    /// Go on although the rotation began at other endpoints. These must be the store that the servers use
-    #[arg(long)]
-    forget_store: bool,
-    /// Begin although a server does not answer, or is not ready
-    #[arg(long)]
-    allow_silent_servers: bool,
-    /// Believe a --metrics-cmd that prints the sum of a file, although there is no --roll-out-cmd
-    #[arg(long)]
-    allow_file_sums: bool,
+    /// Let writes under the old key land for this long after the last server has the new one; 0 turns that off
+    #[arg(long, value_name = "SECONDS", default_value_t = 45)]
+    drain: u64,
+    /// Give up on the roll-out command, or on the servers' loading a file, after this long. The default is 600, or 180
+    /// with --kubeconfig and no --roll-out-cmd
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+    /// Save a snapshot here before the rotation, and a compacted and defragmented one before the old keys go
+    #[arg(long, value_name = "DIR", help_heading = SNAPSHOTS)]
+    snapshot_dir: Option<PathBuf>,
+    /// A command that compacts, defragments and backs the store up, before the old keys go
+    #[arg(long, value_name = "CMD", help_heading = SNAPSHOTS)]
+    snapshot_cmd: Option<String>,
+    /// Take none, and leave the old values in the store's history
+    #[arg(long, help_heading = SNAPSHOTS)]
+    no_snapshot: bool,
+    /// A command to run each time the file has been replaced, to copy it or to restart servers
+    #[arg(long, value_name = "CMD", help_heading = COMMANDS)]
+    roll_out_cmd: Option<String>,
+    /// A command that rewrites every encrypted object through the API, in place of the run's own writes
+    #[arg(long, value_name = "CMD", conflicts_with = "rate", help_heading = COMMANDS)]
+    rewrite_cmd: Option<String>,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    servers: ServerFlags,
     #[command(flatten)]
     managed: Managed,
     #[command(flatten)]
     risks: ValueRisks,
+    /// Go on although the rotation began at other endpoints. These must be the store that the servers use
+    #[arg(long, help_heading = RISKS)]
+    forget_store: bool,
+    /// Begin although a server does not answer, or is not ready
+    #[arg(long, help_heading = RISKS)]
+    allow_silent_servers: bool,
+    /// Believe a --metrics-cmd that prints the sum of a file, although there is no --roll-out-cmd
+    #[arg(long, help_heading = RISKS)]
+    allow_file_sums: bool,
 }
 
 #[derive(Serialize)]
 struct RunJson<'a> {
     archive: Option<String>,
+    snapshots: &'a [Snapshot],
     scan: Option<json::Summary<'a>>,
     #[serde(flatten)]
     dry_run: Option<DryRunJson>,
@@ -83,125 +101,144 @@ struct DryRunJson {
     to_rewrite: u64,
 }
 
-#[derive(Serialize)]
-struct StatusJson {
-    archive: Option<String>,
-    running: bool,
+impl Run {
+    pub(crate) async fn run(&self, output: &mut Output) -> Result {
+        let cluster = self.store.connect()?;
+        let (live, found) = (cluster.config(self.config.as_deref())?, self.servers.find().await?);
+        let state = self.state.clone().unwrap_or_else(|| {
+            let mut path = live.clone().into_os_string();
+            path.push(".rotation.json");
+            path.into()
+        });
+        let file = self.operator(&live, &state, &found)?;
+        let unfinished =
+            SavedRun::read(&state).ok().map(|saved| saved.plan).filter(|plan| plan.stage() != Stage::Done);
+        let mut plan = self.plan(&file, unfinished.as_ref(), output)?;
+        output.load_config(&live)?;
+        let has_begun = unfinished.is_some_and(|saved| saved.target().hash() == plan.target().hash());
+        if self.roll_out_cmd.is_none() && plan.current_hash() != Some(plan.target().hash()) {
+            check_servers_reload(&cluster, &found).await?;
+        }
+
+        let own = chosen([
+            (Risk::SilentServers, self.allow_silent_servers),
+            (Risk::FileSums, self.allow_file_sums),
+        ]);
+        let mut allowed = [own, self.servers.allowed(), self.risks.allowed()].concat();
+        allowed.extend(self.managed.allowed(&cluster.store, plan.target(), plan.current_hash()).await?);
+        // Lists say which resources are in a second etcd, where a server's readiness says only that it has one.
+        let listing =
+            if self.store.layout.kcp || allowed.contains(&Risk::SecondStore) { &[] } else { &found[..] };
+        allowed.extend((!listing.is_empty()).then_some(Risk::SecondStore));
+        let snapshots = match &self.snapshot_dir {
+            Some(folder) => Some(Snapshots::new(&cluster, folder, &allowed).await?),
+            None => None,
+        };
+        let mut operator =
+            Attended { file, snapshots, cluster: &cluster, listing, plan: plan.clone(), has_begun };
+
+        let scan = cluster.scan(|_| {}).allow(allowed.clone());
+        let options =
+            RewriteOptions::new().rate_limit(self.rate.unwrap_or(0)).drain(Duration::from_secs(self.drain));
+        let ending = match self.dry_run {
+            true => match plan.rehearse(&scan, &loader(), options, &mut operator).await {
+                Ok(summary) => operator.check_lists().await.map(|()| Some(summary)),
+                Err(error) => Err(error),
+            },
+            false => plan.run(&scan, &loader(), options, &mut operator).await.map(|()| None),
+        };
+        report(&plan, &operator, ending, output)
+    }
+
+    fn operator(&self, live: &Path, state: &Path, found: &[ApiServer]) -> Result<FileOperator> {
+        let servers = self.servers.servers(found, true)?.ok_or("give --kubeconfig or --metrics-cmd")?;
+        // A server that shares the file looks at it once a minute.
+        let timeout =
+            self.timeout.unwrap_or(if found.is_empty() || self.roll_out_cmd.is_some() { 600 } else { 180 });
+        let operator =
+            FileOperator::new(live, state, servers, self.snapshot_cmd.as_deref().unwrap_or("true"))?
+                .timeout(Duration::from_secs(timeout))
+                .on_status(|status| note(status));
+        let operator = self.roll_out_cmd.iter().fold(operator, FileOperator::roll_out_command);
+        Ok(self.rewrite_cmd.iter().fold(operator, FileOperator::rewrite_command))
+    }
+
+    fn plan(&self, operator: &FileOperator, unfinished: Option<&Plan>, output: &mut Output) -> Result<Plan> {
+        let mut plan = match (&self.goal, unfinished) {
+            (Goal { target: Some(target), .. }, _) => operator.plan_target(&output.load_config(target)?)?,
+            (Goal { new_key: None, .. }, Some(unfinished)) => {
+                note("going on with the rotation that was interrupted");
+                operator.plan_target(unfinished.target())?
+            }
+            (goal, _) => operator.plan_new_key(&goal.key_name())?,
+        };
+        if self.forget_store {
+            plan.forget_store();
+        }
+        Ok(plan)
+    }
 }
 
-pub(crate) async fn run(args: &Run, output: &mut Output) -> Result {
-    let store = args.etcd.connection.connect()?;
-    let mut operator = args.operator()?;
-    let mut plan = match &args.goal.target {
-        Some(target) => operator.plan_target(&load_config(target)?)?,
-        None => operator.plan_new_key(args.goal.new_key.as_deref().unwrap_or_default())?,
-    };
-    if args.forget_store {
-        plan.forget_store();
+/// A server that does not answer is left to the run's own checks.
+async fn check_servers_reload(cluster: &Cluster, servers: &[ApiServer]) -> Result {
+    let mut why = cluster.pod.as_ref().and_then(|pod| pod.why_it_would_not_reload());
+    for server in servers {
+        if server
+            .page("/readyz?verbose")
+            .await
+            .and_then(|page| page.if_ok())
+            .is_ok_and(|text| !text.contains(RELOAD_HOOK))
+        {
+            why.get_or_insert(format!(
+                "{} runs without --encryption-provider-config-automatic-reload",
+                server.url
+            ));
+        }
     }
+    let advice = "so a --roll-out-cmd is needed, which restarts the servers one at a time";
+    why.map_or(Ok(()), |why| Err(format!("nothing was changed: {why}, {advice}").into()))
+}
 
-    let own =
-        chosen([(Risk::SilentServers, args.allow_silent_servers), (Risk::FileSums, args.allow_file_sums)]);
-    let scan =
-        args.etcd.scan(&store, |_| {})?.allow([own, args.servers.allowed(), args.risks.allowed()].concat());
-    let scan = scan.allow(args.managed.allowed(&store, plan.target(), plan.current_hash()).await?);
-
-    let options =
-        RewriteOptions::new().rate_limit(args.rate.unwrap_or(0)).drain(Duration::from_secs(args.drain));
-    let ending = match args.dry_run {
-        true => plan.rehearse(&scan, &loader(), options, &mut operator).await.map(Some),
-        false => plan.run(&scan, &loader(), options, &mut operator).await.map(|()| None),
+fn report(
+    plan: &Plan,
+    operator: &Attended<'_>,
+    ending: k8s_enc::Result<Option<Summary>>,
+    output: &mut Output,
+) -> Result {
+    let (rehearsal, ending) = (ending.clone().ok().flatten(), ending.map(drop));
+    let snapshots = operator.snapshots.as_ref().map_or(&[][..], |snapshots| &snapshots.taken);
+    let (archive, scan) =
+        (operator.file.archive_path(plan).filter(|path| path.exists()), operator.file.last_scan());
+    let success = match &rehearsal {
+        Some(summary) => format!(
+            "The checks pass, and {} would be rewritten. Nothing was changed.",
+            counted(summary.stale, "value")
+        ),
+        None => format!(
+            "The rotation is done: every server has loaded {}, and no value is stale.",
+            plan.target().hash()
+        ),
     };
-    if let Some(summary) = operator.last_scan() {
-        note_findings(summary);
-    }
-    let rehearsal = ending.as_ref().ok().and_then(Option::as_ref);
+    output.lead(&ending, success)?;
+    scan.into_iter().for_each(note_findings);
     let fields = RunJson {
-        archive: operator
-            .archive_path(&plan)
-            .filter(|path| path.exists())
-            .map(|path| path.display().to_string()),
-        scan: operator.last_scan().map(json::Summary),
-        dry_run: rehearsal.map(|summary| DryRunJson {
-            stages: stages_left(&plan).map(|stage| stage.to_string()).collect(),
+        archive: archive.as_ref().map(|path| path.display().to_string()),
+        snapshots,
+        scan: scan.map(json::Summary),
+        dry_run: rehearsal.as_ref().map(|summary| DryRunJson {
+            stages: stages_left(plan).map(|stage| stage.to_string()).collect(),
             to_rewrite: summary.stale,
         }),
     };
-    let text = || match &ending {
-        Ok(None) => print_success(&plan, &operator),
-        Ok(Some(summary)) => print_rehearsal(&plan, summary),
-        Err(_) => Ok(()),
+    let text = || {
+        if rehearsal.is_some() {
+            return say("").and_then(|()| print_stages_left(plan));
+        }
+        snapshots.iter().try_for_each(|snapshot| say(snapshot.describe()))?;
+        archive.iter().filter(|_| ending.is_ok()).try_for_each(|archive| {
+            say(format_args!("The old keys are in {archive:?}. Older backups need them, so keep that file, and apart from those."))
+        })
     };
-    output.print(&ending.clone().map(drop), join(PlanJson::new(&plan), fields), text)?;
-    Ok(ending.map(drop)?)
-}
-
-impl Run {
-    fn operator(&self) -> Result<FileOperator> {
-        let servers = self.servers.servers()?.ok_or("give --metrics-cmd")?;
-        let mut operator = FileOperator::new(&self.config, &self.state, servers, &self.snapshot_cmd)?
-            .timeout(Duration::from_secs(self.timeout))
-            .on_status(|status| note(status));
-        if let Some(command) = &self.roll_out_cmd {
-            operator = operator.roll_out_command(command);
-        }
-        if let Some(command) = &self.rewrite_cmd {
-            operator = operator.rewrite_command(command);
-        }
-        Ok(operator)
-    }
-}
-
-fn print_success(plan: &Plan, operator: &FileOperator) -> Result {
-    say(format_args!(
-        "The rotation is done: every server has loaded {}, and no value is stale.",
-        shorten_hashes(plan.target().hash())
-    ))?;
-    match operator.archive_path(plan) {
-        Some(archive) => say(format_args!(
-            "The old keys are in {archive:?}. Older backups need them, so keep that file, and apart from those."
-        )),
-        None => Ok(()),
-    }
-}
-
-fn print_rehearsal(plan: &Plan, summary: &Summary) -> Result {
-    print_stages_left(plan)?;
-    say(format_args!(
-        "\nThe checks pass, and {} values would be rewritten. Nothing was changed.",
-        summary.stale
-    ))
-}
-
-fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
-    Stage::ALL
-        .iter()
-        .copied()
-        .skip_while(|&stage| stage != plan.stage())
-        .filter(|&stage| stage != Stage::Done)
-}
-
-fn print_stages_left(plan: &Plan) -> Result {
-    let rows = stages_left(plan).map(|stage| [stage.to_string(), stage.description().into()]);
-    print_table(["STAGE TO COME", "WHAT HAPPENS"], 2, rows)
-}
-
-pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
-    let saved = SavedRun::read(state)?;
-    let archive = saved.archive.as_ref().map(|path| path.display().to_string());
-    let fields = join(PlanJson::new(&saved.plan), StatusJson { archive, running: saved.is_running });
-    output.print(&Ok(()), fields, || print_status(&saved))
-}
-
-fn print_status(SavedRun { plan, archive, is_running, .. }: &SavedRun) -> Result {
-    let (stage, hash) = (plan.stage(), shorten_hashes(plan.config().hash()));
-    match stage {
-        Stage::Done => say(format_args!("The rotation is done. It ended with every server on {hash}."))?,
-        _ => {
-            let doing = if *is_running { "is running" } else { "has stopped; run the same command to go on" };
-            say(format_args!("The rotation {doing}. It is at the {stage} stage, whose config is {hash}.\n"))?;
-            print_stages_left(plan)?;
-        }
-    }
-    archive.iter().try_for_each(|archive| say(format_args!("\nThe old keys and the new are in {archive:?}.")))
+    output.print(&ending, join(PlanJson::new(plan), fields), text)?;
+    Ok(ending?)
 }

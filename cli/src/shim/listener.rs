@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use clap::Args;
+use k8s_enc::grpc::SocketOptions;
 use k8s_enc::internal::{SocketFile, listen};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_rustls::TlsAcceptor;
@@ -115,7 +116,7 @@ impl Listener {
     pub(crate) async fn bind(flag: &str, address: &str) -> Result<Self> {
         let bound = async {
             if let Some(path) = address.strip_prefix("unix://") {
-                let (listener, _file) = listen(Path::new(path)).await?;
+                let (listener, _file) = listen(Path::new(path), SocketOptions::new()).await?;
                 return Ok(Self::Unix { listener, path: path.into(), _file });
             }
             let listener = TcpListener::bind(address).await?;

@@ -57,6 +57,7 @@ const GRACE: Duration = Duration::from_secs(25);
 /// The exit status is 2 if a flag, a certificate, an endpoint or the config is refused, and 1 if it cannot listen. After SIGTERM it
 /// is 0, or 1 if calls had to be cut off.
 #[derive(Parser)]
+#[command(after_help = example!("shim --config encryption.yaml --listen unix:///run/shim.sock --endpoints http://127.0.0.1:2379"))]
 pub(crate) struct Shim {
     /// An EncryptionConfiguration, which is reloaded when it changes
     #[arg(long, value_name = "FILE")]

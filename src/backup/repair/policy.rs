@@ -125,7 +125,7 @@ impl Policy<'_> {
 
     /// Whether an encrypted value would give way to an unencrypted one.
     fn lacks_rule(&self, record: &Record, resource: &str) -> bool {
-        is_encrypted(&record.value) && self.registry.chain(resource).is_identity()
+        is_encrypted(&record.value) && !self.registry.config().writes_encrypted(resource)
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::transition::{Transition, transitions};
-use crate::config::file::Config;
+use super::transition::{Slot, Transition, transitions};
+use crate::config::file::{Config, ProviderConfig};
 use crate::error::Result;
 use crate::support::escape::Escaped;
 
-/// A way in which a change of config can leave values unreadable. `Display` explains it.
+/// A way in which a change of config can leave values unreadable or unencrypted. `Display` explains it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
     kind: HazardKind,
@@ -31,6 +31,8 @@ pub enum HazardKind {
     RemovedKey,
     /// A server that still has the old config cannot read what the new one writes.
     UnreadableWriteKey,
+    /// What is encrypted now would be written in plaintext.
+    EncryptionOff,
 }
 
 impl Hazard {
@@ -95,6 +97,11 @@ fn hazards(Transition { resources, before, after }: &Transition<'_>) -> Vec<Haza
     if let Some(writer) = after.first().filter(|writer| !old_ids.contains(&writer.id())) {
         let message = format!("{} writes, and the previous config cannot read it", writer.label);
         hazards.push(hazard(HazardKind::UnreadableWriteKey, message));
+    }
+    let is_plain =
+        |slots: &[Slot<'_>]| slots.first().is_some_and(|writer| *writer.provider == ProviderConfig::Identity);
+    if is_plain(after) && !is_plain(before) {
+        hazards.push(hazard(HazardKind::EncryptionOff, "identity writes, which turns encryption off".into()));
     }
     hazards
 }

@@ -25,7 +25,6 @@ pub(crate) struct Transition<'a> {
 /// One entry of a chain: identity, one key, or a KMS.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot<'a> {
-    #[cfg_attr(not(feature = "rotation"), allow(dead_code, reason = "only a plan merges providers"))]
     pub(crate) provider: &'a ProviderConfig,
     pub(crate) key: Option<&'a Key>,
     /// Slots with one label write one prefix.

@@ -138,9 +138,13 @@ impl Config {
         self.providers(resource.into()).next().is_some_and(|first| *first != ProviderConfig::Identity)
     }
 
-    /// Whether a value of `resource` may be under a key, which may be one that only reads.
-    #[cfg(feature = "rotation")]
-    pub(crate) fn has_key_for(&self, resource: &str) -> bool {
+    /// Whether new values of `resource`, such as `secrets` or `deployments.apps`, are written encrypted.
+    pub fn writes_encrypted(&self, resource: &str) -> bool {
+        self.encrypts(crate::resource::Resource::parse(resource))
+    }
+
+    /// Whether a value of `resource` may be under a key or a KMS, which may be one that only reads.
+    pub fn has_key_for(&self, resource: &str) -> bool {
         self.providers(crate::resource::Resource::parse(resource).into())
             .any(|provider| *provider != ProviderConfig::Identity)
     }

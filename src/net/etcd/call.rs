@@ -4,8 +4,9 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::messages::{
-    AuthenticateReply, AuthenticateRequest, Header, RangeReply, RangeRequest, StatusReply, StatusRequest,
-    TxnReply, TxnRequest,
+    AuthenticateReply, AuthenticateRequest, BareReply, CompactRequest, DefragmentRequest, Header,
+    MemberListReply, MemberListRequest, RangeReply, RangeRequest, StatusReply, StatusRequest, TxnReply,
+    TxnRequest,
 };
 use crate::value::MAX_VALUE_LEN;
 
@@ -68,20 +69,24 @@ impl Call for TxnRequest {
     }
 }
 
-impl Call for StatusRequest {
-    const METHOD: &'static str = "/etcdserverpb.Maintenance/Status";
-    type Reply = StatusReply;
+/// For the requests of which nothing more has to be known.
+macro_rules! plain_calls {
+    ($($request:ty => $reply:ty, $method:literal;)*) => {$(
+        impl Call for $request {
+            const METHOD: &'static str = $method;
+            type Reply = $reply;
 
-    fn header(reply: &StatusReply) -> &Header {
-        &reply.header
-    }
+            fn header(reply: &$reply) -> &Header {
+                &reply.header
+            }
+        }
+    )*};
 }
 
-impl Call for AuthenticateRequest {
-    const METHOD: &'static str = "/etcdserverpb.Auth/Authenticate";
-    type Reply = AuthenticateReply;
-
-    fn header(reply: &AuthenticateReply) -> &Header {
-        &reply.header
-    }
+plain_calls! {
+    AuthenticateRequest => AuthenticateReply, "/etcdserverpb.Auth/Authenticate";
+    CompactRequest => BareReply, "/etcdserverpb.KV/Compact";
+    DefragmentRequest => BareReply, "/etcdserverpb.Maintenance/Defragment";
+    MemberListRequest => MemberListReply, "/etcdserverpb.Cluster/MemberList";
+    StatusRequest => StatusReply, "/etcdserverpb.Maintenance/Status";
 }

@@ -30,7 +30,7 @@ pub(super) struct Cluster {
     id: OnceLock<u64>,
     /// The highest revision that a member has told, if there are several.
     latest: AtomicI64,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     retries: u32,
 }
 
@@ -66,6 +66,11 @@ impl Cluster {
 
     pub(super) fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
         self.members.iter().map(|member| &member.endpoint)
+    }
+
+    /// The member that answered last.
+    pub(super) fn preferred(&self) -> &Member {
+        &self.members[self.preferred.load(Relaxed)]
     }
 
     /// Whether it is known to be etcd. kine has no cluster ID.

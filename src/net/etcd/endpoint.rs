@@ -4,6 +4,8 @@
 //! shown only by its scheme, host and port.
 
 use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
 use tokio::net::TcpStream;
@@ -25,6 +27,8 @@ pub struct Endpoint {
     pub(super) tls: Option<Tls>,
     host: ServerName<'static>,
     address: Address,
+    /// Whether something has taken a connection there.
+    pub(super) was_reached: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -44,7 +48,9 @@ impl Endpoint {
                 return Err(Error::invalid_input("TLS needs a CA certificate, or the system's"));
             }
             ("http" | "unix", Some(_)) => {
-                return Err(Error::invalid_input("certificates were given, so use https or unixs"));
+                return Err(Error::invalid_input(
+                    "certificates were given, so use https or unixs, or leave them out if etcd has no TLS",
+                ));
             }
             _ => return Err(Error::invalid_input("the scheme must be http, https, unix or unixs")),
         };
@@ -57,7 +63,7 @@ impl Endpoint {
         let (origin, host, port) = parse_host(if is_unix { "localhost" } else { rest })
             .ok_or_else(|| Error::invalid_input("expected a host and a port"))?;
         let address = if is_unix { Address::Unix(rest.into()) } else { Address::Tcp(port) };
-        Ok(Self { origin, tls: tls.cloned(), host, address })
+        Ok(Self { origin, tls: tls.cloned(), host, address, was_reached: Arc::default() })
     }
 
     pub(super) fn connection(&self) -> Connection<Self> {
@@ -104,6 +110,7 @@ impl Dial for Endpoint {
                 Box::new(stream)
             }
         };
+        self.was_reached.store(true, Relaxed);
         match &self.tls {
             Some(tls) => tls.connect(&self.host, stream).await,
             None => Ok(stream),

@@ -1,20 +1,20 @@
 //! One attempt at one endpoint, signed in if there is a user.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::lock::Mutex;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::{Code, Request, Status};
 
 use super::call::Call;
 use super::endpoint::Endpoint;
-use super::messages::AuthenticateRequest;
+use super::messages::{AuthenticateRequest, SnapshotReply, SnapshotRequest};
 use super::refusal;
-use super::tls::Tls;
 use crate::config::ByKey;
 use crate::error::{ErrorKind, Result};
-use crate::net::transport::Connection;
+use crate::net::transport::{self, Connection};
 use crate::support::fork::PerProcess;
 
 /// A new token can be outdated on arrival, if roles are being edited.
@@ -24,6 +24,7 @@ pub(super) struct Member {
     pub(super) endpoint: Endpoint,
     /// Whether the last attempt here was answered by our cluster.
     pub(super) is_checked: AtomicBool,
+    has_answered: AtomicBool,
     connection: Connection<Endpoint>,
     user: Option<AuthenticateRequest>,
     /// Locked while signing in, so that calls wait for one token: each costs etcd a bcrypt hash.
@@ -43,21 +44,62 @@ impl Member {
             connection: endpoint.connection(),
             endpoint,
             is_checked: false.into(),
+            has_answered: false.into(),
             user,
             session: PerProcess::new(),
         }
     }
 
+    /// The same user at `endpoint`.
+    pub(super) fn at(&self, endpoint: Endpoint) -> Self {
+        Self::new(endpoint, self.user.clone())
+    }
+
+    /// Another member of the same cluster, reached in the same way. `None` if `url` cannot be, or not as safely.
+    pub(super) fn sibling(&self, url: &str) -> Option<Self> {
+        let endpoint = Endpoint::parse(url, self.endpoint.tls.as_ref()).ok()?;
+        let exposes_password =
+            self.user.is_some() && endpoint.is_in_the_clear() && !self.endpoint.is_in_the_clear();
+        (!exposes_password).then(|| self.at(endpoint))
+    }
+
     pub(super) async fn call<C: Call>(&self, request: &C, timeout: Duration) -> Result<C::Reply> {
-        self.call_as_user(request, timeout).await.map_err(|status| {
+        let reply = self.call_as_user(request, timeout).await;
+        let is_cut_off = reply.as_ref().is_err_and(transport::is_disconnected);
+        let has_answered = self.has_answered.fetch_or(!is_cut_off, Relaxed);
+        reply.map_err(|status| {
             let error = refusal::to_error(&status);
-            let is_cut_off =
+            let may_be_tls =
                 error.kind() == ErrorKind::Unavailable && status.code() != Code::DeadlineExceeded;
-            if is_cut_off && self.endpoint.tls.as_ref().is_some_and(Tls::lacks_certificate) {
-                return error.followed_by("the likely cause is that etcd wants a client certificate");
+            match &self.endpoint.tls {
+                Some(tls) if may_be_tls && tls.lacks_certificate() => {
+                    error.followed_by("the likely cause is that etcd wants a client certificate")
+                }
+                None if is_cut_off && !has_answered && self.endpoint.was_reached.load(Relaxed) => error
+                    .followed_by(
+                        "the likely cause is that etcd wants TLS, so use https and give its CA certificate",
+                    ),
+                _ => error,
             }
-            error
         })
+    }
+
+    /// Gives `take` each part of a snapshot. `timeout` is for each.
+    pub(super) async fn download(
+        &self,
+        timeout: Duration,
+        mut take: impl FnMut(Bytes) -> Result<()>,
+    ) -> Result<()> {
+        let failed = |status| refusal::to_error(&status);
+        let token = match &self.user {
+            Some(user) => self.session_after(0, user, timeout).await.map_err(failed)?.token,
+            None => None,
+        };
+        let (request, method) = (signed(SnapshotRequest {}, token), "/etcdserverpb.Maintenance/Snapshot");
+        self.connection
+            .stream(method, request, timeout, |part: SnapshotReply| take(part.blob))
+            .await
+            .map_err(failed)?
     }
 
     async fn call_as_user<C: Call>(&self, request: &C, timeout: Duration) -> Result<C::Reply, Status> {
@@ -122,10 +164,7 @@ impl Member {
         token: Option<AsciiMetadataValue>,
         timeout: Duration,
     ) -> Result<C::Reply, Status> {
-        let mut request = Request::new(message.clone());
-        if let Some(token) = token {
-            request.metadata_mut().insert("token", token);
-        }
+        let request = signed(message.clone(), token);
         let reply = self.connection.exchange(C::METHOD, request, timeout, message.max_reply_len()).await?;
         if reply.metadata().contains_key(ByKey::SHIM_HEADER) {
             return Err(Status::failed_precondition(
@@ -134,4 +173,12 @@ impl Member {
         }
         Ok(reply.into_inner())
     }
+}
+
+fn signed<T>(message: T, token: Option<AsciiMetadataValue>) -> Request<T> {
+    let mut request = Request::new(message);
+    if let Some(token) = token {
+        request.metadata_mut().insert("token", token);
+    }
+    request
 }

@@ -150,6 +150,57 @@ pub(super) struct StatusReply {
 }
 
 #[derive(Clone, Message)]
+pub(super) struct MemberListRequest {}
+
+#[derive(Message)]
+pub(super) struct MemberListReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+    #[prost(message, repeated, tag = 2)]
+    pub(super) members: Vec<ListedMember>,
+}
+
+#[derive(Message)]
+pub(super) struct ListedMember {
+    #[prost(uint64, tag = 1)]
+    pub(super) id: u64,
+    #[prost(string, tag = 2)]
+    pub(super) name: String,
+    #[prost(string, repeated, tag = 4)]
+    pub(super) client_urls: Vec<String>,
+    #[prost(bool, tag = 5)]
+    pub(super) is_learner: bool,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct CompactRequest {
+    #[prost(int64, tag = 1)]
+    pub(super) revision: i64,
+    /// The member answers only once it has removed the history.
+    #[prost(bool, tag = 2)]
+    pub(super) physical: bool,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct DefragmentRequest {}
+
+#[derive(Message)]
+pub(super) struct BareReply {
+    #[prost(message, required, tag = 1)]
+    pub(super) header: Header,
+}
+
+#[derive(Message)]
+pub(super) struct SnapshotRequest {}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(super) struct SnapshotReply {
+    #[prost(bytes = "bytes", tag = 3)]
+    pub(super) blob: Bytes,
+}
+
+#[derive(Clone, Message)]
 #[prost(skip_debug)]
 pub(super) struct AuthenticateRequest {
     #[prost(bytes = "bytes", tag = 1)]
@@ -172,6 +223,8 @@ pub(super) struct Header {
     /// kine sends 0.
     #[prost(uint64, tag = 1)]
     pub(super) cluster_id: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) member_id: u64,
     #[prost(int64, tag = 3)]
     pub(super) revision: i64,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::Error::InvalidMessage;
 use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::ServerName;
@@ -74,7 +75,20 @@ impl Tls {
         stream: Box<dyn Stream>,
     ) -> io::Result<Box<dyn Stream>> {
         let name = self.server_name.as_ref().unwrap_or(host).clone();
-        Ok(Box::new(TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await?))
+        let stream = TlsConnector::from(Arc::clone(&self.config)).connect(name, stream).await;
+        let stream = stream.map_err(|error| {
+            let is_garbled =
+                matches!(error.get_ref().and_then(|cause| cause.downcast_ref()), Some(InvalidMessage(_)));
+            if is_garbled
+                || matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+            {
+                return io::Error::other(format!(
+                    "{error}; the likely cause is that etcd has no TLS at this address"
+                ));
+            }
+            error
+        });
+        Ok(Box::new(stream?))
     }
 
     /// Whether a server has asked for a certificate, and we had none. It then hangs up after the

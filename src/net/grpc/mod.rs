@@ -36,7 +36,7 @@ use self::messages::{
     Data, EncryptReply, StatusReply, V1_VERSION, V1_VERSION_METHOD, V1Request, V2Request, into_secret, wiped,
 };
 #[cfg(all(feature = "kms-server", unix))]
-pub use self::server::Server;
+pub use self::server::{Server, socket::SocketOptions};
 use super::transport::{self, Connection, Dial, MAX_TIMEOUT, Stream};
 use crate::config::KmsConfig;
 use crate::config::file::endpoint::Endpoint;

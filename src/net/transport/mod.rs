@@ -1,4 +1,4 @@
-//! Unary gRPC calls, for the KMS and etcd clients.
+//! gRPC calls, for the KMS and etcd clients.
 //!
 //! They run on one thread of this crate's own, started on first use. So they work from any executor
 //! or from none, and a connection does not die with the runtime that first used it. A forked child
@@ -92,6 +92,38 @@ impl<D: Dial> Connection<D> {
             attempt.answered();
         }
         result
+    }
+
+    /// Gives `take` each reply of a call that has many, until it fails. `timeout` is for each.
+    #[cfg(feature = "etcd-no-provider")]
+    pub(crate) async fn stream<In, Out>(
+        &self,
+        method: &'static str,
+        request: Request<In>,
+        timeout: Duration,
+        mut take: impl FnMut(Out) -> Result<()>,
+    ) -> Result<Result<()>, Status>
+    where
+        In: Message + 'static,
+        Out: Message + Default + 'static,
+    {
+        let (due, late) =
+            (|| Instant::now() + timeout, |_| Status::deadline_exceeded("no answer within the deadline"));
+        let attempt = locked(self.links.get().lock()).begin(due(), |spawner| self.connect(spawner));
+        let mut client = Grpc::new(attempt.channel());
+        let call = async {
+            client.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            let path = method.try_into().map_err(|_| Status::internal("bad method name"))?;
+            client.server_streaming(request, path, ProstCodec::default()).await
+        };
+        let mut replies = timeout_at(due(), call).await.map_err(late)??.into_inner();
+        while let Some(reply) = timeout_at(due(), replies.message()).await.map_err(late)?? {
+            if let Err(error) = take(reply) {
+                return Ok(Err(error));
+            }
+        }
+        attempt.answered();
+        Ok(Ok(()))
     }
 
     fn connect(&self, spawner: Spawner) -> Channel {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,11 +11,14 @@ use super::metrics::Metrics;
 use super::shell;
 use crate::config::Registry;
 use crate::error::{Error, Result, Risk};
+use crate::op::Op;
 use crate::rotation::plan::{ClusterState, Leases, RealTime, ServerState, check_one_store};
 use crate::rotation::scan::{Cancel, Scan};
 use crate::rotation::store::Store;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(30);
+const METRICS: &str = "/metrics";
+const READINESS: &str = "/readyz?verbose";
 
 /// The API servers of a cluster, each known by a shell command that prints its metrics, such as
 /// `kubectl --server https://10.0.0.1:6443 get --raw /metrics`.
@@ -24,12 +28,19 @@ const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 /// the SHA-256 of the file that the server was started with, as `sha256sum` does. A run then needs a
 /// [roll-out command](super::FileOperator::roll_out_command) that restarts the server.
 ///
-/// Commands run through the shell as they are typed, side by side, for 30 s at most.
+/// Commands run through the shell as they are typed, side by side, for 30 s at most. A program with an HTTP client
+/// uses [`fetching`](Self::fetching) instead.
 #[derive(Clone)]
-pub struct Servers {
-    commands: Vec<String>,
-    /// One for each server, or none.
-    ready_commands: Vec<String>,
+pub struct Servers(Way);
+
+#[derive(Clone)]
+enum Way {
+    /// There is a readiness command for each server, or none.
+    Commands {
+        metrics: Vec<String>,
+        ready: Vec<String>,
+    },
+    Fetching(usize, Arc<dyn Fn(usize, &'static str) -> Op<String> + Send + Sync>),
 }
 
 impl Servers {
@@ -43,7 +54,16 @@ impl Servers {
         if commands.is_empty() {
             return Err(Error::invalid_input("each API server needs a command that prints its metrics"));
         }
-        Ok(Self { commands, ready_commands: Vec::new() })
+        Ok(Self(Way::Commands { metrics: commands, ready: Vec::new() }))
+    }
+
+    /// `count` servers, of which `fetch` gets a page, by the server's position and a path such as `/metrics`. It keeps its own
+    /// deadline, and fails unless the status is 200.
+    pub fn fetching(
+        count: usize,
+        fetch: impl Fn(usize, &'static str) -> Op<String> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Way::Fetching(count, Arc::new(fetch)))
     }
 
     /// Gives each server, in the same order, a command that succeeds only while it is ready, such as
@@ -55,19 +75,31 @@ impl Servers {
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) unless there is one for each server.
     pub fn ready_commands(self, commands: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        let ready_commands: Vec<_> = commands.into_iter().map(Into::into).collect();
-        let (given, servers) = (ready_commands.len(), self.commands.len());
+        let Way::Commands { metrics, .. } = self.0 else {
+            return Err(Error::invalid_input("servers whose pages are fetched need no readiness command"));
+        };
+        let ready: Vec<_> = commands.into_iter().map(Into::into).collect();
+        let (given, servers) = (ready.len(), metrics.len());
         if given != servers {
             return Err(Error::invalid_input(format_args!(
                 "each server needs a readiness command of its own: there are {given} for {servers}"
             )));
         }
-        Ok(Self { ready_commands, ..self })
+        Ok(Self(Way::Commands { metrics, ready }))
+    }
+
+    fn len(&self) -> usize {
+        match &self.0 {
+            Way::Commands { metrics, .. } => metrics.len(),
+            Way::Fetching(count, _) => *count,
+        }
     }
 
     pub(super) async fn ask(&self, cancel: &Cancel) -> Result<ClusterState> {
-        check_distinct(self.commands.iter().map(Some))?;
-        let answers = join_all((0..self.commands.len()).map(|server| self.ask_one(server, cancel))).await;
+        if let Way::Commands { metrics, .. } = &self.0 {
+            check_distinct(metrics.iter().map(Some))?;
+        }
+        let answers = join_all((0..self.len()).map(|server| self.ask_one(server, cancel))).await;
         check_distinct(answers.iter().map(|(_, process)| process.as_ref()))?;
         Ok(ClusterState::new(answers.into_iter().map(|(state, _)| state).collect()))
     }
@@ -75,19 +107,37 @@ impl Servers {
     /// The server's state, and what tells its process from others. It is asked whether it is ready after it
     /// is asked for its config, so that the answer is not that of an earlier process.
     async fn ask_one(&self, server: usize, cancel: &Cancel) -> (ServerState, Option<String>) {
-        let run = |command| shell::output(command, COMMAND_LIMIT, cancel);
-        let output = run(&self.commands[server]).await.map_err(|how| format!("its command {how}"));
-        let Metrics { mut state, process } = match output.and_then(|output| Metrics::parse(&output)) {
+        let output = self.page(server, METRICS, cancel).await.unwrap_or(Ok(Vec::new()));
+        let Metrics { state, process } = match output.and_then(|output| Metrics::parse(&output)) {
             Ok(metrics) => metrics,
             Err(why) => return (ServerState::silent(why), None),
         };
-        if let Some(command) = self.ready_commands.get(server) {
-            state = match run(command).await {
-                Ok(answer) => state.ready(&String::from_utf8_lossy(&answer)),
-                Err(how) => state.ready("").not_ready(format!("its readiness command {how}")),
-            };
-        }
+        let state = match self.page(server, READINESS, cancel).await {
+            Some(Ok(answer)) => state.ready(&String::from_utf8_lossy(&answer)),
+            Some(Err(why)) => state.ready("").not_ready(why),
+            None => state,
+        };
         (state, process)
+    }
+
+    /// `None` if there is no command for it.
+    async fn page(
+        &self,
+        server: usize,
+        path: &'static str,
+        cancel: &Cancel,
+    ) -> Option<Result<Vec<u8>, String>> {
+        let (commands, name) = match &self.0 {
+            Way::Commands { metrics, .. } if path == METRICS => (metrics, "command"),
+            Way::Commands { ready, .. } => (ready, "readiness command"),
+            Way::Fetching(_, fetch) => {
+                return Some(
+                    fetch(server, path).await.map(String::into_bytes).map_err(|error| error.to_string()),
+                );
+            }
+        };
+        let output = shell::output(commands.get(server)?, COMMAND_LIMIT, cancel).await;
+        Some(output.map_err(|how| format!("its {name} {how}")))
     }
 }
 
@@ -124,7 +174,7 @@ fn check_distinct<'a>(marks: impl Iterator<Item = Option<&'a String>>) -> Result
     for (number, mark) in (1..).zip(marks) {
         if let Some(earlier) = mark.and_then(|mark| numbers.insert(mark, number)) {
             return Err(Error::invalid_input(format_args!(
-                "servers {earlier} and {number} are one and the same; aim each command at a server of its own"
+                "servers {earlier} and {number} are one and the same; name each server once, by its own address"
             )));
         }
     }
@@ -134,6 +184,6 @@ fn check_distinct<'a>(marks: impl Iterator<Item = Option<&'a String>>) -> Result
 /// The commands may hold tokens, so only their number is shown.
 impl fmt::Debug for Servers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Servers").field("len", &self.commands.len()).finish()
+        f.debug_struct("Servers").field("len", &self.len()).finish()
     }
 }

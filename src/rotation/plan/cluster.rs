@@ -141,7 +141,7 @@ impl ClusterState {
         let laggards = self.laggards(|hash| hash == wanted).unwrap_or_default();
         let message =
             format!("gave up after {limit} s of waiting for every server to load {wanted}: {laggards}");
-        let hint = "a server that does not reload its config needs a roll-out command that restarts it";
+        let hint = "a server that has a file of its own, or does not reload it, needs a roll-out command";
         Err(self.not_loaded(message).with_hint(hint))
     }
 
@@ -171,6 +171,11 @@ impl ServerState {
             trouble: None,
             signs: Signs::default(),
         })
+    }
+
+    /// The hash of its config, as [`Config::hash`] gives it.
+    pub fn config_hash(&self) -> Option<&str> {
+        self.hash.as_deref()
     }
 
     pub(in crate::rotation) fn silent(why: String) -> Self {

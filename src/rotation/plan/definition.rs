@@ -5,11 +5,12 @@ use super::files::Files;
 use super::merge::{Writer, merge};
 use super::stage::Stage;
 use crate::config::change::succession::check_nothing_left_out;
-use crate::config::{Config, HazardKind, ProviderConfig, Rule, compare};
+use crate::config::{Config, HazardKind, KmsConfig, ProviderConfig, Rule, compare};
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::report::sample::Sample;
 use crate::rotation::report::{Checkpoint, Proof};
 use crate::secret::{Key, Secret};
+use crate::support::escape::quoted;
 
 /// A rotation from one config to another, as [stages](Stage) that cannot be skipped.
 ///
@@ -37,14 +38,24 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `target` puts a new secret or endpoint
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `target` puts a new secret, endpoint or KMS version
     /// under an old name or has no rule for a resource that is encrypted now, and [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if no valid file
-    /// can hold the providers of both.
+    /// can hold the providers of both. A file may name a KMS v2 provider only once, so going from a local key on `secrets` to
+    /// a KMS on `*.*` takes two plans: first widen the resources, then change the provider.
     pub fn new(current: &Config, target: &Config) -> Result<Self> {
         let is_ambiguous = |kind| matches!(kind, HazardKind::ReplacedSecret | HazardKind::MovedKms);
         if let Some(hazard) = compare(current, target)?.into_iter().find(|hazard| is_ambiguous(hazard.kind()))
         {
             return Err(Error::invalid_input(format_args!("{hazard}; give it a new name")));
+        }
+        let has_other_api = |new: &&KmsConfig| {
+            kms_entries(current).any(|old| old.name == new.name && old.version != new.version)
+        };
+        if let Some(KmsConfig { name, version, .. }) = kms_entries(target).find(has_other_api) {
+            let name = quoted(name);
+            return Err(Error::invalid_input(format_args!(
+                "the KMS provider {name} moves to {version}, and no file can hold both under one name; give it a new name"
+            )));
         }
         check_nothing_left_out(current, target).map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
         let (added, promoted) = if current.hash() == target.hash() {
@@ -187,4 +198,9 @@ impl Plan {
         self.binding.check("proof", &proof.store)?;
         self.binding.check_values(&proof.store, &proof.sample, is_same_handle)
     }
+}
+
+fn kms_entries(config: &Config) -> impl Iterator<Item = &KmsConfig> {
+    let providers = config.rules().iter().flat_map(|rule| &rule.providers);
+    providers.filter_map(|provider| if let ProviderConfig::Kms(kms) = provider { Some(kms) } else { None })
 }

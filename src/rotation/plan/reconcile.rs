@@ -12,6 +12,7 @@ use super::stage::Stage;
 use crate::config::Config;
 use crate::error::{Error, Result, Verdict};
 use crate::rotation::report::{Proof, RewriteReport};
+use crate::support::escape::counted;
 
 /// How often a run goes back before it gives up.
 const MAX_SETBACKS: u32 = 3;
@@ -87,8 +88,9 @@ impl Reconciler {
     pub(super) fn rewritten(&mut self, plan: &mut Plan, report: &RewriteReport) -> Result<Option<Error>> {
         let stale = report.summary().stale;
         if stale > 0 && report.summary().failed == 0 {
-            let why = Error::incomplete(format_args!("the rewrite has left {stale} values stale"))
-                .with_verdict(Verdict::Stale);
+            let why =
+                Error::incomplete(format_args!("the rewrite has left {} stale", counted(stale, "value")))
+                    .with_verdict(Verdict::Stale);
             return self.set_back(plan, Stage::Rewrite, why.clone()).map(|_| Some(why));
         }
         self.has_rewritten = true;

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
+
+use super::problem::MAX_KEYS_SHOWN;
 use super::resources::root_of;
 use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, Result};
@@ -9,7 +12,7 @@ use crate::format::header::Header;
 use crate::format::object::FRAME_MAGIC;
 use crate::resource::Resource;
 use crate::resource::layout::Location;
-use crate::support::escape::quoted;
+use crate::support::escape::{counted, quoted};
 
 const MAX_OTHER_ROOTS: usize = 8;
 
@@ -74,7 +77,7 @@ fn describe_if_unused(writer: &ProviderConfig, rows: &[&CensusRow]) -> Option<St
     let first = quoted(&unencrypted.next()?[0].resource);
     Some(match unencrypted.count() {
         0 => format!("{key} for {first}"),
-        others => format!("{key} for {first} and {others} more resources"),
+        others => format!("{key} for {first} and {}", counted(others as u64, "other resource")),
     })
 }
 
@@ -108,6 +111,8 @@ pub struct CensusRow {
     /// How many of them are seen to be in a compression frame. A census has no keys, so this is 0 for values that
     /// are encrypted, whatever they hold.
     pub compressed: u64,
+    /// The first three etcd keys that were met, as far as they are known.
+    pub keys: Vec<Bytes>,
 }
 
 #[derive(Default)]
@@ -122,7 +127,10 @@ pub(crate) struct CensusCounter {
 
 impl CensusCounter {
     pub(crate) fn add(&mut self, key: &[u8], location: Location<'_>, value: &[u8], len: u64) {
-        let is_under_a_known_root = || self.other_roots.iter().any(|root| key.starts_with(root.as_bytes()));
+        let is_under_a_known_root = || {
+            let mut rests = self.other_roots.iter().filter_map(|root| key.strip_prefix(root.as_bytes()));
+            rests.any(|rest| rest.starts_with(b"/"))
+        };
         if location == Location::Unmapped
             && self.other_roots.len() < MAX_OTHER_ROOTS
             && !is_under_a_known_root()
@@ -137,6 +145,9 @@ impl CensusCounter {
             });
         }
         let row = &mut self.rows[self.last];
+        if row.keys.len() < MAX_KEYS_SHOWN && !key.is_empty() {
+            row.keys.push(Bytes::copy_from_slice(key));
+        }
         row.values += 1;
         row.bytes += len;
         row.compressed += u64::from(value.starts_with(FRAME_MAGIC));
@@ -184,6 +195,7 @@ impl<'a> Group<'a> {
             values: 0,
             bytes: 0,
             compressed: 0,
+            keys: Vec::new(),
         }
     }
 }

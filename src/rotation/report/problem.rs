@@ -10,7 +10,7 @@ use crate::support::escape::quoted;
 
 /// So that memory stays flat, even if a plugin words each failure differently.
 const MAX_CAUSES: usize = 100;
-const MAX_KEYS_SHOWN: usize = 3;
+pub(super) const MAX_KEYS_SHOWN: usize = 3;
 
 /// A value that was left as it is, and why. `Display` names the key, escaped.
 #[derive(Clone, Debug)]

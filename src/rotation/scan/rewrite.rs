@@ -20,6 +20,7 @@ use crate::rotation::report::sample::Sampler;
 use crate::rotation::report::summary::Outcome;
 use crate::rotation::report::{Checkpoint, RewriteReport};
 use crate::rotation::store::{Record, Store, StoreId, Swap};
+use crate::support::escape::counted;
 
 /// kine can report a conflict when nothing has changed, so attempts are bounded.
 const MAX_ATTEMPTS: u32 = 8;
@@ -271,7 +272,7 @@ impl<'s, S: Store> Rewrite<'s, S> {
             (Some(error), _, _) | (None, Err(error), _) => Err(error),
             (None, Ok(()), 0) => Ok(()),
             (None, Ok(()), stale) => {
-                let why = format!("this was a dry run, and {stale} values are left to rewrite");
+                let why = format!("this was a dry run, and {} would be rewritten", counted(stale, "value"));
                 Err(Error::incomplete(why).with_verdict(Verdict::Stale))
             }
         };

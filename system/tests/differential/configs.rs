@@ -206,3 +206,23 @@ pub(super) fn encode(rng: &mut Rng, text: &str) -> Vec<u8> {
         _ => text.into(),
     }
 }
+
+#[test]
+fn a_tab_in_the_indentation_is_reported_on_its_own_line() {
+    let (mut go, mut compared) = (Peer::start(&testkit::servers::tool("peer")), 0);
+    let file = fs::read_to_string(path("tests/corpus/inputs/tab.yaml")).unwrap();
+    assert_eq!(Config::parse(&file).unwrap_err().faults()[0].line(), Some(9));
+    let clean = file.replace('\t', "        ").replace("      keys:", "\n      # a comment\n      keys:");
+    for (number, indentation) in
+        (1..=clean.lines().count()).flat_map(|number| ["\t", " \t", "\n\t"].map(|tab| (number, tab)))
+    {
+        let mut lines = Vec::from_iter(clean.lines().map(String::from));
+        lines[number - 1] = format!("{indentation}{}", lines[number - 1].trim_start());
+        let (file, number) = (lines.join("\n"), number + indentation.matches('\n').count());
+        if go.load(file.as_bytes(), true).is_err_and(|error| error.contains(&format!("line {number}:"))) {
+            assert_eq!(Config::parse(&file).unwrap_err().faults()[0].line(), Some(number), "{file}");
+            compared += 1;
+        }
+    }
+    assert!(compared > 20, "{compared}");
+}

@@ -1,6 +1,7 @@
 //! kube-apiserver.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -13,7 +14,7 @@ use super::process::{Process, eventually, free_port, output, run, tool};
 pub struct ApiServer {
     _process: Process,
     dir: TempDir,
-    url: String,
+    pub url: String,
 }
 
 const TOKEN: &str = "test-admin-token";
@@ -39,15 +40,41 @@ impl ApiServer {
     }
 
     fn start_until(probe: &str, etcd_url: &str, config: Option<&Config>, flags: &[&str]) -> Self {
-        let (dir, port) = (TempDir::new().unwrap(), free_port());
+        Self::start_on(("127.0.0.1", free_port()), probe, etcd_url, config, flags)
+    }
+
+    /// Another server of the same cluster, on the same port of another loopback address. It follows this one's config file.
+    pub fn start_beside(&self, host: &str, etcd_url: &str) -> Self {
+        let flags = [
+            format!("--encryption-provider-config={}", self.dir().join("encryption").display()),
+            "--encryption-provider-config-automatic-reload".into(),
+            format!("--cert-dir={}", self.dir().join("certs").display()),
+        ];
+        let port = self.url.rsplit(':').next().unwrap().parse().unwrap();
+        Self::start_on((host, port), "/readyz", etcd_url, None, &flags.each_ref().map(String::as_str))
+    }
+
+    fn start_on(
+        (host, port): (&str, u16),
+        probe: &str,
+        etcd_url: &str,
+        config: Option<&Config>,
+        flags: &[&str],
+    ) -> Self {
+        let dir = TempDir::new().unwrap();
+        if let Some(certificates) = flags.iter().find_map(|flag| flag.strip_prefix("--cert-dir=")) {
+            symlink(certificates, dir.path().join("certs")).unwrap();
+        }
         fs::write(dir.path().join("tokens"), format!("{TOKEN},admin,1,system:masters\n")).unwrap();
         run(Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(dir.path()), b"");
         let mut command = Command::new(tool("kube-apiserver"));
-        command
-            .current_dir(dir.path())
-            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")]);
+        command.current_dir(dir.path()).args([
+            format!("--etcd-servers={etcd_url}"),
+            format!("--secure-port={port}"),
+            format!("--bind-address={host}"),
+        ]);
         command.args(
-            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
+            "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
              --token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1 \
              --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
              --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount"
@@ -61,10 +88,15 @@ impl ApiServer {
         }
         let log = dir.path().join("log");
         let mut process = Process::logged(&mut command, &log);
-        let url = format!("https://127.0.0.1:{port}");
+        let url = format!("https://{host}:{port}");
         eventually("kube-apiserver is ready", || {
             assert!(process.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-            let answers = |path| output(curl(&dir).arg(format!("{url}{path}")), b"").status.success();
+            // A certificate that servers share has only the usual address.
+            let route = format!("127.0.0.1:{port}:{host}:{port}");
+            let answers = |path| {
+                let url = format!("https://127.0.0.1:{port}{path}");
+                output(curl(&dir).args(["--connect-to", &route, &url]), b"").status.success()
+            };
             answers(probe) && answers("/api/v1/namespaces/default")
         });
         Self { _process: process, dir, url }
@@ -127,11 +159,10 @@ impl ApiServer {
         self.create("/api/v1/namespaces/default/secrets", (0..count).map(secret));
     }
 
-    /// For a file in [`dir`](Self::dir).
     pub fn kubeconfig(&self) -> String {
         let config = serde_json::json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "certs/apiserver.crt"}}],
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": self.dir().join("certs/apiserver.crt")}}],
             "users": [{"name": "test", "user": {"token": TOKEN}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });

@@ -1,4 +1,4 @@
-//! A TCP relay that stalls like a bad network.
+//! A TCP relay that stalls like a bad network, or that balances.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -13,11 +13,22 @@ pub struct Relay {
 impl Relay {
     /// Calls `hold` before it passes on each piece of what a client sends.
     pub fn start(to: &str, hold: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        Self::start_in_turns(&[to], hold)
+    }
+
+    /// Gives each connection to the next of these URLs, which have one scheme.
+    pub fn start_in_turns(to: &[&str], hold: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
         let (listener, hold) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(hold));
-        let (url, to) = (format!("http://{}", listener.local_addr().unwrap()), to.replace("http://", ""));
+        let (schemes, to): (Vec<_>, Vec<String>) = to
+            .iter()
+            .map(|url| url.split_once("://").map(|(scheme, address)| (scheme, address.into())).unwrap())
+            .unzip();
+        let (url, mut to) =
+            (format!("{}://{}", schemes[0], listener.local_addr().unwrap()), to.into_iter().cycle());
         thread::spawn(move || -> io::Result<()> {
             loop {
-                let (client, server, hold) = (listener.accept()?.0, TcpStream::connect(&to)?, hold.clone());
+                let (client, server, hold) =
+                    (listener.accept()?.0, TcpStream::connect(to.next().unwrap())?, hold.clone());
                 let (client_too, server_too) = (client.try_clone()?, server.try_clone()?);
                 thread::spawn(move || pump(client, server, &*hold));
                 thread::spawn(move || pump(server_too, client_too, &|_| {}));

@@ -27,7 +27,7 @@ pub(super) fn first_document(file: &str) -> Result<Split, Finding> {
             Ok(end) => return Ok(Split { text, end }),
             Err(Stop::Refused { at, why }) => return Err(Finding::at_line(last_line(&text[..at]), why)),
             Err(Stop::Scanner(error)) => {
-                mend(&error, &mut text, &mut original).ok_or_else(|| yaml::invalid(&error))?
+                mend(&error, &mut text, &mut original).ok_or_else(|| yaml::invalid(&error, &text))?
             }
         }
     }

@@ -32,6 +32,9 @@ pub(super) fn yaml(kind: &ErrorKind) -> String {
             "a ! starts a YAML tag, and this one is malformed; a value that starts with ! needs quotes"
         }
         ExpectedDocumentStart | InvalidDocumentEnd => "text that is not YAML follows the document",
+        TabInPlainScalar | TabInBlockIndentation | TabInIndentation => {
+            "the line is indented with a tab; use spaces"
+        }
         BomInsideDocument => "only the start of the file can have a byte order mark",
         // The parser's own message would quote the character. Its others quote nothing but brackets.
         UnexpectedCharacter { .. } => "a value that starts with this character needs quotes",

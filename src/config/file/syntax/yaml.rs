@@ -19,21 +19,30 @@ pub(super) fn options() -> Options {
     }
 }
 
-pub(super) fn invalid(error: &ScanError) -> Finding {
+pub(super) fn invalid(error: &ScanError, text: &str) -> Finding {
     let (line, column) = (error.marker().line(), error.marker().col() + 1);
     match error.kind() {
         ErrorKind::RecursionLimitExceeded => too_deep(line),
+        // The parser points at the value before the tab.
+        ErrorKind::TabInPlainScalar => {
+            let is_indented_by_a_tab =
+                |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
+            let later =
+                text.lines().skip(line).position(is_indented_by_a_tab).map_or(0, |skipped| skipped + 1);
+            Finding::at_line(line + later, wording::yaml(error.kind()))
+        }
         kind => Finding::at_line(line, format_args!("at column {column}, {}", wording::yaml(kind))),
     }
 }
 
 pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Finding> {
     let events = Parser::new_from_str_with_options(text, options());
-    let root = Builder { events, anchors: HashMap::new(), size: Size::default() }.next(0)?;
+    let root = Builder { text, events, anchors: HashMap::new(), size: Size::default() }.next(0)?;
     Ok(root.map_or_else(|| Rc::new(Node { line: 1, value: Value::Null, json: None }), |root| root.node))
 }
 
 struct Builder<'a> {
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, (Built<'a>, Size)>,
     size: Size,
@@ -49,7 +58,9 @@ struct Built<'a> {
 impl<'a> Builder<'a> {
     /// The next node, or `None` at the end of a collection or of the text.
     fn next(&mut self, depth: usize) -> Result<Option<Built<'a>>, Finding> {
-        let Some((event, span)) = self.events.next().transpose().map_err(|error| invalid(&error))? else {
+        let Some((event, span)) =
+            self.events.next().transpose().map_err(|error| invalid(&error, self.text))?
+        else {
             return Ok(None);
         };
         let (line, before) = (span.start.line(), self.size);

@@ -26,7 +26,7 @@ use tokio::time::{sleep, timeout};
 
 use self::authority::hide_authority;
 use self::methods::Services;
-use self::socket::SocketFile;
+use self::socket::{SocketFile, SocketOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kms::Service;
 use crate::op::Op;
@@ -88,7 +88,7 @@ impl Server {
     /// There may be one service for each API. A socket file that nothing listens on, as after a crash,
     /// is replaced.
     ///
-    /// **Whoever can connect can unwrap keys.** The file has mode 0600; change that once this has returned
+    /// **Whoever can connect can unwrap keys.** The file has mode 0600; use [`start_with`](Self::start_with)
     /// if the API server runs as another user. An abstract socket is open to its whole network namespace.
     ///
     /// # Errors
@@ -97,8 +97,21 @@ impl Server {
     /// can be started. [`InvalidInput`](ErrorKind::InvalidInput) if there is no service or two for
     /// one API, if something other than a socket has the path, or if no socket can be made there.
     pub fn start(socket: impl AsRef<Path>, services: impl IntoIterator<Item = Service>) -> Result<Self> {
+        Self::start_with(socket, services, SocketOptions::new())
+    }
+
+    /// Like [`start`](Self::start), but the socket has its group and its mode before anyone can connect.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start), or [`InvalidInput`](ErrorKind::InvalidInput) if the socket cannot be given those.
+    pub fn start_with(
+        socket: impl AsRef<Path>,
+        services: impl IntoIterator<Item = Service>,
+        options: SocketOptions,
+    ) -> Result<Self> {
         let socket = socket.as_ref().to_owned();
-        let running = Running::start(socket.clone(), services).map_err(|error| {
+        let running = Running::start(socket.clone(), services, options).map_err(|error| {
             error.context(format_args!("cannot serve at {}", quoted(socket.as_os_str().as_encoded_bytes())))
         })?;
         Ok(Self { socket, running: NotInherited::new(running) })
@@ -124,13 +137,17 @@ impl fmt::Debug for Server {
 }
 
 impl Running {
-    fn start(socket: PathBuf, services: impl IntoIterator<Item = Service>) -> Result<Self> {
+    fn start(
+        socket: PathBuf,
+        services: impl IntoIterator<Item = Service>,
+        options: SocketOptions,
+    ) -> Result<Self> {
         let services = Arc::new(Services::new(services)?);
         let ((_stop, must_stop), (end, has_ended)) = (oneshot::channel(), oneshot::channel());
         let (report, started) = mpsc::channel();
         let work = move || {
             let _end = end;
-            match listen(&socket) {
+            match listen(&socket, options) {
                 Ok((runtime, listener, file)) => {
                     _ = report.send(Ok(file));
                     runtime.block_on(accept(listener, services, must_stop.shared()));
@@ -149,12 +166,13 @@ fn no_thread(error: io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, format_args!("the server's thread failed: {error}"))
 }
 
-fn listen(socket: &Path) -> Result<(Runtime, UnixListener, Option<SocketFile>)> {
+fn listen(socket: &Path, options: SocketOptions) -> Result<(Runtime, UnixListener, Option<SocketFile>)> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
-    let (listener, file) = runtime.block_on(socket::listen(socket)).map_err(|error| match error.kind() {
-        io::ErrorKind::AddrInUse => Error::new(ErrorKind::Unavailable, error),
-        _ => Error::invalid_input(error),
-    })?;
+    let (listener, file) =
+        runtime.block_on(socket::listen(socket, options)).map_err(|error| match error.kind() {
+            io::ErrorKind::AddrInUse => Error::new(ErrorKind::Unavailable, error),
+            _ => Error::invalid_input(error),
+        })?;
     Ok((runtime, listener, file))
 }
 

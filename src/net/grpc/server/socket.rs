@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{Error, ErrorKind, Result};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
@@ -13,9 +13,33 @@ use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::time::sleep;
 
 const BACKLOG: u32 = 1024;
-const OWNER_ONLY: u32 = 0o600;
 const LOCK_ATTEMPTS: usize = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
+
+/// Who may connect to a plugin's socket. By default only its owner may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct SocketOptions {
+    group: Option<u32>,
+    mode: Option<u32>,
+}
+
+impl SocketOptions {
+    /// The socket has mode 0600.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the socket to the group with this ID, of which this process must be a member. Its mode is then 0660.
+    pub fn group(self, id: u32) -> Self {
+        Self { group: Some(id), ..self }
+    }
+
+    /// Gives the socket this mode, such as `0o660`. Whoever may write to it may connect.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+}
 
 /// A socket's file, which is removed on drop unless another has taken its place.
 #[derive(Debug)]
@@ -37,9 +61,12 @@ fn identity(file: &Metadata) -> (u64, u64) {
 }
 
 /// Listens at a file's path, or at `@` and an abstract name, which has no file. Only `AddrInUse` may pass.
-pub async fn listen(address: &Path) -> Result<(UnixListener, Option<SocketFile>)> {
+pub async fn listen(address: &Path, options: SocketOptions) -> Result<(UnixListener, Option<SocketFile>)> {
     let socket = UnixSocket::new_stream()?;
     if let Some(name) = address.as_os_str().as_bytes().strip_prefix(b"@") {
+        if options != SocketOptions::new() {
+            return Err(Error::other("an abstract socket has no group or mode, and is open to all"));
+        }
         socket.bind(OsStr::from_bytes(&[b"\0", name].concat())).map_err(name_if_in_use)?;
         return Ok((socket.listen(BACKLOG)?, None));
     }
@@ -49,7 +76,15 @@ pub async fn listen(address: &Path) -> Result<(UnixListener, Option<SocketFile>)
     socket.bind(address).map_err(name_if_in_use)?;
     let file = SocketFile { identity: identity(&fs::symlink_metadata(&path)?), path };
     // Nobody can connect before `listen`, so nobody does under a looser mode.
-    fs::set_permissions(address, Permissions::from_mode(OWNER_ONLY))?;
+    if let Some(id) = options.group {
+        let refused = |error| Error::other(format!("it cannot be given to the group {id}: {error}"));
+        lchown(address, None, Some(id)).map_err(refused)?;
+    }
+    let mode = options.mode.unwrap_or(if options.group.is_some() { 0o660 } else { 0o600 });
+    if mode > 0o777 {
+        return Err(Error::other("its mode must be at most 0777, in octal"));
+    }
+    fs::set_permissions(address, Permissions::from_mode(mode))?;
     Ok((socket.listen(BACKLOG)?, Some(file)))
 }
 

@@ -7,11 +7,12 @@ use clap::Args;
 use clap::error::ErrorKind::MissingRequiredArgument;
 use k8s_enc::etcd::{EtcdStore, Options};
 
+use super::static_pod::StaticPod;
 use crate::common::{Result, read_text};
 
 #[derive(Args, Clone)]
 pub(crate) struct Connection {
-    /// The endpoints of one cluster, separated by commas. Without this flag, the endpoints, the certificates
+    /// The endpoints of one cluster, separated by commas. Without this or --manifest, the endpoints, the certificates
     /// and the user come from etcdctl's ETCDCTL_* variables
     #[arg(long, visible_alias = "etcd", value_name = "URL", value_delimiter = ',')]
     endpoints: Vec<String>,
@@ -57,7 +58,11 @@ impl Connection {
         }
         let variable = |name: &str| env::var(format!("ETCDCTL_{name}")).ok().filter(|text| !text.is_empty());
         let Some(endpoints) = variable("ENDPOINTS") else {
-            clap::Error::raw(MissingRequiredArgument, "give --endpoints, or set ETCDCTL_ENDPOINTS\n").exit()
+            clap::Error::raw(
+                MissingRequiredArgument,
+                "give --endpoints or --manifest, or set ETCDCTL_ENDPOINTS\n",
+            )
+            .exit()
         };
         self.endpoints = endpoints.split(',').map(String::from).collect();
         for (path, name) in [(&mut self.cacert, "CACERT"), (&mut self.cert, "CERT"), (&mut self.key, "KEY")] {
@@ -70,8 +75,29 @@ impl Connection {
         self
     }
 
-    pub(crate) fn connect(&self) -> Result<EtcdStore> {
-        self.clone().with_variables().store()
+    /// Fills in what the flags leave out from the API server's own.
+    fn with_flags_of(mut self, pod: &StaticPod) -> Result<Self> {
+        if self.endpoints.is_empty() {
+            self.endpoints =
+                pod.flag("etcd-servers").unwrap_or_default().split(',').map(String::from).collect();
+        }
+        let files = [
+            (&mut self.cacert, "etcd-cafile"),
+            (&mut self.cert, "etcd-certfile"),
+            (&mut self.key, "etcd-keyfile"),
+        ];
+        for (path, flag) in files.into_iter().filter(|(path, _)| path.is_none()) {
+            *path = pod.file(flag)?;
+        }
+        self.system_roots |= self.cacert.is_none() && self.endpoints[0].starts_with("https://");
+        Ok(self)
+    }
+
+    pub(crate) fn connect(&self, pod: Option<&StaticPod>) -> Result<EtcdStore> {
+        match pod {
+            Some(pod) => self.clone().with_flags_of(pod)?.store(),
+            None => self.clone().with_variables().store(),
+        }
     }
 
     fn store(&self) -> Result<EtcdStore> {
@@ -91,7 +117,7 @@ impl Connection {
                 options = options.client_certificate(read(certificate)?, read(key)?)
             }
             (None, None) => {}
-            _ => return Err("set both ETCDCTL_CERT and ETCDCTL_KEY, or neither".into()),
+            _ => return Err("give both etcd's client certificate and its key, or neither".into()),
         }
         if let Some(user) = &self.user {
             if user.contains(':') {

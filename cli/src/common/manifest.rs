@@ -4,14 +4,15 @@
 //! would refuse, and no owner, whose absence would get the object deleted again.
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_enc::compression::{Content, Encoding};
 use prost::Message;
 use serde_json::{Value, json};
 
-use crate::common::Result;
-use crate::common::output::escape_controls;
+use super::Result;
+use super::output::{escape_controls, say, warn};
 
 /// The fields of an object's metadata that a user sets.
 const KEPT: [&str; 4] = ["name", "namespace", "labels", "annotations"];
@@ -68,8 +69,27 @@ struct ConfigMap {
     immutable: Option<bool>,
 }
 
+/// Prints a plaintext as a manifest, or if it `is_raw` as its own bytes.
+pub(crate) fn print(plaintext: &[u8], is_raw: bool) -> Result {
+    let content = Content::of(plaintext);
+    if !is_raw {
+        return say(from_stored(
+            &content.map_err(|error| format!("{error}; --raw gives the frame's bytes"))?,
+        )?);
+    }
+    let mut stdout = io::stdout();
+    if stdout.is_terminal() {
+        return Err("--raw does not print to a terminal; send it to a file or a pipe".into());
+    }
+    if let Err(error) = &content {
+        warn(format_args!("{error}, so these are the frame's own bytes"));
+    }
+    stdout.write_all(content.as_ref().map_or(plaintext, Content::bytes))?;
+    Ok(stdout.flush()?)
+}
+
 /// A manifest for a Secret or a ConfigMap in protobuf, and for any object in JSON, CBOR or YAML.
-pub(crate) fn from_stored(content: &Content<'_>) -> Result<String> {
+fn from_stored(content: &Content<'_>) -> Result<String> {
     let bytes = content.bytes();
     let mut object = match content.encoding() {
         Some(Encoding::Protobuf) => from_protobuf(&bytes[b"k8s\0".len()..])?,

@@ -1,0 +1,52 @@
+//! Where a rotation stands: `rotate status`, and the stages that a dry run lists.
+
+use std::path::Path;
+
+use k8s_enc::rotation::{Plan, SavedRun, Stage};
+use serde::Serialize;
+
+use super::plans::PlanJson;
+use crate::common::Result;
+use crate::common::json::join;
+use crate::common::output::{say, shorten_hashes};
+use crate::common::report::Output;
+use crate::common::table::print_table;
+
+#[derive(Serialize)]
+struct StatusJson {
+    archive: Option<String>,
+    running: bool,
+}
+
+pub(super) fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
+    Stage::ALL
+        .iter()
+        .copied()
+        .skip_while(|&stage| stage != plan.stage())
+        .filter(|&stage| stage != Stage::Done)
+}
+
+pub(super) fn print_stages_left(plan: &Plan) -> Result {
+    let rows = stages_left(plan).map(|stage| [stage.to_string(), stage.description().into()]);
+    print_table(["STAGE TO COME", "WHAT HAPPENS"], 2, rows)
+}
+
+pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
+    let saved = SavedRun::read(state)?;
+    let archive = saved.archive.as_ref().map(|path| path.display().to_string());
+    let fields = join(PlanJson::new(&saved.plan), StatusJson { archive, running: saved.is_running });
+    output.print(&Ok(()), fields, || print_status(&saved))
+}
+
+fn print_status(SavedRun { plan, archive, is_running, .. }: &SavedRun) -> Result {
+    let (stage, hash) = (plan.stage(), shorten_hashes(plan.config().hash()));
+    match stage {
+        Stage::Done => say(format_args!("The rotation is done. It ended with every server on {hash}."))?,
+        _ => {
+            let doing = if *is_running { "is running" } else { "has stopped; run the same command to go on" };
+            say(format_args!("The rotation {doing}. It is at the {stage} stage, whose config is {hash}.\n"))?;
+            print_stages_left(plan)?;
+        }
+    }
+    archive.iter().try_for_each(|archive| say(format_args!("\nThe old keys and the new are in {archive:?}.")))
+}
