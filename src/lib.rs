@@ -32,6 +32,30 @@
 //! | Rotate keys | `rotation` |
 //! | Open, audit or re-encrypt a backup, or repair a store from one | `backup` |
 //!
+//! # Go's names in Rust
+//!
+//! | k8s.io/apiserver | k8s-enc |
+//! |---|---|
+//! | `value.Transformer` | `Transformer` to implement, and `TransformerExt` for its calls |
+//! | `TransformFromStorage`, giving `(data, stale, err)` | `transform_from_storage`, giving `Op<Opened>`; then `Opened::into_parts` |
+//! | `TransformToStorage` | `transform_to_storage` |
+//! | A loop over a list's values | `transform_list_from_storage`, `transform_list_to_storage` |
+//! | `value.DefaultContext` | `Context::new` |
+//! | `value.PrefixTransformer`, `NewPrefixTransformers` | `Provider`, or `Provider::custom` with any prefix; `Chain::new` |
+//! | `aes.NewCBCTransformer`, `NewGCMTransformer`, `secretbox.NewSecretboxTransformer` | `Provider::aescbc`, `aesgcm`, `secretbox` |
+//! | `identity.NewEncryptCheckTransformer` | `Provider::identity` |
+//! | `NewEnvelopeTransformer` | `kms::Kms`, `Provider::kms` |
+//! | `envelope.Service`, `service.Service` | `kms::V1Service`, `kms::V2Service` |
+//! | `kmstypes.EncryptedObject`, `ValidateEncryptedObject` | `kms::Envelope`, `Envelope::validate` |
+//! | `NewGRPCService` | `grpc::connect` |
+//! | `apiserver.EncryptionConfiguration`, `ResourceConfiguration` | `config::Config`, `config::Rule` |
+//! | `LoadEncryptionConfig` | `Config::load`, then `Loader::build` |
+//! | `TransformerForResource` | `Registry::chain`, or `chain_in` for a `GroupResource`'s two parts |
+//! | The storage factory's `ResourcePrefix` | `resource::Layout`, which `Registry::by_key` follows from a key back to its chain |
+//! | `compression.WithCompression`, `LoadCompressionConfig` | `Loader::compression` or `compression::Compressed`; `CompressionConfig::load` |
+//! | `DynamicTransformers` | `config::Reloader` |
+//! | `HealthChecks`, `EncryptionFileContentHash` | `check_health`, `Config::hash` |
+//!
 //! # Features
 //!
 //! A feature adds items or speed, and changes no result. With none, the crate is pure Rust, does no

@@ -15,15 +15,21 @@ macro_rules! pages {
 }
 
 pages! {
-    "Encrypting in an API server or an etcd shim." servers needs ["grpc", "tokio", "rotation"];
+    "Installing the program, and the settings that the guides use." start needs [];
+    "Turning encryption on." encrypt needs [];
+    "Checking a cluster, a config or one value." check needs [];
+    "Rotating a key." rotation needs [];
+    "Moving to a KMS, and rotating a key inside one." move_to_kms needs [];
+    "Verifying, auditing and re-encrypting a backup." backups needs [];
+    "Getting a Secret back from a backup." get_secret needs [];
+    "Recovering from a lost key." repair needs [];
+    "A rotation's checks, commands and verdicts." rotation_reference needs [];
     "Running the shim in front of etcd." shim needs [];
-    "Opening, auditing and re-encrypting a backup." backups needs ["backup"];
-    "Rotating a key." rotation needs ["etcd", "grpc"];
-    "Repairing a store when a key is lost." repair needs [];
+    "Encrypting in an API server or an etcd shim." servers needs ["grpc", "tokio"];
     "Writing a fuzzer." fuzzing needs ["config", "testing"];
     "The config file." configuration needs [];
     "Kubernetes 1.38's compressed values." compression needs ["compression"];
-    "KMS plugins." kms needs ["grpc", "tokio"];
+    "KMS plugins." kms needs [];
     "Connecting to etcd and kine." stores needs [];
     "The stored bytes, and where we differ from Go." formats needs [];
     "What is protected, and what is not." security needs [];

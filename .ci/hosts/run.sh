@@ -37,7 +37,7 @@ host_sqlx() {
   cd "$repo/.ci/hosts/sqlx"
   cp "$repo/Cargo.lock" .
   # shellcheck disable=SC2016 # The backticks are Markdown.
-  sed -n '/^```rust,ignore/,/^```$/p' "$repo/docs/servers.md" | sed '1d;$d' >"$repo/target/recipe.rs"
+  sed -n '/^... ```rust,ignore/,/^... ```$/s/^....\?//p' "$repo/src/rotation/mod.rs" | sed '1d;$d' >"$repo/target/recipe.rs"
   RECIPE=$repo/target/recipe.rs DATABASE=$work/state.db lint_and_run | tee "$work/said"
   grep -q 'secrets: 2500 under aesgcm v1 "new"' "$work/said"
 }

@@ -1,4 +1,7 @@
 //! Finding the starts of stored values in free space, where no structure can be relied on.
+//!
+//! A value's resource is `(unmapped)` if its key is not beside it. The rest of a value whose start was overwritten
+//! cannot be recognised.
 
 use std::ops::Range;
 

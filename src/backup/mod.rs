@@ -24,6 +24,14 @@
 //! ```
 //!
 //! Files are read and written on the calling thread, so in async code use a thread that may block.
+//!
+//! Opening etcd's file checks its hash, both meta pages, each page's layout, each branch against its children, the
+//! free list, and that every revision since the last compaction is there. Opening kine's runs SQLite's
+//! `integrity_check`, and checks the types in each row. What a running kine adds to its `-wal` later is not seen,
+//! and fails a re-encryption. So does a table or a bucket that is not the store's own.
+//!
+//! A job holds up to about ten copies of the longest value. A re-encryption that is killed leaves a file whose name
+//! starts with `.k8s-enc-draft-`.
 
 // Each group imports only from the groups above it.
 

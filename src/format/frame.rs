@@ -6,6 +6,13 @@
 //! | 4 | The algorithm |
 //! | 5 to 8 | The CRC-32C of all the other bytes, little-endian |
 //! | From 9 | The value itself; or its length in the shortest LEB128, and a raw DEFLATE stream |
+//!
+//! | Bytes of a frame | Content |
+//! |---|---|
+//! | 0 to 3 | `\0k8s` |
+//! | 4 | The algorithm: 0 for none, and 1 for DEFLATE |
+//! | 5 to 8 | The CRC-32C of all the other bytes, little-endian |
+//! | From 9 | The value itself; or its length in the shortest LEB128, and a raw DEFLATE stream that gives just that many bytes and ends with the frame |
 
 use std::ops::Range;
 

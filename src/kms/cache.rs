@@ -1,4 +1,6 @@
 //! Unwrapped keys: bounded in number and age, and fetched once however many readers miss.
+//!
+//! Derived keys are not cached, because deriving one is cheap.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

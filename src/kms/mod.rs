@@ -7,6 +7,36 @@
 //! Nothing here needs a runtime. Call [`refresh`](crate::Transformer::refresh) on the chain every
 //! second or so, and KMS v2 follows the plugin's key ID. If nothing does, a read or a write whose
 //! Status is out of date asks for itself.
+//!
+//! # When KMS v2 calls its plugin
+//!
+//! A Status is **good** when it says `ok`, has version `v2` or `v2beta1` and the same one as before, and has a key
+//! ID of 1 to 1,024 bytes; and, if that ID is new, when Encrypt has wrapped a new seed under that same ID.
+//!
+//! | Matter | Rule |
+//! |---|---|
+//! | Status is polled | Every 60 s, and every 10 s after a failure. Never for each read |
+//! | A value is stale | If its key ID is not that of the last good Status, or it has the older form without a seed (source type 0) |
+//! | With no good Status since the start | Reads and writes ask for one, and fail with its error |
+//! | While the plugin is down, writes | Go on for 3 minutes from the last good Status, then fail as `Unavailable` |
+//! | While the plugin is down, reads | Go on for ever under the current seed, and under a cached one until it expires |
+//! | If nothing calls `refresh()` | A read asks for Status itself once the last good one is 60 s old, and a write once the 3 minutes are up |
+//! | Other seeds are cached | 24 hours, at most 1,000, by source type, wrapped source, key ID and annotations |
+//!
+//! Reads that find the Status out of date wait for one call together. If that fails, they go on with the last known
+//! key ID, and from then on only one read in 10 s waits for a new try. `now()` and `try_now()` never wait for it,
+//! and take the last known key ID.
+//!
+//! When several reads need the same wrapped key at once, they share one Decrypt. Errors are not cached.
+//! `Kms::purge` wipes every unwrapped key.
+//!
+//! Each read or write returns an `Op`, and a call to the KMS goes on for as long as any `Op` waits for it. If your
+//! own service takes calls in turn, behind a lock, do not keep one `Op` unpolled while you await another: the first
+//! one's call may hold the lock.
+//!
+//! When several entries of a chain match a value, it is `Undecryptable` only if none of them failed in another way.
+//! A call to a service of your own that outlasts the `timeout`, or that panics, fails as `Unavailable`. A `Service`
+//! implements both traits itself, so yours can wrap one to add retries or logging.
 
 mod cache;
 mod common;

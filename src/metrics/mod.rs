@@ -11,6 +11,24 @@
 //!
 //! Before the first read, install a recorder for version 0.25 of `metrics`, and give it the
 //! [`buckets`]. This feature stays with that version, since another would not reach your recorder.
+//!
+//! | Prefix | Names |
+//! |---|---|
+//! | `apiserver_storage_` | `transformation_operations_total`, `transformation_duration_seconds`, `envelope_transformation_cache_misses_total`, `data_key_generation_duration_seconds`, `data_key_generation_failures_total` |
+//! | `apiserver_envelope_encryption_` | `kms_operations_latency_seconds`, `key_id_hash_total`, `key_id_hash_last_timestamp_seconds`, `key_id_hash_status_last_timestamp_seconds`, `invalid_key_id_from_status_total`, `dek_source_cache_size`, `dek_cache_fill_percent`, `dek_cache_inter_arrival_time_seconds` |
+//! | `apiserver_encryption_config_controller_` | `automatic_reloads_total`, `automatic_reload_last_timestamp_seconds`, `last_config_info` |
+//!
+//! As upstream does, a local provider counts each call twice: under `k8s:enc:aesgcm:v1:`, and under `key1:`.
+//!
+//! The names of compression's series start with `apiserver_storage_compression_`.
+//!
+//! | Name | Labels |
+//! |---|---|
+//! | `operations_total` | `resource`, `operation` and `outcome`. A value with no frame counts only if its resource is compressed. |
+//! | `duration_seconds` | `operation` |
+//! | `format_errors_total`, `unsupported_algorithm_total` | `resource` |
+//! | `rewrites_needed_total` | `resource` and `direction` |
+//! | `inflation_wait_seconds` | It has none, and always records 0. Upstream makes values queue, while here each is inflated on its caller's thread. |
 
 mod compression;
 mod handles;

@@ -20,6 +20,25 @@
 //! assert_eq!(&*chain.transform_from_storage(stored, &cx).now()?.data, b"hello");
 //! # Ok::<(), k8s_enc::Error>(())
 //! ```
+//!
+//! | Call | Gives |
+//! |---|---|
+//! | `case()` | A chain of any providers, and samples: an etcd key, a plaintext, its stored value, and whether it is stale |
+//! | `Case::config()` | A config that gives `secrets` that chain, for code that loads a file |
+//! | `near_miss(stored)` | The value with one slip, such as a flipped bit, a lost block or a KMS v2 field at its limit |
+//! | `frame()`, `frame_near_miss(frame)` | A plaintext with its compression frame, and that frame with one slip. They need the feature `compression` |
+//! | `config()` | A config that kube-apiserver accepts, in YAML or JSON |
+//! | `invalid_config()` | A file that it refuses, for one slip |
+//!
+//! A case's own `chain` writes the same bytes in every run. A registry that is built from a config takes its nonces
+//! from the system, so only its reads repeat.
+//!
+//! With these features, a failing input shrinks to fewer providers, samples and bytes. Each turns `testing` on.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `proptest` | `any::<Case>()` and `any::<Config>()`, and `testing::strategy`, which makes a strategy of any function of a `Generator` |
+//! | `arbitrary` | `Arbitrary` for `Case`, `Config` and `Generator`, so that a fuzz target can take one as its argument |
 
 mod clock;
 mod generate;

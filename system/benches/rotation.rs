@@ -3,7 +3,7 @@
 //!     testkit/tools/install.sh cluster stores python
 //!     cargo bench -p system --bench rotation -- [SECTION...] [small]
 //!
-//! The sections are `kubectl`, `rewrite`, `scan`, `kine` and `large`, and the default is all of them.
+//! The sections are `kubectl`, `status`, `rewrite`, `scan`, `kine` and `large`, and the default is all of them.
 //! `small` takes a tenth of the keys.
 
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use k8s_enc::config::Registry;
 use k8s_enc::etcd::{EtcdStore, Options};
 use k8s_enc::rotation::{Page, Record, RewriteOptions, Scan, Store, StoreId, Swap};
 use pollster::block_on;
-use testkit::servers::{ApiServer, Backend, Etcd, load, run};
+use testkit::servers::{ApiServer, Backend, Etcd, k8s_enc, load, run};
 use testkit::support::configs::{cbc, gcm, old, registry};
 use testkit::support::{object, write};
 
@@ -24,8 +24,9 @@ const SCAN_ROUNDS: usize = 5;
 /// Each takes the number to divide its counts of keys by.
 type Section = fn(usize);
 
-const SECTIONS: [(&str, Section); 5] = [
+const SECTIONS: [(&str, Section); 6] = [
     ("kubectl", versus_kubectl),
+    ("status", status),
     ("rewrite", rewrites),
     ("scan", scans),
     ("kine", kine_scans),
@@ -88,6 +89,30 @@ fn versus_kubectl(divisor: usize) {
             kubectl / ours
         );
     }
+}
+
+/// The whole command, which opens every value and asks the server.
+fn status(divisor: usize) {
+    let (etcd, secrets) = (Etcd::started_as(Backend::Etcd36, &[]), 10_000 / divisor);
+    let server = ApiServer::start(&etcd, both().config());
+    server.create_secrets(secrets);
+    std::fs::write(server.dir().join("kubeconfig"), server.kubeconfig()).unwrap();
+    let mut command = k8s_enc("status");
+    command.current_dir(server.dir()).args([
+        "--endpoints",
+        &etcd.url,
+        "--config=encryption",
+        "--kubeconfig=kubeconfig",
+    ]);
+    let time = |_| {
+        let start = Instant::now();
+        run(&mut command, b"");
+        format!("{:.2}", start.elapsed().as_secs_f64())
+    };
+    println!(
+        "\n`k8s-enc status` on {secrets} Secrets, in seconds: {}",
+        Vec::from_iter((0..5).map(time)).join(", ")
+    );
 }
 
 fn rewrites(divisor: usize) {

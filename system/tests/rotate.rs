@@ -149,7 +149,10 @@ fn the_flags_that_guard_a_key_do() {
     );
     assert_eq!(rotate("rewrite --etcd ETCD --config both", &[]).2, "");
     let (status, _, problems) = rotate("verify --etcd ETCD --config old", &[]);
-    assert!(status == 1 && problems.contains("20 values: ") && problems.lines().count() < 8, "{problems}");
+    assert!(
+        status == 1 && problems.matches("is not configured").count() == 1 && problems.lines().count() < 8,
+        "{problems}"
+    );
 
     let others = [("/openshift.io/routes/a/b", "k8s:enc:aescbc:v1:theirs:"), ("/registry/gadgets/a", "{}")];
     create_all(&etcd.store(), others.map(|(key, value)| (key.into(), value.into())));
@@ -202,7 +205,7 @@ fn a_run_to_a_target_says_what_it_left_alone_and_what_stopped_it() {
     let (json, said) = rotate(&etcd.url, &[copy]);
     assert_eq!(json["verdict"], "unreadable");
     assert_eq!(json["scan"]["causes"][0]["keys"][0], "/registry/secrets/a/lost");
-    assert_says(said, "1 value: ");
+    assert_says(said, "1 value failed: ");
     etcd.ctl(&["del", "/registry/secrets/a/lost"], b"");
 
     assert_says(rotate(&etcd.url, &[copy]).1, "the snapshot command ended");

@@ -1,4 +1,11 @@
 //! What real API servers wrote, and what they made of config files.
+//!
+//! `tests/corpus/values.jsonl` holds raw etcd values from real API servers, each with its config, its etcd key and
+//! the expected result. `edited` values were altered afterwards, and `differs_from_upstream` marks a deliberate
+//! difference. `verdicts.jsonl` says whether 1.34.3 accepts each config file, with a value that it wrote under it.
+//! `keys.tsv` has each resource's etcd prefix. `frames.jsonl` and `compression-configs.jsonl` have inputs that were
+//! made for this project, with the verdicts of upstream's compression code. Every key in there is a public test
+//! key.
 
 use std::fs;
 

@@ -76,27 +76,29 @@ impl ApiServer {
 
     /// `None` if there is no such thing.
     pub(super) async fn json(&self, path: &str) -> k8s_enc::Result<Option<Value>> {
-        self.parse(path, self.page(path).await?)
+        self.parse(path, self.page(path).await)
     }
 
     /// The metadata of each object in a list.
     pub(super) async fn list(&self, path: &str) -> k8s_enc::Result<Vec<Value>> {
-        let list = self.parse(path, self.get(path, (ACCEPT, ONLY_METADATA)).await?)?.unwrap_or_default();
+        let list = self.parse(path, self.get(path, (ACCEPT, ONLY_METADATA)).await)?.unwrap_or_default();
         Ok(items(&list["items"]).map(|item| item["metadata"].clone()).collect())
     }
 
-    fn parse(&self, path: &str, page: Page) -> k8s_enc::Result<Option<Value>> {
-        if page.status == StatusCode::NOT_FOUND {
+    fn parse(&self, path: &str, page: k8s_enc::Result<Page>) -> k8s_enc::Result<Option<Value>> {
+        if page.as_ref().is_ok_and(|page| page.status == StatusCode::NOT_FOUND) {
             return Ok(None);
         }
-        let failed = |why: &dyn std::fmt::Display| unavailable(format_args!("{}{path}: {why}", self.url));
-        let text = page.if_ok().map_err(|error| failed(&error))?;
+        let failed = |why: &dyn std::fmt::Display| {
+            unavailable(format_args!("cannot ask {} for {path}: {why}", self.url))
+        };
+        let text = page.and_then(Page::if_ok).map_err(|error| failed(&error))?;
         serde_json::from_str(&text).map_err(|_| failed(&"the answer is not JSON"))
     }
 
     fn get(&self, path: &str, (name, value): (HeaderName, &str)) -> Op<Page> {
-        let (Self { url, client }, request) =
-            (self.clone(), Request::get(path).header(name, value).body(Body::empty()));
+        let (client, request) =
+            (self.client.clone(), Request::get(path).header(name, value).body(Body::empty()));
         let exchange = async move {
             let (head, body) = client.send(request?).await?.into_parts();
             let bytes = Limited::new(body, MAX_PAGE_LEN).collect().await?.to_bytes();
@@ -108,7 +110,7 @@ impl ApiServer {
         let answer = RUNTIME.spawn(async { timeout(TIMEOUT, exchange).await? });
         Op::new(async move {
             let answer = answer.await.unwrap_or_else(|panic| Err(panic.into()));
-            answer.map_err(|error| unavailable(format_args!("{url} does not answer: {}", cause_of(&*error))))
+            answer.map_err(|error| unavailable(format_args!("it does not answer: {}", cause_of(&*error))))
         })
     }
 }

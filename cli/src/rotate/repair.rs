@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
+use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Remedy, RepairOptions, RepairReport, Tally, UnopenedKey};
 use k8s_enc::rotation::{Risk, Verdict};
 use serde::Serialize;
@@ -183,7 +184,11 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
         ))?;
     }
     report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
-    if report.values.iter().any(|value| value.remedy == Remedy::Left) {
+    let left = report.values.iter().filter(|value| value.remedy == Remedy::Left);
+    if left
+        .filter_map(|value| value.cause.as_ref())
+        .any(|cause| !matches!(cause.kind(), ErrorKind::UnknownKey | ErrorKind::Incomplete))
+    {
         say("To be rid of a value that is damaged, give its etcd key as --delete-damaged KEY.")?;
     }
     say(format_args!(

@@ -1,5 +1,6 @@
 //! What the store holds.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use k8s_enc::config::Config;
@@ -117,7 +118,10 @@ impl<'a> Values<'a> {
             by_key.entry((is_plain(row), key_of(row))).or_default().push(row);
         }
         let rows = by_key.into_iter().map(|((_, key), mut rows)| {
-            rows.sort_by_key(|row| row.resource != "secrets");
+            // The core group's names are the short ones.
+            rows.sort_by_key(|row| {
+                (row.resource != "secrets", row.resource.contains('.'), Reverse(row.values))
+            });
             let named = rows.iter().take(MAX_NAMED).map(|row| row.resource.escape_debug().to_string());
             let more = rows.len().checked_sub(MAX_NAMED + 1).map(|more| format!("and {} more", more + 1));
             let values = rows.iter().map(|row| row.values).sum::<u64>();

@@ -16,6 +16,11 @@ use crate::op::{self, Op};
 /// config in force. So does one that has no rule for a resource that is encrypted now, or a new secret under an
 /// old name. Calls in flight finish on the config that they began with, but a write fails if its key has been dropped
 /// meanwhile. Replace the file by renaming a whole one over it.
+///
+/// So does a file that leaves a resource to a wildcard that had `identity` first already, or that gives a KMS
+/// provider an endpoint which does not open what the old one seals. An unchanged KMS entry keeps its connection,
+/// seed and cache. If nothing has called [`refresh`](Self::refresh) for two minutes, the next write that may wait
+/// looks at the file first. A veto or an observer must not wait for a reload, since it is a part of one.
 #[derive(Clone)]
 pub struct Reloader(pub(super) Arc<Follower>);
 

@@ -15,6 +15,14 @@
 //! let census = Scan::new(&store).census().await?;
 //! # Ok(()) }
 //! ```
+//!
+//! A plan or a checkpoint belongs to the store on which it began. `EtcdStore` names a store by its cluster ID
+//! together with each endpoint's address, and two stores are the same if they share a name. `localhost:2379` and
+//! `http://127.0.0.1:2379/` are one address. Host names are not resolved, so keep at least one endpoint the same
+//! throughout a rotation.
+//!
+//! A rewrite keeps up to 1,000 writes under way on etcd, which commits them together, and 64 on kine or if the
+//! config has a KMS.
 
 mod call;
 mod cluster;

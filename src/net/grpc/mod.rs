@@ -16,6 +16,22 @@
 //!
 //! Calls run on one background thread that this crate starts, so they work under any executor and
 //! with [`Op::wait`](crate::Op::wait). A forked child starts a thread and connections of its own.
+//!
+//! # A plugin that hangs
+//!
+//! A client holds at most two sockets. When a socket has given no answer for one `timeout`, new calls go to a new
+//! one, even if no caller waited that long. A successor at the same address is therefore reached within two
+//! timeouts. A socket is also replaced once 1,024 calls on it were given up with no answer in between, which keeps
+//! memory flat.
+//!
+//! # Forks
+//!
+//! A call that was under way at the fork fails in the child as `Unavailable`, and goes on in the parent. A scan, or
+//! a task such as `run()`, does not survive a fork, so start it again. Nor does the thread that times services of
+//! your own, so in a child those have to keep their own deadlines.
+//!
+//! As in any program with threads, a lock that another thread holds at the instant of the fork stays locked in the
+//! child. If other threads may be in a call at that time, build a new `Registry` in the child.
 
 mod messages;
 #[cfg(all(feature = "kms-server", unix))]

@@ -1,4 +1,6 @@
 //! The one thread on which the clients' calls run.
+//!
+//! Messages use prost's derive, so no build needs protoc.
 
 use std::future::poll_fn;
 use std::{fmt, io, thread};

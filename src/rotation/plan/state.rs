@@ -1,4 +1,7 @@
 //! A plan as it is stored.
+//!
+//! A plan that the first release saved has no field `current_hash`. At the add stage it may be refused as outdated,
+//! and `Plan::new(&live_config, plan.target())` then goes on with the same new key.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

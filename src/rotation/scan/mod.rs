@@ -10,6 +10,10 @@
 //!
 //! Each job is a file: `census`, `verify` and `rewrite` here, and `reencrypt` and `repair` in `backup`. A new job is one
 //! more, with a policy and a loop over a walk's pages.
+//!
+//! Each step ends for the whole page before the next begins. So a retry never repeats a write, local ciphers seal a
+//! page as one list, and a KMS that fails to wrap is told apart from one that fails to unwrap. Copy `census.rs` for
+//! a job that needs no keys, and `verify.rs` for one that does.
 
 // Each group imports only from the groups above it.
 

@@ -36,6 +36,11 @@ impl<S: Store> Scan<'_, S> {
     /// conflict, the value that won is judged afresh. A value that fails is listed and left alone,
     /// and so is an unencrypted value that may belong to another server.
     ///
+    /// A conflict is judged afresh up to 8 times. Each write has a transaction of its own, because a watcher that
+    /// resumed from a shared revision would miss the rest. A value that is encrypted twice fails. An aescbc value for
+    /// which an earlier key of the same name gives garbage is rewritten, since an API server would take the garbage. A
+    /// resumed rewrite reads the values before its checkpoint again, since the store may have been restored.
+    ///
     /// kine keeps each value's predecessor for good. So there, a resource that had plaintext is written twice.
     ///
     /// # Errors

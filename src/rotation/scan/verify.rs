@@ -16,7 +16,9 @@ use crate::rotation::store::{Record, Store, StoreId};
 impl<S: Store> Scan<'_, S> {
     /// Opens every value under `proposed`, and writes nothing.
     ///
-    /// It starts from the first key and with empty KMS caches, so nothing seen earlier counts.
+    /// It starts from the first key and with empty KMS caches, so nothing seen earlier counts. An encrypted value of no
+    /// known resource must open under every rule that could be its own. An unencrypted one may be of a newer
+    /// Kubernetes, so each such rule needs `identity`.
     ///
     /// # Errors
     ///

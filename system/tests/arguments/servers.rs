@@ -139,7 +139,7 @@ fn a_rewrite_and_a_repair_do_not_write_behind_a_servers_back() {
             });
         }
     });
-    desk.expect(0, &format!("rotate repair --quarantine=q --delete --config=live {ASKING}"));
+    desk.expect(0, &format!("rotate repair --quarantine=q --lost-key=lost --delete --config=live {ASKING}"));
     drop(server);
     desk.expect(0, "rotate rewrite --config=both");
     assert!(are_all_under(&etcd, "key2"));

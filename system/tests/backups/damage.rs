@@ -1,6 +1,9 @@
 //! Real files, damaged at random, and judged by etcd's tools, by SQLite and by a server that is started on them.
 //!
 //! `K8S_ENC_CASES` sets how many each test tries, and `K8S_ENC_SEED` which.
+//!
+//! A key may be lost unseen in a file without a hash, if one bit of its name is flipped or the file has become an
+//! earlier state.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -52,7 +52,7 @@ fn three_servers_behind_one_address_are_each_found_and_waited_for() {
     assert!(!server.dir().join("snapshots").exists());
 
     // Their certificate has only the first address.
-    let named = kubeconfig.replace("\"server\":", "\"tls-server-name\":\"localhost\",\"server\":");
+    let named = kubeconfig.replace("\"server\":", "\"tls-server-name\":\"kubernetes\",\"server\":");
     fs::write(server.dir().join("kubeconfig"), named).unwrap();
     let status = format!("status --config encryption --server {}", urls.join(" --server "));
     ask(&server, &etcd, &status).expect(0, "All 3 API servers have this config");

@@ -9,7 +9,7 @@ use k8s_enc::rotation::{RewriteOptions, Scan};
 use k8s_enc::{Context, Key};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 
-// `run.sh` takes this from docs/servers.md.
+// `run.sh` takes this from the documentation in src/rotation/mod.rs.
 include!(env!("RECIPE"));
 
 fn registry(names: &[&str]) -> Result<Registry> {

@@ -1,4 +1,15 @@
 //! From a file's bytes to an untyped tree, accepting what kube-apiserver accepts.
+//!
+//! A few malformed YAML files that the server happens to accept are refused, each with a message:
+//!
+//! - a byte order mark anywhere but at the start (the server can then drop the first character of some lines);
+//! - U+2028 or U+2029 unescaped inside a value;
+//! - an unquoted word that ends in `:` right before `,`, `]` or `}`, as in `[pods:]`;
+//! - a malformed tag, such as `!!str!!str`;
+//! - a stray opening bracket or quote right after the document;
+//! - a byte that is not text after the document, unless a `---` or `...` has ended the document and the server
+//!   surely stops reading before that byte;
+//! - the unversioned `apiserver.config.k8s.io/__internal`.
 
 mod checker;
 mod dialect;

@@ -3,6 +3,21 @@
 //! Two rules keep a key from being missed, in whatever order a store keeps its keys. Every request
 //! starts at the last key that was read, and never at a key that we made up. And only a request for the
 //! whole rest of the prefix can end a scan. All else here affects only the cost.
+//!
+//! **The store counts every key in a requested range**, however few it returns. Asking each time for the rest of
+//! the prefix would cost it time that grows with the square of the keys. So the client halves the range until it
+//! holds at most 512 keys, and widens it again when it is used up.
+//!
+//! **The store builds a whole reply in memory**, and nothing tells a client beforehand how large the values are. So
+//! the client asks for at most 40 keys at a time, and joins the replies into a page that is read at one revision.
+//! It asks for fewer if the values are large, and after a timeout.
+//!
+//! Each scan first checks that the store answers a narrow range correctly. kine up to 0.15 does not. On such a
+//! store each page is one request for up to 1,000 keys, so the cost grows with the square of the keys, and a page
+//! of large values takes much memory.
+//!
+//! On MySQL, kine sorts keys without regard to case, and a range that starts just after a key skips some of the
+//! next ones.
 
 mod cursor;
 #[cfg(test)]

@@ -1,4 +1,8 @@
 //! A KMS plugin: services behind a unix socket.
+//!
+//! The KMS v1 client of kube-apiserver sends the socket's path as `:authority`, and so does the v2 client of older
+//! releases, such as 1.29.4. Rust's HTTP/2 library refuses such a request, so the server renames that header before
+//! the library sees it.
 
 #[doc(hidden)]
 pub(crate) mod authority;

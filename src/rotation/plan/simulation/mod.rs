@@ -1,4 +1,16 @@
 //! Whole rotations in simulated time, under seeded faults. `K8S_ENC_CASES` sets the number of schedules.
+//!
+//! Writes land late, files are put back, overwritten or refused, servers restart, commands outlive their time, the
+//! run crashes at any call, and the clock jumps. In a third of the schedules an argument is wrong, from the start
+//! or from the middle: the store is a copy, another cluster's or one of two, a server is not named, a hash is that
+//! of the live file, or the scan is too narrow. The simulation asserts these:
+//!
+//! - A run with a wrong argument writes nothing, and one whose argument turns wrong keeps the old key.
+//! - A file on disk opens every write at every moment, and every server's file does at exit 0.
+//! - Each live server reads what any other writes, unless someone has meddled. Even then, the run does not make
+//!   that worse, except to give the new key back.
+//! - Nothing is stored in plaintext unless a rule says so.
+//! - The same command finishes once the faults stop.
 
 mod cluster;
 mod inputs;
