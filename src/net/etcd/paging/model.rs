@@ -123,7 +123,11 @@ impl State {
             })
             .collect();
         self.visits += count as u64;
-        let header = Header { cluster_id: u64::from(self.dialect == Dialect::Etcd), revision: self.revision };
+        let header = Header {
+            cluster_id: u64::from(self.dialect == Dialect::Etcd),
+            member_id: 0,
+            revision: self.revision,
+        };
         RangeReply { header, more: count > kvs.len(), kvs, count: count as i64 }
     }
 }
