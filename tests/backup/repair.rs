@@ -519,3 +519,17 @@ fn a_quarantine_has_the_files_that_it_always_had() {
     assert_eq!(repair(&store, &new(), options).unwrap().tally().deleted, 1);
     assert_eq!(files(folder.path("q")), fixture);
 }
+
+#[test]
+fn a_kms_v1_that_has_lost_one_of_its_keys_is_named_by_its_provider() {
+    let (store, folder) = (MemoryStore::new(), Folder::new());
+    let registry = loader(&FakeKms::new()).build(config("*.*", [kms(Version::V1, "k")])).unwrap();
+    let mut refused = seal(&registry, "old", &object("old"));
+    refused["k8s:enc:kms:v1:k:".len() + 2] ^= 1;
+    store.put(key("old"), refused);
+    store.put(key("sound"), seal(&registry, "sound", &object("sound")));
+    let options = RepairOptions::with_quarantine(folder.path("q")).delete(true);
+    let report = repair(&store, &registry, options.clone()).unwrap();
+    assert!(remedies(&report) == [("old", Left)] && report.unopened_keys.len() == 1, "{report}");
+    assert_eq!(remedies(&repair(&store, &registry, options.lost_key("k")).unwrap()), [("old", Deleted)]);
+}

@@ -152,6 +152,6 @@ fn cause_of(error: &(dyn StdError + 'static)) -> String {
         Some(kube_client::Error::ProxyProtocolUnsupported { .. }) => {
             "its proxy is not http, https or socks5".into()
         }
-        _ => causes.last().unwrap_or(&&error).to_string().replace(char::is_control, " "),
+        _ => causes.last().unwrap_or(&error).to_string().replace(char::is_control, " "),
     }
 }

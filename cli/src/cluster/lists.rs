@@ -12,7 +12,7 @@ use super::api::{ApiServer, items};
 /// kube-apiserver marks the groups that it serves itself. Only those can be sent to a second etcd.
 const BUILT_IN_GROUPS: &str = "/apis/apiregistration.k8s.io/v1/apiservices?labelSelector=kube-aggregator.kubernetes.io/automanaged%3Donstart";
 const LEASES: &str = "leases.coordination.k8s.io";
-const IDENTITIES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases?labelSelector=apiserver.kubernetes.io/identity";
+pub(super) const IDENTITIES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases?labelSelector=apiserver.kubernetes.io/identity%3Dkube-apiserver";
 /// A server renews its Lease every 10 s.
 const MAX_LEASE_AGE: Duration = Duration::from_secs(30);
 /// An object may change between the list and the read.

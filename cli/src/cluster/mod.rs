@@ -20,6 +20,8 @@ use crate::common::Result;
 use crate::common::layout::LayoutFlags;
 use crate::common::progress::scan_with_bar;
 
+pub(crate) const NO_CONFIG: &str = "the manifest has no --encryption-provider-config, so that server encrypts nothing; see `k8s-enc config new`";
+
 #[derive(Args)]
 #[command(next_help_heading = "Reaching etcd")]
 pub(crate) struct StoreFlags {
@@ -74,7 +76,6 @@ impl Cluster {
     }
 
     pub(crate) fn config(&self, flag: Option<&Path>) -> Result<PathBuf> {
-        let absent = "the manifest has no --encryption-provider-config, so that server encrypts nothing; see `k8s-enc config new`";
-        Ok(self.find_config(flag)?.ok_or(absent)?)
+        Ok(self.find_config(flag)?.ok_or(NO_CONFIG)?)
     }
 }

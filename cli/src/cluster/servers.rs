@@ -9,6 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use kube_client::Config;
 
 use super::api::{ApiServer, items, read_kubeconfig};
+use super::lists::IDENTITIES;
 use crate::common::Result;
 use crate::common::output::warn;
 
@@ -62,6 +63,16 @@ async fn published(mut config: Config) -> Result<Vec<ApiServer>> {
         Some(SocketAddr::new(endpoint["addresses"][0].as_str()?.parse::<IpAddr>().ok()?, port?))
     });
     let addresses = BTreeSet::from_iter(addresses);
+    // A server that is down has withdrawn its address, and would come back with the config that it had. Its Lease stays for an hour.
+    let leases = front.list(IDENTITIES).await?;
+    if leases.len() > addresses.len().max(1) {
+        let hosts = Vec::from_iter(
+            leases.iter().map(|lease| lease["labels"]["kubernetes.io/hostname"].as_str().unwrap_or("?")),
+        );
+        let why =
+            format!("there are API servers on the hosts {hosts:?}, and not all of them publish an address");
+        return Err(format!("{why}; start any that is down, or {NAME_EACH}").into());
+    }
     // The kubeconfig's address is the one that is known to work from here.
     if addresses.len() <= 1 {
         return Ok(vec![front]);

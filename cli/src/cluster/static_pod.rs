@@ -86,6 +86,18 @@ impl StaticPod {
         ))
     }
 
+    /// Fails if the server keeps a resource that is `at_stake` in a second etcd.
+    pub(crate) fn check_one_store(&self, at_stake: impl Fn(&str) -> bool) -> Result<(), String> {
+        // Each is GROUP/RESOURCE#SERVERS.
+        let overrides = self.flag("etcd-servers-overrides").unwrap_or_default().split(',');
+        let names = overrides.filter_map(|text| text.split_once('#')?.0.split_once('/'));
+        let mut resources =
+            names.map(|(group, name)| format!("{name}.{group}").trim_end_matches('.').to_owned());
+        resources.find(|resource| at_stake(resource)).map_or(Ok(()), |resource| {
+            Err(format!("the manifest keeps {resource:?} in another etcd; give each etcd as --endpoints, with no --manifest"))
+        })
+    }
+
     /// Why the server would not follow a config that is replaced on the host.
     pub(crate) fn why_it_would_not_reload(&self) -> Option<String> {
         let (_, rest) = self.mount_of(self.flag(CONFIG)?)?;

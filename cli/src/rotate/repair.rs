@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
-use k8s_enc::ErrorKind;
 use k8s_enc::backup::{Backup, Remedy, RepairOptions, RepairReport, Tally, UnopenedKey};
 use k8s_enc::rotation::{Risk, Verdict};
+use k8s_enc::{Error, ErrorKind};
 use serde::Serialize;
 
 use super::servers::ServerFlags;
@@ -166,7 +166,14 @@ fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Res
         backup: backup.as_ref(),
     };
     let text = || print_text(report, backup.as_ref());
-    output.lead(&report.check(), "Every value opens.")?;
+    // Each value's own line has its cause.
+    let brief = |error: Error| match error.verdict() {
+        Verdict::Unreadable if !report.values.is_empty() => {
+            Error::new(error.kind(), "not every value opens yet")
+        }
+        _ => error,
+    };
+    output.lead(&report.check().map_err(brief), "Every value opens.")?;
     let nothing_stale = report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
     output.print(&nothing_stale.map(drop), fields, text)?;
     Ok(report.check()?)
@@ -189,7 +196,9 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
         .filter_map(|value| value.cause.as_ref())
         .any(|cause| !matches!(cause.kind(), ErrorKind::UnknownKey | ErrorKind::Incomplete))
     {
-        say("To be rid of a value that is damaged, give its etcd key as --delete-damaged KEY.")?;
+        say(
+            "A value that was copied from another etcd key opens again there. To be rid of one that is damaged, add --delete-damaged KEY.",
+        )?;
     }
     say(format_args!(
         "In all, there {} {}.",

@@ -195,6 +195,9 @@ async fn check_servers_reload(cluster: &Cluster, servers: &[ApiServer]) -> Resul
             ));
         }
     }
+    if why.is_none() && servers.len() > 1 {
+        note("unless the servers share this very file, a --roll-out-cmd is needed, which copies it to each");
+    }
     let advice = "so a --roll-out-cmd is needed, which restarts the servers one at a time";
     why.map_or(Ok(()), |why| Err(format!("nothing was changed: {why}, {advice}").into()))
 }

@@ -101,6 +101,10 @@ pub(crate) async fn census(Census { store, gates, config }: &Census, output: &mu
 pub(crate) async fn verify(args: &Verify, output: &mut Output) -> Result {
     let cluster = args.store.connect()?;
     let registry = loader().build(output.load_config(&cluster.config(args.config.as_deref())?)?)?;
+    cluster
+        .pod
+        .iter()
+        .try_for_each(|pod| pod.check_one_store(|resource| registry.config().has_key_for(resource)))?;
     let scan = args
         .failures
         .watch(cluster.scan(|_| {}).rate_limit(args.rate.unwrap_or(0)))

@@ -69,12 +69,17 @@ impl ClientCertVerifier for Clients {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        let verifier = if self.trusted.contains(certificate) {
-            Some(&self.by_any)
-        } else {
-            self.by_authorities.as_ref()
-        };
-        verifier.ok_or(CertificateError::UnknownIssuer)?.verify_client_cert(certificate, intermediates, now)
+        if !self.trusted.contains(certificate) {
+            let verifier = self.by_authorities.as_ref().ok_or(CertificateError::UnknownIssuer)?;
+            return verifier.verify_client_cert(certificate, intermediates, now);
+        }
+        match self.by_any.verify_client_cert(certificate, intermediates, now) {
+            // rustls looks for the issuer only if the dates and the purpose are right.
+            Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                Ok(ClientCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {

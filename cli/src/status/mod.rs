@@ -12,13 +12,14 @@ use serde::Serialize;
 
 use self::servers::Server;
 use self::values::Values;
-use crate::cluster::StoreFlags;
 use crate::cluster::servers::Kubeconfig;
+use crate::cluster::static_pod::CONFIG;
+use crate::cluster::{NO_CONFIG, StoreFlags};
 use crate::common::Result;
 use crate::common::json::{self, join};
 use crate::common::output::{say, shorten_hashes};
 use crate::common::report::{Output, note_warnings};
-use crate::common::risks::{ValueRisks, way_on};
+use crate::common::risks::{RISKS, ValueRisks, way_on};
 
 /// Says whether a cluster is encrypted, by which key, and whether its servers agree
 ///
@@ -39,6 +40,9 @@ pub(crate) struct Status {
     store: StoreFlags,
     #[command(flatten)]
     risks: ValueRisks,
+    /// Do not hold the servers' lists and Leases against the store
+    #[arg(long, help_heading = RISKS)]
+    allow_unconfirmed_store: bool,
 }
 
 /// Something that is not as it should be.
@@ -78,13 +82,24 @@ impl Status {
             cluster.find_config(self.config.as_deref())?.map(|path| output.load_config(&path)).transpose()?;
         let values = Values::read(&cluster, config.as_ref(), self.risks.allowed()).await?;
         let (mut problems, mut servers) = (values.problems(), Vec::new());
+        let at_stake = |resource: &str| {
+            resource == "secrets" || config.as_ref().is_some_and(|config| config.has_key_for(resource))
+        };
+        if let Some(pod) = &cluster.pod {
+            problems.extend(
+                pod.flag(CONFIG).is_none().then(|| Problem::new(Verdict::Outdated, NO_CONFIG.into())),
+            );
+            problems.extend(
+                pod.check_one_store(at_stake).err().map(|why| Problem::new(Verdict::Incomplete, why)),
+            );
+        }
         // What the store holds is worth telling even if no server can be asked.
         match self.kubeconfig.find_servers().await {
             Ok(found) => {
                 servers = Server::ask(&found).await;
                 problems.extend(servers::disagreements(&servers, config.as_ref()));
-                if problems.is_empty() && !self.store.layout.kcp {
-                    problems.extend(servers::check_store(&cluster, &found, config.as_ref()).await.err());
+                if problems.is_empty() && !self.store.layout.kcp && !self.allow_unconfirmed_store {
+                    problems.extend(servers::check_store(&cluster, &found, at_stake).await.err());
                 }
             }
             Err(error) => problems.push(Problem::new(Verdict::Unreachable, error.to_string())),

@@ -61,7 +61,7 @@ pub(super) fn disagreements(servers: &[Server], config: Option<&Config>) -> Vec<
 pub(super) async fn check_store(
     cluster: &Cluster,
     servers: &[ApiServer],
-    config: Option<&Config>,
+    at_stake: impl Fn(&str) -> bool,
 ) -> Result<(), Problem> {
     let Some(first) = servers.first() else { return Ok(()) };
     let alive = count_live_hosts(first).await.map_err(|error| Problem::of(&error))?;
@@ -70,10 +70,14 @@ pub(super) async fn check_store(
             format!("{alive} API servers are alive, and only {} could be found; {NAME_EACH}", servers.len());
         return Err(Problem::new(Verdict::Incomplete, why));
     }
-    let at_stake =
-        |resource: &str| resource == "secrets" || config.is_some_and(|config| config.has_key_for(resource));
     let lists = cluster.check_lists(servers, at_stake).await;
-    lists.and(cluster.check_leases(first).await).map_err(|error| Problem::of(&error))
+    let refused = |error| {
+        Problem::new(
+            Verdict::Incomplete,
+            format!("{error}; if you know better, add --allow-unconfirmed-store"),
+        )
+    };
+    lists.and(cluster.check_leases(first).await).map_err(refused)
 }
 
 /// For when there is no problem.

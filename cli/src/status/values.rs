@@ -19,6 +19,7 @@ pub(super) struct Values<'a> {
     pub(super) census: Census,
     verified: Option<(&'a Config, k8s_enc::Result<VerifyReport>)>,
     allows_plaintext: bool,
+    reads_every_secret: bool,
 }
 
 impl<'a> Values<'a> {
@@ -35,7 +36,9 @@ impl<'a> Values<'a> {
             Some(config) => Some((config, scan.verify(&loader().build(config.clone())?).await)),
             None => None,
         };
-        Ok(Self { census, verified, allows_plaintext })
+        let home = cluster.layout.home_of("secrets").unwrap_or_default();
+        let reads_every_secret = cluster.layout.prefixes().iter().any(|prefix| home.starts_with(prefix));
+        Ok(Self { census, verified, allows_plaintext, reads_every_secret })
     }
 
     pub(super) fn summary(&self) -> Option<&Summary> {
@@ -67,7 +70,18 @@ impl<'a> Values<'a> {
                     "the store has no object under this etcd prefix".into(),
                 ));
             }
-            (None, _) => {}
+            (None, _) => {
+                let malformed = self.objects().filter(|row| row.provider == "(malformed)");
+                problems.extend(malformed.take(MAX_NAMED).map(|row| {
+                    Problem::new(
+                        Verdict::Unreadable,
+                        format!("{} damaged, {}", values_are(row.values), such_as(&row.keys)),
+                    )
+                }));
+            }
+        }
+        if !self.reads_every_secret && problems.is_empty() {
+            problems.push(Problem::new(Verdict::Incomplete, "--within leaves Secrets out".into()));
         }
         let must_be_encrypted = |resource| match &self.verified {
             Some((config, _)) => config.writes_encrypted(resource),

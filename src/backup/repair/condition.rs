@@ -35,7 +35,8 @@ pub(super) struct Unopened {
     pub(super) cause: Error,
     /// `None` if it has no header that names one.
     pub(super) key: Option<KeyName>,
-    pub(super) is_key_named_lost: bool,
+    /// The name by which the operator has called that key lost.
+    pub(super) lost_as: Option<String>,
 }
 
 /// An encryption key, as a value's header names it.
@@ -129,9 +130,11 @@ impl<'s, S: Store> Reader<'s, S> {
             return Condition::InDoubt(cause);
         }
         let key = self.key_of(&resource, value);
-        let is_key_named_lost =
-            key.as_ref().is_some_and(|key| self.lost_keys.iter().any(|name| key.is_called(name, value)));
-        Condition::Unopened(Unopened { resource, cause, key, is_key_named_lost })
+        let lost_as = key
+            .as_ref()
+            .and_then(|key| self.lost_keys.iter().find(|name| key.is_called(name, value)))
+            .cloned();
+        Condition::Unopened(Unopened { resource, cause, key, lost_as })
     }
 
     pub(super) fn key_of(&self, resource: &str, value: &[u8]) -> Option<KeyName> {
@@ -171,8 +174,10 @@ fn may_be_lost(error: &Error, value: &[u8]) -> bool {
 }
 
 impl KeyName {
-    /// A name may go on past the colon at which the header of `value` seems to end it.
+    /// A name may start with its provider, as in `aescbc:v1:key1`. It may go on past the colon at which the header of `value`
+    /// seems to end it.
     fn is_called(&self, name: &str, value: &[u8]) -> bool {
+        let name = name.strip_prefix(&format!("{}:", self.provider)).unwrap_or(name);
         let prefix = format!("k8s:enc:{}:{name}:", self.provider);
         name.starts_with(&self.name) && value.starts_with(prefix.as_bytes())
             || self.kms_key_id.as_deref() == Some(name)

@@ -56,6 +56,7 @@ impl<S: Store> Scan<'_, S> {
         };
         let survey =
             Survey::take(Reader::start(self, registry, other, lost_keys).await?, backup.as_mut()).await?;
+        survey.check_names_are_clear()?;
         let fit = if options.trust_config {
             Ok(())
         } else {

@@ -69,7 +69,7 @@ impl Policy<'_> {
         }
         let cause = match old {
             Some((old, Condition::Opens { object, .. })) => return self.replace(record, cause, &old, object),
-            Some((_, Condition::Unopened(old))) if is_named || old.is_key_named_lost => {
+            Some((_, Condition::Unopened(old))) if is_named || old.lost_as.is_some() => {
                 cause.followed_by("the backup's value does not open either")
             }
             Some((_, Condition::Unopened(Unopened { cause: doubt, .. }) | Condition::InDoubt(doubt))) => {

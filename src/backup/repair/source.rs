@@ -38,7 +38,7 @@ pub(super) fn is_earlier_state(old: &Record, live: &Record) -> bool {
 #[derive(Default)]
 pub(super) struct Kinship {
     has_same_object: bool,
-    /// Two different objects cannot have been written at one revision of one store.
+    /// One store cannot have had two values for one key at one revision. A clone that has gone its own way can.
     has_contradiction: bool,
     earlier_states: u64,
     others: u64,
@@ -62,14 +62,9 @@ impl Kinship {
         *(if is_earlier { &mut self.earlier_states } else { &mut self.others }) += 1;
     }
 
-    /// No further key could change the answer.
-    pub(super) fn is_sure(&self) -> bool {
-        self.has_same_object
-    }
-
     /// `None` if the two have no object in common.
     pub(super) fn is_this_clusters(&self) -> Option<bool> {
-        let is_likely = !self.has_contradiction && self.earlier_states >= self.others;
-        (self.earlier_states + self.others > 0).then_some(self.has_same_object || is_likely)
+        let is_likely = self.has_same_object || self.earlier_states >= self.others;
+        (self.earlier_states + self.others > 0).then_some(is_likely && !self.has_contradiction)
     }
 }

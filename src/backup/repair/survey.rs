@@ -10,10 +10,13 @@ use crate::error::{Error, ErrorKind, Result, Verdict};
 use crate::rotation::{Record, Store};
 use crate::support::escape::quoted;
 
+/// Fewer values than this may well have been damaged in a row.
+const MIN_UNDER_A_NEW_SECRET: u64 = 3;
+
 #[derive(Default)]
 pub(super) struct Survey {
-    /// The keys under which a value opens.
-    working: BTreeSet<KeyName>,
+    /// The keys under which values open, with how many do and the latest one's revision.
+    working: BTreeMap<KeyName, (u64, i64)>,
     /// By etcd key, with the revision.
     unopened: HashMap<Vec<u8>, (i64, Unopened)>,
     /// For each list of rules, the revision of its latest encrypted value.
@@ -47,7 +50,7 @@ impl Survey {
         while let Some(page) = live.walk.pager.next_page().await? {
             for records in page.chunks(BATCH) {
                 let conditions = live.conditions(records).await?;
-                if let Some(backup) = backup.as_mut().filter(|_| !survey.kinship.is_sure()) {
+                if let Some(backup) = &mut backup {
                     let olds = backup.look_up(records.iter().map(|record| &record.key[..])).await?;
                     for ((record, condition), old) in records.iter().zip(&conditions).zip(&olds) {
                         old.iter().for_each(|old| survey.kinship.note(record, condition, old));
@@ -59,7 +62,23 @@ impl Survey {
             }
             live.walk.pager.report_progress(None);
         }
+        survey.forget_replaced_secrets();
         Ok(survey)
+    }
+
+    /// If the latest values under a name fail, and outnumber those that open, the name has probably been given a new secret.
+    fn forget_replaced_secrets(&mut self) {
+        let mut later = BTreeMap::<&KeyName, u64>::new();
+        for (revision, Unopened { key, .. }) in self.unopened.values() {
+            if let Some(key) =
+                key.as_ref().filter(|key| self.working.get(key).is_some_and(|(_, latest)| revision > latest))
+            {
+                *later.entry(key).or_default() += 1;
+            }
+        }
+        self.working.retain(|key, (opened, _)| {
+            later.get(key).is_none_or(|&failed| failed < MIN_UNDER_A_NEW_SECRET || failed <= *opened)
+        });
     }
 
     fn note(&mut self, reader: &Reader<'_, impl Store>, record: &Record, condition: Condition) {
@@ -68,7 +87,10 @@ impl Survey {
                 let Some(key) = reader.key_of(&object.resource, &record.value) else { return };
                 self.note_revision(&key, record);
                 // A KMS v2 value may be too damaged to tell its key ID.
-                self.working.extend([KeyName { kms_key_id: None, ..key.clone() }, key]);
+                for key in BTreeSet::from([KeyName { kms_key_id: None, ..key.clone() }, key]) {
+                    let (count, latest) = self.working.entry(key).or_default();
+                    (*count, *latest) = (*count + 1, record.mod_revision.max(*latest));
+                }
                 if needs_other_config {
                     *self.need_other_config.entry(object.resource.into()).or_default() += 1;
                 } else {
@@ -95,36 +117,68 @@ impl Survey {
         })
     }
 
-    pub(super) fn diagnose(&self, Unopened { cause, key, is_key_named_lost, .. }: &Unopened) -> Diagnosis {
+    pub(super) fn diagnose(&self, Unopened { cause, key, lost_as, .. }: &Unopened) -> Diagnosis {
         let Some(key) = key else { return Diagnosis::Damaged };
-        match (cause.kind(), self.working.contains(key)) {
-            (ErrorKind::UnknownKey, _) | (_, false) if *is_key_named_lost => Diagnosis::KeyLost,
-            (ErrorKind::UnknownKey, _) | (_, false) => Diagnosis::KeyMissing,
-            (ErrorKind::Undecryptable | ErrorKind::DamagedFrame, true) => Diagnosis::Damaged,
-            _ => Diagnosis::Refused,
+        let is_working = self.working.contains_key(key);
+        match cause.kind() {
+            ErrorKind::Undecryptable | ErrorKind::DamagedFrame if is_working => Diagnosis::Damaged,
+            // Nothing shows which of its keys a KMS v1 has used.
+            ErrorKind::Rejected | ErrorKind::Unavailable if is_working && key.provider != "kms:v1" => {
+                Diagnosis::Refused
+            }
+            _ if lost_as.is_some() => Diagnosis::KeyLost,
+            _ => Diagnosis::KeyMissing,
         }
     }
 
+    /// Each value that fails for its key, with its revision.
+    fn under_unopened_keys(&self) -> impl Iterator<Item = (i64, &KeyName, Option<&String>)> {
+        self.unopened.values().filter_map(|(revision, unopened)| {
+            let is_for_its_key =
+                matches!(self.diagnose(unopened), Diagnosis::KeyLost | Diagnosis::KeyMissing);
+            Some((*revision, unopened.key.as_ref().filter(|_| is_for_its_key)?, unopened.lost_as.as_ref()))
+        })
+    }
+
     pub(super) fn unopened_keys(&self) -> Vec<UnopenedKey> {
-        let mut keys = BTreeMap::new();
-        for (revision, unopened) in self.unopened.values() {
-            let (Some(key), Diagnosis::KeyLost | Diagnosis::KeyMissing) =
-                (&unopened.key, self.diagnose(unopened))
-            else {
-                continue;
+        let (all, mut keys) =
+            (BTreeSet::from_iter(self.under_unopened_keys().map(|(_, key, _)| key)), BTreeMap::new());
+        for (revision, key, lost_as) in self.under_unopened_keys() {
+            let name = || match &key.kms_key_id {
+                Some(id) => id.clone(),
+                None if all.iter().any(|other| other.name == key.name && other.provider != key.provider) => {
+                    format!("{}:{}", key.provider, key.name)
+                }
+                None => key.name.clone(),
             };
-            let is_named_lost = unopened.is_key_named_lost;
-            let entry = keys.entry((key.to_string(), is_named_lost)).or_insert_with(|| UnopenedKey {
-                description: key.to_string(),
-                name: key.kms_key_id.clone().unwrap_or(key.name.clone()),
+            let (description, is_named_lost) = (key.to_string(), lost_as.is_some());
+            let entry = keys.entry((description.clone(), is_named_lost)).or_insert_with(|| UnopenedKey {
+                description,
+                name: name(),
                 values: 0,
                 is_named_lost,
                 is_newest: false,
             });
             entry.values += 1;
-            entry.is_newest |= self.latest[&key.rules] == *revision;
+            entry.is_newest |= self.latest[&key.rules] == revision;
         }
         keys.into_values().collect()
+    }
+
+    /// Fails if one name that was given as lost fits the keys of two providers.
+    pub(super) fn check_names_are_clear(&self) -> Result<()> {
+        let mut meant = HashMap::new();
+        for (_, key, name) in self.under_unopened_keys() {
+            if let Some(name) =
+                name.filter(|&name| *meant.entry(name).or_insert(&key.provider) != &key.provider)
+            {
+                let name = quoted(name);
+                return Err(Error::invalid_input(format_args!(
+                    "keys of several providers are called {name}; leave that out of a dry run, which then gives each one's full name"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Fails if the config opens none of a resource's encrypted values, unless the operator has accounted for them.

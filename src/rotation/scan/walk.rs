@@ -193,9 +193,9 @@ impl<'s, S: Store> Walk<'s, S> {
         for (kms, check) in registry.kms_providers().iter().zip(checks) {
             match check {
                 Ok(()) => healthy.push(kms.clone()),
-                Err(error) => {
-                    down.providers.push((kms.prefix().into(), error.with_kind(crate::ErrorKind::Unavailable)))
-                }
+                Err(error) => down
+                    .providers
+                    .push((kms.prefix().into(), error.with_kind(crate::error::ErrorKind::Unavailable))),
             }
         }
         Self::new(scan, registry, healthy, down)

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::write_configs;
 use testkit::servers::*;
 use testkit::support::assert_says;
-use testkit::support::configs::{config, gcm, loader, registry};
+use testkit::support::configs::{cbc, config, gcm, loader, registry};
 
 struct Cluster(Etcd);
 
@@ -275,4 +275,37 @@ fn a_namespace_comes_back_before_its_objects_and_a_service_does_not_take_another
     assert!(revision("shop/services/headless").is_some(), "{said}");
     assert_eq!([revision("shop/services/web"), revision("ending/secrets/db")], [None; 2], "{said}");
     assert!(!is_done && said.contains("2 left") && said.contains("3 created"), "{said}");
+}
+
+#[test]
+fn later_values_under_a_name_that_was_used_again_are_no_damage() {
+    let (cluster, names) = (Cluster::new(), ["a", "b", "c", "sound"]);
+    names.iter().for_each(|name| cluster.put(&under("now"), name, "saved"));
+    let from = format!("--from {}", cluster.save());
+    names[..3].iter().for_each(|name| cluster.put(&registry("secrets", [gcm("now", 9)]), name, "later"));
+    assert_says(cluster.assert_leaves_all(&from), "the newest");
+}
+
+#[test]
+fn nothing_is_taken_from_the_backup_of_a_clone_that_has_gone_its_own_way() {
+    let ours = Cluster::new();
+    ["a", "sound"].iter().for_each(|name| ours.put(&under("now"), name, ""));
+    let clone = Cluster(ours.0.restored_copy());
+    ours.put(&under("now"), "sound", "ours");
+    ["sound", "only-theirs"].iter().for_each(|name| clone.put(&under("now"), name, "theirs"));
+    ours.assert_leaves_all(&format!("--from {} --missing /registry/secrets/", clone.save()));
+}
+
+#[test]
+fn a_name_that_two_keys_have_is_not_enough() {
+    let cluster = Cluster::new();
+    cluster.put(&under("now"), "sound", "");
+    cluster.put(&registry("secrets", [cbc("key1", 1)]), "a", "");
+    cluster.put(&registry("secrets", [gcm("key1", 1)]), "b", "");
+    cluster.assert_leaves_all("--lost-key key1 --delete");
+    assert_says(cluster.assert_leaves_all("--dry-run"), "--lost-key aescbc:v1:key1");
+    assert_says(
+        cluster.repair("--lost-key aescbc:v1:key1 --delete").1,
+        "1 left, 0 sealed again, 0 replaced, 1 deleted",
+    );
 }

@@ -173,6 +173,15 @@ spec:
     with(&manifest, "status").expect(0, "Secrets are encrypted. Every value opens.");
     with(&manifest, "get /tenant/secrets/a/b").expect(0, TEXT);
 
+    let overridden =
+        |resource| manifest.replace("overrides=", &format!("overrides=/{resource}#https://127.0.0.1:1"));
+    for args in ["status", "rotate verify"] {
+        with(&overridden("events"), args).expect(0, "Every value");
+        with(&overridden("secrets"), args).expect(1, "another etcd");
+    }
+    with(&manifest.replace("provider-config=", "other="), "status --config config")
+        .expect(1, "no --encryption-provider-config");
+
     let run = "rotate run --snapshot-dir saved --allow-file-sums --drain 0";
     let alone =
         manifest.replace("mountPath: /pki/encryption", "subPath: config, mountPath: /pki/encryption/config");
@@ -185,4 +194,15 @@ spec:
     with(&String::from_utf8_lossy(secrets().file()), "status").expect(1, "not the manifest of a Pod");
     with(&manifest, run).expect(0, "The rotation is done");
     assert_ne!(fs::read(folder.join("config")).unwrap(), secrets().file());
+}
+
+#[test]
+fn without_a_config_secrets_count_as_encrypted_only_if_all_were_seen_to_be() {
+    let etcd = Etcd::started();
+    put(&etcd, "/registry/secrets/a/b", secrets());
+    let status = |flags| k8s_enc(etcd.dir.path(), &format!("status --endpoints {} {flags}", etcd.url));
+    status("--within /registry").expect(0, "Secrets are encrypted.");
+    status("--within /registry/secrets/a").expect(1, "--within");
+    etcd.ctl(&["put", "/registry/secrets/a/cut", "k8s:enc:foo"], b"");
+    status("").expect(1, "/registry/secrets/a/cut");
 }

@@ -186,3 +186,16 @@ fn a_kubeconfigs_plugin_is_run_and_none_of_its_secrets_is_shown() {
     with(format!("users: {token}\n"), String::new()).expect(1, "not a kubeconfig");
     with(server.kubeconfig().replace(&token, "another"), String::new()).expect(1, "401");
 }
+
+#[test]
+fn a_server_that_is_down_is_missed() {
+    let etcd = Etcd::started();
+    let server = ApiServer::start(&etcd, &first());
+    let metadata = json!({"name": "apiserver-stopped", "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver", "kubernetes.io/hostname": "cp2"}});
+    let lease = json!({"metadata": metadata, "spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});
+    server.create("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", [lease]);
+    for args in ["status".into(), format!("{RUN} --no-snapshot --dry-run")] {
+        ask(&server, &etcd, &args).expect(1, "\"cp2\"");
+        ask(&server, &etcd, &format!("{args} --server {}", server.url)).expect(0, "");
+    }
+}

@@ -149,13 +149,18 @@ fn a_trusted_certificate_that_is_no_ca_signs_nothing() {
     etcd.wait();
 
     let address = format!("127.0.0.1:{}", free_port());
-    let serving = files.flags("--cert-file=@server --key-file=@server.key --trusted-ca-file=@leaf");
+    fs::write(
+        files.path("pinned"),
+        ["leaf", "client"].map(|name| fs::read(files.path(name)).unwrap()).concat(),
+    )
+    .unwrap();
+    let serving = files.flags("--cert-file=@server --key-file=@server.key --trusted-ca-file=@pinned");
     let _shim = Shim::start_at(&address, &etcd.url, &secrets_only(), &serving);
     let lets_in = |name| {
         let flags = format!("--cacert=@ca --cert=@{name} --key=@{name}.key --command-timeout=3s");
         can_put(&format!("https://{address}"), files.flags(&flags))
     };
-    assert_eq!(["leaf", "child"].map(lets_in), [true, false]);
+    assert_eq!(["leaf", "client", "child", "server"].map(lets_in), [true, true, false, false]);
 
     let census =
         output(k8s_enc("rotate").args(["census", "--etcd", &url]).args(files.flags("--cacert=@leaf")), b"");

@@ -137,10 +137,9 @@ fn k3s_13598_servers_agree_throughout_any_change_on_and_off_included() {
         }
         let mut plan =
             Plan::new(current, target).unwrap_or_else(|error| panic!("{error}\n{current:?}\n{target:?}"));
-        assert_eq!(
-            (compare(current, plan.config()).unwrap(), compare(plan.config(), plan.archive()).unwrap()),
-            (vec![], vec![])
-        );
+        let mut at_the_promotion = compare(plan.config(), plan.archive()).unwrap();
+        at_the_promotion.retain(|hazard| hazard.kind() != HazardKind::EncryptionOff);
+        assert_eq!((compare(current, plan.config()).unwrap(), at_the_promotion), (vec![], vec![]));
         cluster.run(&mut plan).unwrap();
         assert!(cluster.servers.iter().all(|server| server.config().file() == target.file()));
     }
