@@ -111,6 +111,9 @@ impl New {
         if let Some(warning) = config.warnings().first() {
             return Err(format!("nothing was written: {warning}").into());
         }
+        if let Some(folder) = path::absolute(&self.out)?.parent().filter(|folder| !folder.exists()) {
+            return Err(format!("nothing was written, since there is no folder {folder:?}").into());
+        }
         config.save_new(&self.out)?;
         output.print(&Ok(()), ConfigJson::new(&config), || self.print_next_steps(&config))
     }
@@ -130,22 +133,22 @@ impl New {
         let target = if providers.len() > 1 { &file } else { "NEW_CONFIG" };
         say(format_args!(
             "Wrote {path:?}, which {}.
+Keep a copy of it, apart from your backups of etcd. They cannot be opened without it.
 
-For a cluster that has no config yet:
-  1. Keep a copy of the file, apart from your backups of etcd. They cannot be opened without it.
-  2. Restart kube-apiserver with these flags, and with the file's folder mounted if it runs in a container:
+If the cluster has a config, do not restart a server on this one. Go over to it:
+       k8s-enc rotate run --config THEIR_CONFIG --target {file} --endpoints URL --kubeconfig FILE --snapshot-dir DIR
+
+If it has none yet:
+  1. Restart kube-apiserver with these flags, and with the file's folder mounted if it runs in a container:
        --encryption-provider-config={file}
        --encryption-provider-config-automatic-reload=true
-  3. {then}:
+  2. {then}:
        k8s-enc rotate run --config {file} --target {target} --endpoints URL --kubeconfig FILE --snapshot-dir DIR",
             does.replace(char::is_control, " ")
         ))?;
         if providers.len() > 1 {
-            say(format_args!(
-                "\nWith several API servers, one that has not restarted could not read what the others write. Restart them all on a
-file from `config new --cipher none` instead. For that, or for a cluster that has a config, do only this:
-       k8s-enc rotate run --config THEIR_CONFIG --target {file} --endpoints URL --kubeconfig FILE --snapshot-dir DIR"
-            ))?;
+            say("\nWith several API servers, one that has not restarted could not read what the others write. Restart them all on a
+file from `config new --cipher none` instead, and then go over to this one.")?;
         }
         Ok(())
     }

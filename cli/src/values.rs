@@ -137,8 +137,9 @@ fn read_records() -> Result<Vec<Record>> {
     if io::stdin().is_terminal() {
         return Err(EXPECTED.into());
     }
-    let Reply { kvs, .. } = serde_json::from_str(&text_of(io::stdin(), "standard input", MAX_INPUT_LEN)?)
-        .map_err(|_| EXPECTED)?;
+    let text = text_of(io::stdin(), "standard input", MAX_INPUT_LEN)
+        .map_err(|error| format!("{error}; give it the output of `etcdctl get -w json KEY`"))?;
+    let Reply { kvs, .. } = serde_json::from_str(&text).map_err(|_| EXPECTED)?;
     if kvs.iter().all(|found| found.value.is_empty()) {
         return Err("etcdctl has given no value; check the key, and leave --keys-only out".into());
     }

@@ -48,6 +48,7 @@ pub(super) async fn read_kubeconfig(path: &Path, context: Option<&str>) -> Resul
     Ok(config.await.map_err(|error| match error {
         // The parser's own message would quote the file.
         KubeconfigError::Parse(_) => format!("{path:?} is not a kubeconfig, or its YAML is malformed"),
+        KubeconfigError::ReadConfig(error, _) => format!("cannot read the kubeconfig {path:?}: {error}"),
         error => format!("the kubeconfig {path:?}: {}", error.to_string().escape_debug()),
     })?)
 }

@@ -176,7 +176,7 @@ pub(crate) fn print_summary(summary: &Summary) -> Result {
         ("stale", summary.stale),
         ("rewritten", summary.rewritten + summary.caught_up),
         ("deleted meanwhile", summary.deleted),
-        ("never encrypted", summary.internal),
+        ("bookkeeping", summary.internal),
         ("unmapped", summary.unmapped),
         ("failed", summary.failed),
     ];

@@ -102,7 +102,7 @@ pub(crate) fn write_files(args: &WriteFiles, output: &mut Output) -> Result {
     // A second run would make another key, and the first may be in use by then.
     if let Some(path) = files.iter().map(|(name, _)| args.out.join(name)).find(|path| path.exists()) {
         return Err(
-            format!("{path:?} exists, and may hold the only copy of a key; choose another --out").into()
+            format!("{path:?} exists, and may hold the only copy of a key; go on with those files, or choose another --out for a new rotation").into()
         );
     }
     let mut paths = Vec::new();

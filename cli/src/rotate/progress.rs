@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use k8s_enc::Error;
+use k8s_enc::config::Config;
 use k8s_enc::rotation::{Plan, SavedRun, Stage};
 use serde::Serialize;
 
@@ -32,7 +34,13 @@ pub(super) fn print_stages_left(plan: &Plan) -> Result {
 }
 
 pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
-    let saved = SavedRun::read(state)?;
+    let saved = SavedRun::read(state).map_err(|error| match Config::load(state) {
+        Ok(_) => Error::new(
+            error.kind(),
+            format_args!("{state:?} is a config; a run's state is in its path and .rotation.json"),
+        ),
+        Err(_) => error,
+    })?;
     let archive = saved.archive.as_ref().map(|path| path.display().to_string());
     let fields = join(PlanJson::new(&saved.plan), StatusJson { archive, running: saved.is_running });
     output.print(&Ok(()), fields, || print_status(&saved))

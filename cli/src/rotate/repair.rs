@@ -22,7 +22,7 @@ use crate::common::{Result, decrypting_registry, loader};
 const END_OF_DATES: u64 = 253_402_300_800;
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("mode").required(true).args(["quarantine", "dry_run"])))]
+#[command(group(ArgGroup::new("mode").required(true).multiple(true).args(["quarantine", "dry_run"])))]
 pub(crate) struct Repair {
     /// The config that every API server has loaded
     #[arg(long, value_name = "FILE", required_unless_present = "manifest")]
@@ -121,8 +121,11 @@ impl Repair {
         let backup = self.from.as_ref().map(Backup::open).transpose()?;
         let backups_registry = decrypting_registry(from_config.unwrap_or(config.clone()))?;
 
-        let options =
-            self.quarantine.as_ref().map_or(RepairOptions::dry_run(), RepairOptions::with_quarantine);
+        let options = self
+            .quarantine
+            .as_ref()
+            .filter(|_| !self.dry_run)
+            .map_or(RepairOptions::dry_run(), RepairOptions::with_quarantine);
         let options = options.delete(self.delete).trust_config(self.trust_config);
         let options = self.lost_key.iter().fold(options, RepairOptions::lost_key);
         let options = self.delete_damaged.iter().fold(options, RepairOptions::delete_damaged);
@@ -140,12 +143,23 @@ impl Repair {
             scan.check_servers(&registry, servers.as_ref()).await?;
         }
         let report = scan.repair(&registry, options).await;
-        if Verdict::of(&report.clone().and_then(|report| report.verification)) == Verdict::Unsafe {
+        let is_unsafe =
+            Verdict::of(&report.clone().and_then(|report| report.verification)) == Verdict::Unsafe;
+        let names_nothing = report.as_ref().is_ok_and(|report| {
+            !self.lost_key.is_empty() && !report.unopened_keys.iter().any(|key| key.is_named_lost)
+        });
+        let printed = report
+            .map_err(Into::into)
+            .and_then(|report| print(&report, backup.as_ref().map(Age::of), output));
+        if names_nothing {
+            note("no value that fails to open is under a key that --lost-key names");
+        }
+        if is_unsafe {
             note(
-                "if the config is the servers' own, name each lost key as a dry run says, or add --trust-config",
+                "if the config is the servers' own, give --lost-key for each lost key, or add --trust-config",
             );
         }
-        print(&report?, backup.as_ref().map(Age::of), output)
+        printed
     }
 }
 
@@ -181,8 +195,17 @@ fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Res
 
 fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
     let mood = if report.is_dry_run { "would be " } else { "" };
+    report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
+    let mut last_cause = None;
     for value in &report.values {
-        say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?;
+        let cause = value.cause.as_ref().map(|cause| format!(": {cause:#}{}", way_on(cause)));
+        let mut bare = value.clone();
+        bare.cause = None;
+        match &cause {
+            Some(_) if cause == last_cause => say(format_args!("{mood}{bare}, likewise"))?,
+            _ => say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?,
+        }
+        last_cause = cause;
     }
     if let Some(Age { revision, modified }) = backup {
         let date = modified.as_deref().unwrap_or("an unknown time");
@@ -190,7 +213,6 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
             "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
         ))?;
     }
-    report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
     let left = report.values.iter().filter(|value| value.remedy == Remedy::Left);
     if left
         .filter_map(|value| value.cause.as_ref())
@@ -210,7 +232,7 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
 fn advice_on(
     UnopenedKey { description, name, values, is_named_lost, is_newest, .. }: &UnopenedKey,
 ) -> String {
-    let mut advice = format!("No config opens the {} under {description}.", counted(*values, "value"));
+    let mut advice = format!("{} under {description} did not open.", counted(*values, "value"));
     if *is_newest {
         advice +=
             " That key wrote the newest one in the store, so the servers may have a later config than this.";

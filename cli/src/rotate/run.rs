@@ -119,6 +119,11 @@ impl Run {
         if self.roll_out_cmd.is_none() && plan.current_hash() != Some(plan.target().hash()) {
             check_servers_reload(&cluster, &found).await?;
         }
+        for resource in plan.added().rules().iter().flat_map(|rule| &rule.resources) {
+            if plan.added().writes_encrypted(resource) && !plan.target().writes_encrypted(resource) {
+                note(format_args!("warning: the target stores {resource:?} in plaintext"));
+            }
+        }
 
         let own = chosen([
             (Risk::SilentServers, self.allow_silent_servers),

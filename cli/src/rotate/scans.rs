@@ -169,10 +169,9 @@ pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {
     let summary = report.summary();
     let success = match args.dry_run {
         true => "No value would be rewritten.".into(),
-        false => format!(
-            "Nothing is left to rewrite, after {}.",
-            counted(summary.rewritten + summary.caught_up, "value")
-        ),
+        false => {
+            format!("Rewrote {}, and none is left.", counted(summary.rewritten + summary.caught_up, "value"))
+        }
     };
     output.lead(&report.check(), success)?;
     output.print(&report.check(), json::Summary(summary), || print_summary(summary))?;

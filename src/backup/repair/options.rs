@@ -40,7 +40,8 @@ impl<'a> RepairOptions<'a> {
     }
 
     /// Says that a key is gone for good, by its name, its KMS provider's name or its KMS key ID. A dry run
-    /// [lists](super::RepairReport::unopened_keys) the candidates. A key under which some value opens is not lost, whatever this says.
+    /// [lists](super::RepairReport::unopened_keys) the candidates. A key under which some value opens is not lost, whatever this says,
+    /// unless it is a KMS v1, or its name was given to another secret since, as three or more later values that fail show.
     pub fn lost_key(mut self, name: impl Into<String>) -> Self {
         self.lost_keys.push(name.into());
         self

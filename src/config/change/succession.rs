@@ -30,8 +30,8 @@ pub(crate) fn check_nothing_left_out(old: &Config, new: &Config) -> Result<()> {
     };
     if let Some(listed) = old.listed().find(is_left_out) {
         return Err(refusal(format!(
-            "{} is encrypted, and the new config has no rule for it; to store it in plaintext, give it a rule \
-             whose first provider is identity",
+            "{} is encrypted, and the new config has no rule for it; add it to a rule's resources or, to store it in \
+             plaintext, give it a rule whose first provider is identity",
             quoted(listed)
         )));
     }

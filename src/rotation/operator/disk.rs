@@ -1,26 +1,64 @@
 //! The files that an operator keeps: their names, their locks, and their errors.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use crate::config::Config;
 use fs4::{FileExt, TryLockError};
 
+use crate::config::{Config, ProviderConfig};
 use crate::error::{Error, ErrorKind, Result};
 use crate::rotation::plan::Plan;
 use crate::rotation::report::Checkpoint;
 use crate::rotation::report::codec::MAX_STATE_LEN;
-use crate::support::draft::{Draft, beside};
-use crate::support::escape::quoted_path;
+use crate::secret::Key;
+use crate::support::draft::{Draft, beside, folder_of};
+use crate::support::escape::{quoted, quoted_path};
 use crate::value::Plaintext;
+
+const ARCHIVE: &str = ".archive-";
 
 /// Where the run with this state keeps every key. `None` if the plan changes no file.
 pub(super) fn archive_path(state: &Path, plan: &Plan) -> Option<PathBuf> {
     let hex = plan.archive().hash().trim_start_matches("sha256:");
-    plan.changes_the_file().then(|| beside(state, &format!(".archive-{}.yaml", &hex[..12])))
+    plan.changes_the_file().then(|| beside(state, &format!("{ARCHIVE}{}.yaml", &hex[..12])))
+}
+
+/// Fails if `target` writes with a key that `live` lacks, and that an archive of this state has only for reading.
+pub(super) fn check_none_was_retired(state: &Path, live: &Config, target: &Config) -> Result<()> {
+    let start = beside(state.file_name().unwrap_or_default().as_ref(), ARCHIVE);
+    let entries = fs::read_dir(folder_of(state)).into_iter().flatten().flatten();
+    for entry in
+        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&*start.to_string_lossy()))
+    {
+        let Ok(archive) = Config::load(entry.path()) else { continue };
+        let is_retired =
+            |key: &&Key| has(keys(&archive), key) && !has(write_keys(&archive), key) && !has(keys(live), key);
+        if let Some(key) = write_keys(target).find(is_retired) {
+            return Err(Error::invalid_input(format_args!(
+                "the target writes with the key {}, which an earlier rotation retired; make a new target, or move {} \
+                 elsewhere if you mean to bring that key back",
+                quoted(key.name()),
+                quoted_path(&entry.path())
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn has<'a>(mut keys: impl Iterator<Item = &'a Key>, wanted: &Key) -> bool {
+    keys.any(|key| key.secret() == wanted.secret())
+}
+
+fn keys(config: &Config) -> impl Iterator<Item = &Key> {
+    let providers = config.rules().iter().flat_map(|rule| &rule.providers);
+    providers.filter_map(ProviderConfig::local).flat_map(|(_, keys)| keys)
+}
+
+fn write_keys(config: &Config) -> impl Iterator<Item = &Key> {
+    config.rules().iter().filter_map(|rule| rule.providers.first()?.local()?.1.first())
 }
 
 impl Config {

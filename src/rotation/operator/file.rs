@@ -150,9 +150,13 @@ impl FileOperator {
     ///
     /// # Errors
     ///
-    /// As for [`Plan::new`] and [`plan_new_key`](Self::plan_new_key).
+    /// As for [`Plan::new`] and [`plan_new_key`](Self::plan_new_key). It also refuses a target that brings back a key which an
+    /// archive beside the state shows as retired, since that key may have leaked.
     pub fn plan_target(&self, target: &Config) -> Result<Plan> {
-        let new = |live: &Config| Plan::new(live, if live.rules() == target.rules() { live } else { target });
+        let new = |live: &Config| {
+            disk::check_none_was_retired(&self.state, live, target)?;
+            Plan::new(live, if live.rules() == target.rules() { live } else { target })
+        };
         self.saved_or(|saved| saved.rules() == target.rules(), new)
     }
 
@@ -223,7 +227,10 @@ impl FileOperator {
 impl Operator for FileOperator {
     async fn prepare(&mut self, plan: &Plan, cancel: &Cancel) -> Result<()> {
         self.cancel = cancel.clone();
-        self.say_stage(plan.stage());
+        match plan.stage() {
+            Stage::Add => self.note("checking the servers and the store"),
+            stage => self.say_stage(stage),
+        }
         for (what, command) in [
             ("snapshot", Some(&self.snapshot_command)),
             ("roll-out", self.roll_out_command.as_ref()),
@@ -257,8 +264,9 @@ impl Operator for FileOperator {
         self.archive(plan).await?;
         disk::write_private(&self.state, &plan.to_bytes())?;
         let earlier = self.saved.replace(plan.clone()).map(|earlier| earlier.stage());
-        let is_new_stage = self.last_status.is_empty() || earlier.unwrap_or(Stage::Add) != plan.stage();
-        if is_new_stage && plan.stage() != Stage::Done {
+        let is_new_stage = self.last_status.is_empty() || earlier != Some(plan.stage());
+        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
+        if is_new_stage && !is_done(plan) && (plan.changes_the_file() || !rolls_out) {
             self.say_stage(plan.stage());
         }
         Ok(())

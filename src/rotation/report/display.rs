@@ -16,7 +16,7 @@ impl Display for Summary {
             (self.stale, "stale"),
             (self.rewritten + self.caught_up, "rewritten"),
             (self.deleted, "deleted meanwhile"),
-            (self.internal, "never encrypted"),
+            (self.internal, "bookkeeping"),
             (self.unmapped, "unmapped"),
             (self.failed, "failed"),
             (self.unauthenticated, "without authentication"),

@@ -140,8 +140,10 @@ impl Proof {
     pub(in crate::rotation) fn check_nothing_stale(&self) -> Result<()> {
         let why = match self.stale {
             0 => return Ok(()),
-            1 => "1 value is still stale, so it needs an old key".into(),
-            stale => format!("{stale} values are still stale, so they need an old key"),
+            1 => "1 value is still stale, so it needs an old key or is not encrypted yet".into(),
+            stale => {
+                format!("{stale} values are still stale, so they need an old key or are not encrypted yet")
+            }
         };
         Err(Error::incomplete(why).with_verdict(Verdict::Stale))
     }

@@ -179,7 +179,7 @@ fn turning_encryption_on_as_for_several_servers() {
 fn a_rotation_step_by_step() {
     let mut reader = Reader::with(&config("secrets", [gcm("key1", 1)]));
     reader.open("rotation.md", "## Step by step", 2);
-    reader.next().expect(0, "Nothing is left to rewrite, after 2 values");
+    reader.next().expect(0, "Rewrote 2 values");
     reader.next().expect(0, "in one step");
     assert_says(reader.key_of_the_secrets(), "aesgcm v1 \"key-2");
 }

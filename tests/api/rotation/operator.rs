@@ -41,7 +41,8 @@ fn a_rotation_keeps_its_keys_private_and_the_configs_permissions_and_link() {
     assert_eq!(intact(&filled(&old(), 1), &Registry::load(archive).unwrap()), 1);
     let stages: Vec<_> =
         said.lock().unwrap().iter().map(|line| line.split(':').next().unwrap().to_owned()).collect();
-    assert_eq!(stages, ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"]);
+    assert_eq!(stages[0], "checking the servers and the store");
+    assert_eq!(stages[1..], ["add", "promote", "rewrite", "verify", "snapshot", "retire", "remove"]);
 }
 
 #[test]
@@ -69,6 +70,25 @@ fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
     fs::write(rig.path("live"), old().config().file()).unwrap();
     assert_eq!(operator.plan_new_key("key2").unwrap().stage(), Stage::Add);
     assert_snapshot!(messages.join("\n"));
+}
+
+#[test]
+fn a_retired_key_comes_back_only_once_its_archive_has_been_moved() {
+    let rig = Rig::new();
+    let mut operator = rig.operator("true");
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    rig.run(&mut plan, &mut operator).unwrap();
+
+    let refusal = message_of(operator.plan_target(old().config()).unwrap_err(), ErrorKind::InvalidInput);
+    assert!(refusal.contains("which an earlier rotation retired"), "{refusal}");
+    // As after an older backup has been restored with its config.
+    fs::write(rig.path("live"), old().config().file()).unwrap();
+    operator.plan_target(plan.target()).unwrap();
+    operator.plan_target(old().config()).unwrap();
+
+    fs::write(rig.path("live"), plan.target().file()).unwrap();
+    fs::rename(operator.archive_path(&plan).unwrap(), rig.path("elsewhere")).unwrap();
+    operator.plan_target(old().config()).unwrap();
 }
 
 #[test]
