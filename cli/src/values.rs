@@ -71,8 +71,7 @@ impl Get {
         if self.key.ends_with('/') {
             return list(&cluster.store, &self.key).await;
         }
-        let config =
-            cluster.find_config(self.config.as_deref())?.map(|path| output.load_config(&path)).transpose()?;
+        let config = cluster.config_if_any(self.config.as_deref(), output)?;
         let absent =
             || format!("{:?} is not in the store; end a prefix in / to list the keys under it", self.key);
         let record = cluster.store.get(&self.key).await?.ok_or_else(absent)?;

@@ -1,12 +1,5 @@
 //! The frame in which Kubernetes 1.38 keeps a compressed value, beneath its encryption.
 //!
-//! | Bytes | Content |
-//! |---|---|
-//! | 0 to 3 | `\0k8s` |
-//! | 4 | The algorithm |
-//! | 5 to 8 | The CRC-32C of all the other bytes, little-endian |
-//! | From 9 | The value itself; or its length in the shortest LEB128, and a raw DEFLATE stream |
-//!
 //! | Bytes of a frame | Content |
 //! |---|---|
 //! | 0 to 3 | `\0k8s` |

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use k8s_enc::config::Config;
 use k8s_enc::etcd::EtcdStore;
 use k8s_enc::resource::Layout;
 use k8s_enc::rotation::{Progress, Scan};
@@ -19,6 +20,7 @@ use self::static_pod::StaticPod;
 use crate::common::Result;
 use crate::common::layout::LayoutFlags;
 use crate::common::progress::scan_with_bar;
+use crate::common::report::Output;
 
 pub(crate) const NO_CONFIG: &str = "the manifest has no --encryption-provider-config, so that server encrypts nothing; see `k8s-enc config new`";
 
@@ -68,14 +70,22 @@ impl Cluster {
     }
 
     /// The file that `--config` names, or else the manifest.
-    pub(crate) fn find_config(&self, flag: Option<&Path>) -> Result<Option<PathBuf>> {
+    fn find_config(&self, flag: Option<&Path>) -> Result<Option<PathBuf>> {
         match (flag, &self.pod) {
             (None, Some(pod)) => pod.file(static_pod::CONFIG),
             (flag, _) => Ok(flag.map(PathBuf::from)),
         }
     }
 
-    pub(crate) fn config(&self, flag: Option<&Path>) -> Result<PathBuf> {
+    pub(crate) fn config_path(&self, flag: Option<&Path>) -> Result<PathBuf> {
         Ok(self.find_config(flag)?.ok_or(NO_CONFIG)?)
+    }
+
+    pub(crate) fn config(&self, flag: Option<&Path>, output: &mut Output) -> Result<Config> {
+        output.load_config(&self.config_path(flag)?)
+    }
+
+    pub(crate) fn config_if_any(&self, flag: Option<&Path>, output: &mut Output) -> Result<Option<Config>> {
+        self.find_config(flag)?.map(|path| output.load_config(&path)).transpose()
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::servers::ServerFlags;
 use crate::cluster::StoreFlags;
 use crate::common::json;
-use crate::common::output::{counted, note, say, shell_word};
+use crate::common::output::{counted, note, say, shell_word, warn};
 use crate::common::report::Output;
 use crate::common::risks::{RISKS, way_on};
 use crate::common::{Result, decrypting_registry, loader};
@@ -116,7 +116,7 @@ struct Age {
 impl Repair {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
         let cluster = self.store.connect()?;
-        let config = output.load_config(&cluster.config(self.config.as_deref())?)?;
+        let config = cluster.config(self.config.as_deref(), output)?;
         let from_config = self.from_config.as_deref().map(|path| output.load_config(path)).transpose()?;
         let backup = self.from.as_ref().map(Backup::open).transpose()?;
         let backups_registry = decrypting_registry(from_config.unwrap_or(config.clone()))?;
@@ -131,7 +131,7 @@ impl Repair {
         let options = self.delete_damaged.iter().fold(options, RepairOptions::delete_damaged);
         let mut options = self.missing.iter().fold(options, RepairOptions::missing);
         if let Some(backup) = &backup {
-            backup.caveats().iter().for_each(|caveat| note(format_args!("warning: the backup: {caveat}")));
+            backup.caveats().iter().for_each(|caveat| warn(format_args!("the backup: {caveat}")));
             options = options.backup(backup, &backups_registry);
         }
         // No key goes after a repair, so it need not reach every store.
@@ -199,11 +199,12 @@ fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
     let mut last_cause = None;
     for value in &report.values {
         let cause = value.cause.as_ref().map(|cause| format!(": {cause:#}{}", way_on(cause)));
-        let mut bare = value.clone();
-        bare.cause = None;
-        match &cause {
-            Some(_) if cause == last_cause => say(format_args!("{mood}{bare}, likewise"))?,
-            _ => say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?,
+        if cause.is_some() && cause == last_cause {
+            let mut bare = value.clone();
+            bare.cause = None;
+            say(format_args!("{mood}{bare}, likewise"))?;
+        } else {
+            say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?;
         }
         last_cause = cause;
     }

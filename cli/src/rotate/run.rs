@@ -16,7 +16,7 @@ use crate::cluster::api::ApiServer;
 use crate::cluster::{Cluster, StoreFlags};
 use crate::common::json::{self, join};
 use crate::common::k3s::Managed;
-use crate::common::output::{counted, note, say};
+use crate::common::output::{counted, note, say, warn};
 use crate::common::report::{Output, note_findings};
 use crate::common::risks::{RISKS, ValueRisks, chosen};
 use crate::common::{Result, loader};
@@ -104,7 +104,7 @@ struct DryRunJson {
 impl Run {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
         let cluster = self.store.connect()?;
-        let (live, found) = (cluster.config(self.config.as_deref())?, self.servers.find().await?);
+        let (live, found) = (cluster.config_path(self.config.as_deref())?, self.servers.find().await?);
         let state = self.state.clone().unwrap_or_else(|| {
             let mut path = live.clone().into_os_string();
             path.push(".rotation.json");
@@ -121,7 +121,7 @@ impl Run {
         }
         for resource in plan.added().rules().iter().flat_map(|rule| &rule.resources) {
             if plan.added().writes_encrypted(resource) && !plan.target().writes_encrypted(resource) {
-                note(format_args!("warning: the target stores {resource:?} in plaintext"));
+                warn(format_args!("the target stores {resource:?} in plaintext"));
             }
         }
 

@@ -90,7 +90,7 @@ pub(crate) struct Rewrite {
 
 pub(crate) async fn census(Census { store, gates, config }: &Census, output: &mut Output) -> Result {
     let cluster = store.connect()?;
-    let config = cluster.find_config(config.as_deref())?.map(|path| output.load_config(&path)).transpose()?;
+    let config = cluster.config_if_any(config.as_deref(), output)?;
     let census = cluster.scan(|_| {}).census().await?;
     let findings = gates.apply_to_store(&census, config.as_ref(), output);
     census.check()?;
@@ -100,7 +100,7 @@ pub(crate) async fn census(Census { store, gates, config }: &Census, output: &mu
 
 pub(crate) async fn verify(args: &Verify, output: &mut Output) -> Result {
     let cluster = args.store.connect()?;
-    let registry = loader().build(output.load_config(&cluster.config(args.config.as_deref())?)?)?;
+    let registry = loader().build(cluster.config(args.config.as_deref(), output)?)?;
     cluster
         .pod
         .iter()
@@ -144,7 +144,7 @@ pub(crate) async fn rewrite(args: &Rewrite, output: &mut Output) -> Result {
         options = options.resume(Checkpoint::from_bytes(read_text(path)?.as_bytes())?);
     }
     let cluster = args.store.connect()?;
-    let registry = loader().build(output.load_config(&cluster.config(args.config.as_deref())?)?)?;
+    let registry = loader().build(cluster.config(args.config.as_deref(), output)?)?;
     let save = |progress: &Progress<'_>| {
         if let Some((path, checkpoint)) = args.checkpoint.as_ref().zip(progress.checkpoint) {
             checkpoint.save(path).unwrap_or_else(note);

@@ -78,8 +78,7 @@ impl Status {
 
     async fn report(&self, output: &mut Output) -> Result {
         let cluster = self.store.connect()?;
-        let config =
-            cluster.find_config(self.config.as_deref())?.map(|path| output.load_config(&path)).transpose()?;
+        let config = cluster.config_if_any(self.config.as_deref(), output)?;
         let values = Values::read(&cluster, config.as_ref(), self.risks.allowed()).await?;
         let (mut problems, mut servers) = (values.problems(), Vec::new());
         let at_stake = |resource: &str| {

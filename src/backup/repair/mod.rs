@@ -17,6 +17,7 @@ mod missing;
 use self::condition::Reader;
 use self::job::Repair;
 pub use self::options::RepairOptions;
+use self::options::covered_in;
 use self::policy::Policy;
 use self::quarantine::Quarantine;
 pub use self::report::{Remedy, RepairReport, Repaired, Tally, UnopenedKey};
@@ -88,8 +89,7 @@ impl<S: Store> Scan<'_, S> {
     fn check_missing(&self, options: &RepairOptions<'_>) -> Result<()> {
         let is_in_scope = |key: &[u8]| self.scope.contains(&self.layout.locate(key));
         for name in &options.missing {
-            let alone = RepairOptions::dry_run().missing(name);
-            let why = if !options.backup.is_some_and(|(backup, _)| alone.missing_in(backup).any(is_in_scope))
+            let why = if !options.backup.is_some_and(|(backup, _)| covered_in(backup, name).any(is_in_scope))
             {
                 "is not in the backup, or not in the scan's scope; give a whole key, or a folder that ends in /"
             } else if !is_under(&self.prefixes()?, name.as_bytes()) {

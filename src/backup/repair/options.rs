@@ -89,8 +89,13 @@ impl<'a> RepairOptions<'a> {
 
     /// The keys of `backup` that are named as missing. One may come twice.
     pub(super) fn missing_in<'b>(&self, backup: &'b Backup) -> impl Iterator<Item = &'b [u8]> {
-        self.missing.iter().flat_map(|name| backup.keys(name.as_bytes()).filter(|key| covers(name, key)))
+        self.missing.iter().flat_map(|name| covered_in(backup, name))
     }
+}
+
+/// The keys of `backup` that one name of what is missing stands for.
+pub(super) fn covered_in<'b>(backup: &'b Backup, name: &str) -> impl Iterator<Item = &'b [u8]> {
+    backup.keys(name.as_bytes()).filter(move |key| covers(name, key))
 }
 
 fn covers(name: &str, key: &[u8]) -> bool {
