@@ -15,3 +15,5 @@ pub use crate::net::grpc::server::{
 };
 #[cfg(any(feature = "grpc", feature = "etcd-no-provider"))]
 pub use crate::net::transport::{Dial, Stream};
+#[cfg(feature = "rotation")]
+pub use crate::support::escape::counted;

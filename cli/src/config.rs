@@ -111,30 +111,24 @@ impl New {
         if let Some(warning) = config.warnings().first() {
             return Err(format!("nothing was written: {warning}").into());
         }
-        if let Some(folder) = path::absolute(&self.out)?.parent().filter(|folder| !folder.exists()) {
-            return Err(format!("nothing was written, since there is no folder {folder:?}").into());
-        }
         config.save_new(&self.out)?;
         output.print(&Ok(()), ConfigJson::new(&config), || self.print_next_steps(&config))
     }
 
     fn print_next_steps(&self, config: &Config) -> Result {
         let (path, Rule { resources, providers, .. }) = (path::absolute(&self.out)?, &config.rules()[0]);
-        let file = shell_word(&path.to_string_lossy());
-        let (does, then): (String, _) = match providers[0] {
-            ProviderConfig::Identity => {
-                ("encrypts nothing".into(), "Write the config that you want, and go over to it")
-            }
-            _ => (
-                format!("encrypts {} with {}", resources.join(", "), keys_of(providers)[0]),
-                "Encrypt what is stored already",
-            ),
+        let (file, has_key) = (shell_word(&path.to_string_lossy()), providers.len() > 1);
+        let (then, target) = if has_key {
+            let what = resources.join(", ").escape_debug().to_string();
+            say(format_args!("Wrote {path:?}, which encrypts {what} with {}.", keys_of(providers)[0]))?;
+            say("Keep a copy of it, apart from your backups of etcd. They cannot be opened without it.")?;
+            ("Encrypt what is stored already", &*file)
+        } else {
+            say(format_args!("Wrote {path:?}, which encrypts nothing."))?;
+            ("Write the config that you want, and go over to it", "NEW_CONFIG")
         };
-        let target = if providers.len() > 1 { &file } else { "NEW_CONFIG" };
         say(format_args!(
-            "Wrote {path:?}, which {}.
-Keep a copy of it, apart from your backups of etcd. They cannot be opened without it.
-
+            "
 If the cluster has a config, do not restart a server on this one. Go over to it:
        k8s-enc rotate run --config THEIR_CONFIG --target {file} --endpoints URL --kubeconfig FILE --snapshot-dir DIR
 
@@ -143,10 +137,9 @@ If it has none yet:
        --encryption-provider-config={file}
        --encryption-provider-config-automatic-reload=true
   2. {then}:
-       k8s-enc rotate run --config {file} --target {target} --endpoints URL --kubeconfig FILE --snapshot-dir DIR",
-            does.replace(char::is_control, " ")
+       k8s-enc rotate run --config {file} --target {target} --endpoints URL --kubeconfig FILE --snapshot-dir DIR"
         ))?;
-        if providers.len() > 1 {
+        if has_key {
             say("\nWith several API servers, one that has not restarted could not read what the others write. Restart them all on a
 file from `config new --cipher none` instead, and then go over to this one.")?;
         }

@@ -1,7 +1,7 @@
 //! The one way to write a file: whole or not at all, durably, and never readable by more users than it should be.
 
 use std::fs::File;
-use std::io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+use std::io::ErrorKind::{InvalidInput, NotFound, PermissionDenied, Unsupported};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,12 @@ pub(crate) struct Draft {
 impl Draft {
     /// An empty draft that only its owner can read.
     pub(crate) fn new(destination: &Path) -> io::Result<Self> {
-        let file = NamedTempFile::with_prefix_in(".k8s-enc-draft-", folder_of(destination))?;
+        let folder = folder_of(destination);
+        let file =
+            NamedTempFile::with_prefix_in(".k8s-enc-draft-", folder).map_err(|error| match error.kind() {
+                NotFound => io::Error::new(NotFound, format!("there is no folder {folder:?}")),
+                _ => error,
+            })?;
         Ok(Self { file, destination: destination.into() })
     }
 

@@ -20,7 +20,7 @@ pub(crate) fn quoted_path(path: &std::path::Path) -> Quoted<'_> {
 
 /// As in `1 value` and `2 values`.
 #[cfg(feature = "rotation")]
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -48,8 +48,9 @@ pub(crate) fn places<'a>(backup: &Backup, audit: &'a Audit) -> Vec<Place<'a>> {
 }
 
 pub(crate) fn print(backup: &Backup, audit: &Audit) -> Result {
-    say(format_args!("This is revision {} of the {}.", backup.revision(), backup.format()))?;
     let places = places(backup, audit);
+    print_verdict(&places, audit)?;
+    say(format_args!("This is revision {} of the {}.", backup.revision(), backup.format()))?;
     for Place { name, census, .. } in &places {
         let title = if *name == "live" { "Live".into() } else { format!("In {name}") };
         if census.rows.is_empty() {
@@ -59,14 +60,17 @@ pub(crate) fn print(backup: &Backup, audit: &Audit) -> Result {
             print_census(census)?;
         }
     }
+    Ok(())
+}
 
+fn print_verdict(places: &[Place<'_>], audit: &Audit) -> Result {
     let rows = places.iter().flat_map(|place| &place.census.rows);
     let plain_secrets = rows.filter(|row| row.resource == "secrets" && row.provider == "identity");
     match plain_secrets.map(|row| row.values).sum::<u64>() {
-        0 if !audit.unread.is_empty() => say("\nWhether the file has unencrypted Secrets is not known.")?,
+        0 if !audit.unread.is_empty() => say("Whether the file has unencrypted Secrets is not known.")?,
         0 if audit.check().is_err() => {}
-        0 => say("\nNo unencrypted Secret was found.")?,
-        values => say(format_args!("\nUnencrypted values of Secrets in this file: {values}."))?,
+        0 => say("No unencrypted Secret was found.")?,
+        values => say(format_args!("Unencrypted values of Secrets in this file: {values}."))?,
     }
     audit.unread.iter().try_for_each(|part| say(format_args!("Not read: {part}.")))?;
     if audit.unerased_bytes > 0 {

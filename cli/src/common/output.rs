@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+pub(crate) use k8s_enc::internal::counted;
 use k8s_enc::{Error, ErrorKind};
 
 use super::Result;
@@ -26,11 +27,6 @@ pub(crate) fn warn(warning: impl Display) {
 /// As [`note`], but with every hash whole.
 pub(crate) fn log(line: impl Display) {
     _ = writeln!(io::stderr(), "k8s-enc: {line}");
-}
-
-/// As in `1 value` and `2 values`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// For advice that may be pasted into a shell. What a terminal would act on is escaped all the same.

@@ -11,7 +11,7 @@ use k8s_enc::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::cluster::Cluster;
-use crate::common::output::note;
+use crate::common::output::{note, warn};
 use crate::common::{loader, timestamp};
 
 const KINE: &str = "back its database up yourself with --snapshot-cmd, such as 'sqlite3 state.db \".backup snapshot.db\"', or \
@@ -49,7 +49,11 @@ impl<'a> Snapshots<'a> {
 
     pub(super) async fn take_after(&mut self, target: &Config) -> Result<()> {
         note("compacting etcd, and defragmenting each member in turn");
-        self.cluster.store.clear_old_values().await?;
+        for name in self.cluster.store.clear_old_values().await? {
+            warn(format_args!(
+                "etcd does not defragment the learner {name:?}, whose file keeps the old values; promote it and run `etcdctl defrag`"
+            ));
+        }
         self.take("after", target, target).await
     }
 

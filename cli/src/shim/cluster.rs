@@ -166,7 +166,14 @@ impl Cluster {
     }
 
     pub(crate) fn log_lost(&self, member: usize, failure: &Failure) {
-        log(format_args!("no connection to {}: {}", self.endpoints[member], cause_of(failure)));
+        log(format_args!("no connection to {}: {}", self.endpoints[member], self.explain(member, failure)));
+    }
+
+    fn explain(&self, member: usize, failure: &Failure) -> String {
+        match self.endpoints[member].likely_cause().filter(|_| self.id.get().is_none()) {
+            Some(likely) => format!("{}; {likely}", cause_of(failure)),
+            None => cause_of(failure),
+        }
     }
 
     /// Waits until `member` is found to be foreign, or does not answer while another does. Such a member may well keep its
@@ -230,7 +237,9 @@ impl Cluster {
             let header = match self.read(member, link).await {
                 Ok(Some(header)) => header,
                 Ok(None) => return Probe::Answers(0),
-                Err(failure) => return Probe::Silent(format!("does not answer: {}", cause_of(&failure))),
+                Err(failure) => {
+                    return Probe::Silent(format!("does not answer: {}", self.explain(member, &failure)));
+                }
             };
             match (self.check(header), header.revision) {
                 (Err(why), _) => return Probe::Foreign(why),

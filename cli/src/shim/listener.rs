@@ -60,7 +60,7 @@ impl ClientFlags {
         tls::towards_clients([("--cert-file", certificate), ("--key-file", key)], client_ca).map(Some)
     }
 
-    /// Fails if a client would get more through the shim than any user of this machine has without it.
+    /// Fails if a client with no certificate could come from another machine, or would get the shim's rights in etcd.
     pub(crate) fn check(&self, has_rights_of_its_own: bool) -> Result {
         if self.advertise_client_url.as_ref().is_some_and(|url| !url.contains("://") || url.contains('@')) {
             return Err(

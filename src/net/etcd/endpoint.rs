@@ -28,7 +28,7 @@ pub struct Endpoint {
     host: ServerName<'static>,
     address: Address,
     /// Whether something has taken a connection there.
-    pub(super) was_reached: Arc<AtomicBool>,
+    was_reached: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -68,6 +68,18 @@ impl Endpoint {
 
     pub(super) fn connection(&self) -> Connection<Self> {
         Connection::new(self.origin.clone(), self.clone())
+    }
+
+    /// Why a server that has never answered may have hung up. The handshake names any other fault of TLS itself.
+    pub fn likely_cause(&self) -> Option<&'static str> {
+        match &self.tls {
+            Some(tls) => {
+                tls.lacks_certificate().then_some("the likely cause is that etcd wants a client certificate")
+            }
+            None => self.was_reached.load(Relaxed).then_some(
+                "the likely cause is that etcd wants TLS, so use https and give its CA certificate",
+            ),
+        }
     }
 
     /// Whether others on the network could read what is sent to it.

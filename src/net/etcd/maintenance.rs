@@ -24,23 +24,24 @@ impl EtcdStore {
     /// [`Unavailable`](ErrorKind::Unavailable) if a member answers neither at an endpoint nor at the address that it advertises.
     pub async fn check_members(&self) -> Result<()> {
         let this = Arc::clone(&self.0);
-        transport::run(async move { voters(&this.cluster).await.map(drop) }).await
+        transport::run(async move { members(&this.cluster).await.map(drop) }).await
     }
 
     /// Compacts all history away, and then defragments each voting member, one at a time. Until then, etcd's files and its
     /// snapshots hold the values that a rewrite has replaced.
     ///
     /// A member does not answer while it is defragmented, and a client that watches from an earlier revision has to list again.
+    /// Gives the names of the learners, whose files keep the old values, since etcd refuses to defragment one.
     ///
     /// # Errors
     ///
     /// As for [`check_members`](Self::check_members), or a member's error. Only etcd's root user has the right.
-    pub async fn clear_old_values(&self) -> Result<()> {
+    pub async fn clear_old_values(&self) -> Result<Vec<String>> {
         let this = Arc::clone(&self.0);
         transport::run(async move {
-            let members = voters(&this.cluster).await?;
+            let Members { voters, learners } = members(&this.cluster).await?;
             let revision = this.cluster.call(messages::get("/".into())).await?.header.revision;
-            for member in members {
+            for member in voters {
                 let failed = |error: Error| error.context(&member.endpoint);
                 // For a revision that is compacted already, a member still waits until it has done its own part.
                 match member.call(&CompactRequest { revision, physical: true }, LONG_TIMEOUT).await {
@@ -50,7 +51,7 @@ impl EtcdStore {
                     _ => member.call(&DefragmentRequest {}, LONG_TIMEOUT).await.map_err(failed)?,
                 };
             }
-            Ok(())
+            Ok(learners)
         })
         .await
     }
@@ -77,13 +78,20 @@ impl EtcdStore {
     }
 }
 
-/// Each member that votes, at one of the endpoints or else where it says that it is. A learner cannot be defragmented.
-async fn voters(cluster: &Cluster) -> Result<Vec<Member>> {
+struct Members {
+    /// Each is at one of the endpoints, or else where it says that it is.
+    voters: Vec<Member>,
+    /// One that has never started has no name yet, and no file.
+    learners: Vec<String>,
+}
+
+async fn members(cluster: &Cluster) -> Result<Members> {
     if cluster.id().await? == 0 {
         return Err(Error::invalid_input("this store is kine, which has no call for a snapshot"));
     }
     let mut listed = cluster.call(MemberListRequest {}).await?.members;
-    listed.retain(|member| !member.is_learner);
+    let learners = listed.extract_if(.., |member| member.is_learner).map(|member| member.name);
+    let learners = learners.filter(|name| !name.is_empty()).collect();
     let given = cluster.members.iter().map(|member| member.at(member.endpoint.clone()));
     let urls = Vec::from_iter(listed.iter().flat_map(|member| member.client_urls.clone()));
     let mut found = Vec::new();
@@ -100,7 +108,7 @@ async fn voters(cluster: &Cluster) -> Result<Vec<Member>> {
         }
     }
     match listed.first().map(|member| quoted(&member.name)) {
-        None => Ok(found),
+        None => Ok(Members { voters: found, learners }),
         Some(name) => Err(Error::new(
             ErrorKind::Unavailable,
             format_args!(

@@ -13,7 +13,7 @@ use super::endpoint::Endpoint;
 use super::messages::{AuthenticateRequest, SnapshotReply, SnapshotRequest};
 use super::refusal;
 use crate::config::ByKey;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::net::transport::{self, Connection};
 use crate::support::fork::PerProcess;
 
@@ -69,18 +69,11 @@ impl Member {
         let has_answered = self.has_answered.fetch_or(!is_cut_off, Relaxed);
         reply.map_err(|status| {
             let error = refusal::to_error(&status);
-            let may_be_tls =
-                error.kind() == ErrorKind::Unavailable && status.code() != Code::DeadlineExceeded;
-            match &self.endpoint.tls {
-                Some(tls) if may_be_tls && tls.lacks_certificate() => {
-                    error.followed_by("the likely cause is that etcd wants a client certificate")
-                }
-                None if is_cut_off && !has_answered && self.endpoint.was_reached.load(Relaxed) => error
-                    .followed_by(
-                        "the likely cause is that etcd wants TLS, so use https and give its CA certificate",
-                    ),
-                _ => error,
-            }
+            let may_be_tls = match self.endpoint.tls {
+                Some(_) => error.kind() == ErrorKind::Unavailable && status.code() != Code::DeadlineExceeded,
+                None => is_cut_off && !has_answered,
+            };
+            self.endpoint.likely_cause().filter(|_| may_be_tls).into_iter().fold(error, Error::followed_by)
         })
     }
 

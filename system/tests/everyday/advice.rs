@@ -1,6 +1,7 @@
 //! A refusal names its cause, and its advice works when it is followed.
 
 use std::fs;
+use std::process::Command;
 
 use k8s_enc::Context;
 use k8s_enc::config::ProviderConfig::{Identity, Kms};
@@ -10,8 +11,9 @@ use k8s_enc::kms::Version::{V1, V2};
 use super::{Ended, command, k8s_enc};
 use testkit::plugins::Plugin;
 use testkit::servers::*;
+use testkit::shims::Shim;
 use testkit::support::configs::{config, gcm};
-use testkit::support::{ETCD_KEY, object, path};
+use testkit::support::{ETCD_KEY, assert_says, object, path};
 
 const IN_STAGES: &str = "rotate run --target";
 
@@ -79,4 +81,24 @@ fn tls_on_one_side_only_is_named_as_the_cause() {
         let nobody = census(format!("http://127.0.0.1:{}", free_port())).expect(1, "refused");
         assert!(!nobody.said.contains("TLS"), "{}", nobody.said);
     }
+}
+
+#[test]
+fn the_shim_names_tls_as_the_cause_too() {
+    let (files, mut etcd) = (Certificates::new(), Etcd::new(Backend::Etcd36));
+    let secure = etcd.start_with_tls(&files.flags(SERVING));
+    etcd.wait();
+    let log_of = |url: &str, flags: &str| {
+        let address = format!("127.0.0.1:{}", free_port());
+        let shim = Shim::start_at(&address, url, &config("secrets", [gcm("a", 1)]), &files.flags(flags));
+        let get = ["--endpoints", &shim.url, "--command-timeout=2s", "get", ETCD_KEY];
+        assert!(!output(Command::new(tool("etcdctl")).args(get), b"").status.success());
+        eventually("the shim has missed etcd", || shim.log().contains("no connection to"));
+        shim.log()
+    };
+    assert_says(log_of(&etcd.url.replace("http", "https"), "--cacert=@ca"), "has no TLS");
+    assert_says(log_of(&secure.replace("https", "http"), ""), "wants TLS");
+    assert_says(log_of(&secure, "--cacert=@ca"), "wants a client certificate");
+    let nobody = log_of(&format!("http://127.0.0.1:{}", free_port()), "");
+    assert!(!nobody.contains("likely cause"), "{nobody}");
 }

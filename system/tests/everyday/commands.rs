@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::{Ended, command, k8s_enc};
 use testkit::peer::Peer;
 use testkit::servers::*;
-use testkit::support::configs::{config, gcm};
+use testkit::support::configs::{config, gcm, old};
+use testkit::support::path;
 
 const TEXT: &str = "a plaintext";
 
@@ -42,6 +43,7 @@ fn a_new_config_is_one_that_go_accepts_and_replaces_nothing() {
             written.rules()[0].providers.iter().map(|provider| provider.kind()).eq(kinds.iter().copied())
         );
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(said.contains("Keep a copy"), kinds.len() > 1, "{said}");
         go.load(written.file(), true).unwrap();
         new(kinds[0], flags).expect(1, "exists");
         assert!(fs::read(&path).unwrap() == written.file());
@@ -56,6 +58,16 @@ fn a_new_config_is_one_that_go_accepts_and_replaces_nothing() {
         new("refused", flags).expect(1, "nothing was written");
     }
     assert!(!folder.path().join("refused").exists());
+}
+
+#[test]
+fn a_folder_that_is_missing_is_named() {
+    let (folder, backup) = (tempfile::tempdir().unwrap(), path("tests/corpus/backups/etcd-3.6.db.gz"));
+    fs::write(folder.path().join("old"), old().config().file()).unwrap();
+    for command in ["config new".into(), format!("backup reencrypt {} --config old", backup.display())] {
+        k8s_enc(folder.path(), &format!("{command} --out nowhere/new"))
+            .expect(1, "there is no folder \"nowhere\"");
+    }
 }
 
 #[test]

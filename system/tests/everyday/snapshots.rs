@@ -73,6 +73,25 @@ fn every_member_is_cleared_though_only_one_is_named_and_one_that_is_down_stops_t
 }
 
 #[test]
+fn a_learner_is_named_since_etcd_does_not_defragment_one() {
+    let ports = [(); 2].map(|()| free_port());
+    let [mut voter, mut learner] =
+        [0, 1].map(|index| Etcd::member_as(Backend::Etcd37, &ports[..=index], index));
+    voter.start();
+    voter.wait();
+    fill(&voter);
+    voter.ctl(
+        &["member", "add", "m1", "--learner", &format!("--peer-urls=http://127.0.0.1:{}", ports[1])],
+        b"",
+    );
+    learner.start_with("", &["--initial-cluster-state=existing"]);
+    eventually("the learner has joined", || voter.ctl(&["member", "list"], b"").contains(&learner.url));
+    let refusal = output(learner.etcdctl().arg("defrag"), b"");
+    assert!(!refusal.status.success() && has_old_values(learner.dir.path().join("data/member/snap/db")));
+    Ended::of(&mut rotate(&voter, &format!("--etcd {}", voter.url)), b"").expect(0, "the learner \"m1\"");
+}
+
+#[test]
 fn a_user_who_may_not_take_one_changes_nothing() {
     let etcd = Etcd::started_as(Backend::Etcd36, &["--bcrypt-cost=4"]);
     fill(&etcd);
