@@ -9,6 +9,7 @@ use k8s_enc::kms::Version;
 use k8s_enc::{Key, Secret};
 use serde::Serialize;
 
+use crate::common::keys::{Usage, keys_of, usages};
 use crate::common::output::{counted, say, shell_word, shorten_hashes};
 use crate::common::report::Output;
 use crate::common::table::print_table;
@@ -74,7 +75,6 @@ struct ConfigJson<'a> {
 #[derive(Serialize)]
 struct RuleJson<'a> {
     resources: &'a [String],
-    /// The first one writes.
     keys: Vec<String>,
 }
 
@@ -161,11 +161,11 @@ fn check(file: &Path, output: &mut Output) -> Result {
         ),
     )?;
     output.warn_of(file, &config);
-    let json = ConfigJson::new(&config);
-    let rows = json.rules.iter().map(|RuleJson { resources, keys }| {
-        [resources.join(", ").escape_debug().to_string(), keys[0].clone(), keys[1..].join(", ")]
-    });
-    output.print(&Ok(()), &json, || {
+    let row = |Usage { resources, writer, readers }| {
+        [resources, writer.unwrap_or("(as above)".into()), readers.join(", ")]
+    };
+    let rows = usages(&config).into_iter().map(row);
+    output.print(&Ok(()), ConfigJson::new(&config), || {
         say("").and_then(|()| print_table(["RESOURCES", "WRITTEN WITH", "ALSO READ WITH"], 3, rows))
     })
 }
@@ -175,16 +175,4 @@ impl<'a> ConfigJson<'a> {
         let rule = |rule: &'a Rule| RuleJson { resources: &rule.resources, keys: keys_of(&rule.providers) };
         Self { hash: config.hash(), rules: config.rules().iter().map(rule).collect() }
     }
-}
-
-/// In words, escaped.
-fn keys_of(providers: &[ProviderConfig]) -> Vec<String> {
-    let describe = |provider: &ProviderConfig| match provider {
-        ProviderConfig::AesCbc(keys) | ProviderConfig::AesGcm(keys) | ProviderConfig::Secretbox(keys) => {
-            keys.iter().map(|key| format!("{} {:?}", provider.kind(), key.name())).collect()
-        }
-        ProviderConfig::Kms(kms) => vec![format!("kms {} {:?}", kms.version, kms.name)],
-        _ => vec![provider.kind().into()],
-    };
-    providers.iter().flat_map(describe).collect()
 }

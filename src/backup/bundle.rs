@@ -114,7 +114,7 @@ impl Bundle {
         let Some((first, ..)) = self.database.replace((name.into(), kind, source)) else { return Ok(()) };
         let (first, second) = (quoted(&first), quoted(name));
         Err(Error::invalid_input(format_args!(
-            "it holds two databases, {first} and {second}; give the one that you mean"
+            "it holds more than one database, such as {first} and {second}; give the one that you mean"
         )))
     }
 

@@ -35,7 +35,7 @@ pub enum Verdict {
 pub enum Risk {
     /// A server does not answer, or is not ready, before a rotation has begun.
     SilentServers,
-    /// More API servers are alive than the job was told of. The others could not read what it writes.
+    /// More API servers are alive than the job was told of, or were known when it began. The others could not read what it writes.
     UnnamedServers,
     /// The servers' Leases do not show that this is their store. It may be a copy, or another cluster's.
     UnconfirmedStore,

@@ -101,6 +101,12 @@ fn a_plan_that_holds_the_file_that_it_began_from_resumes() {
 }
 
 #[test]
+fn a_plan_that_knows_how_many_servers_there_are_keeps_that() {
+    let bytes = fixture("plan-1-servers.json");
+    assert!(Plan::from_bytes(&bytes).unwrap().to_bytes() == bytes);
+}
+
+#[test]
 fn a_compressed_value_opens_under_its_configs() {
     let chain = loader(&FakeKms::new())
         .build(Config::parse(fixture("config.yaml")).unwrap())

@@ -3,6 +3,7 @@
 pub(crate) mod gates;
 pub(crate) mod json;
 pub(crate) mod k3s;
+pub(crate) mod keys;
 pub(crate) mod layout;
 pub(crate) mod manifest;
 pub(crate) mod output;

@@ -39,3 +39,7 @@ pub(crate) fn scan_with_bar<'a, S: Store>(
 pub(crate) fn clear_bar() {
     BAR.finish_and_clear();
 }
+
+pub(crate) fn was_interrupted() -> bool {
+    CANCEL.is_cancelled()
+}

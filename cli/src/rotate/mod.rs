@@ -38,12 +38,8 @@ enum Command {
     #[command(after_help = example!("rotate run --manifest kube-apiserver.yaml --kubeconfig admin.conf --snapshot-dir snapshots"))]
     Run(Box<run::Run>),
     /// Say where a run stands, from its state file
-    #[command(after_help = example!("rotate status --state encryption.yaml.rotation.json"))]
-    Status {
-        /// The run's --state
-        #[arg(long, value_name = "FILE")]
-        state: PathBuf,
-    },
+    #[command(after_help = example!("rotate status --config encryption.yaml"))]
+    Status(progress::Status),
     /// Write the three config files of a rotation, to roll them out yourself
     #[command(after_help = example!("rotate plan --config encryption.yaml --out staged"))]
     Plan(plans::WriteFiles),
@@ -74,7 +70,7 @@ impl Rotate {
         let mut output = Output::new(self.json);
         let result = match self.command {
             Command::Run(args) => args.run(&mut output).await,
-            Command::Status { state } => progress::status(&state, &mut output),
+            Command::Status(args) => progress::status(&args, &mut output),
             Command::Plan(args) => plans::write_files(&args, &mut output),
             Command::Compare { old, new } => plans::compare(&old, &new, &mut output),
             Command::Census(args) => scans::census(&args, &mut output).await,

@@ -1,7 +1,8 @@
 //! Where a rotation stands: `rotate status`, and the stages that a dry run lists.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use k8s_enc::Error;
 use k8s_enc::config::Config;
 use k8s_enc::rotation::{Plan, SavedRun, Stage};
@@ -14,6 +15,17 @@ use crate::common::output::{say, shorten_hashes};
 use crate::common::report::Output;
 use crate::common::table::print_table;
 
+#[derive(Args)]
+#[group(required = true, multiple = true)]
+pub(crate) struct Status {
+    /// The run's --config
+    #[arg(long, value_name = "LIVE_FILE")]
+    config: Option<PathBuf>,
+    /// The run's --state, if it had one
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+}
+
 #[derive(Serialize)]
 struct StatusJson {
     archive: Option<String>,
@@ -21,11 +33,20 @@ struct StatusJson {
 }
 
 pub(super) fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
+    let changes_the_file = plan.current_hash() != Some(plan.target().hash());
+    let rolls_out = |stage| matches!(stage, Stage::Add | Stage::Promote | Stage::Remove);
     Stage::ALL
         .iter()
         .copied()
         .skip_while(|&stage| stage != plan.stage())
-        .filter(|&stage| stage != Stage::Done)
+        .filter(move |&stage| stage != Stage::Done && (changes_the_file || !rolls_out(stage)))
+}
+
+/// Where a run keeps its state unless a flag says.
+pub(super) fn state_beside(config: &Path) -> PathBuf {
+    let mut path = config.as_os_str().to_owned();
+    path.push(".rotation.json");
+    path.into()
 }
 
 pub(super) fn print_stages_left(plan: &Plan) -> Result {
@@ -33,12 +54,10 @@ pub(super) fn print_stages_left(plan: &Plan) -> Result {
     print_table(["STAGE TO COME", "WHAT HAPPENS"], 2, rows)
 }
 
-pub(crate) fn status(state: &Path, output: &mut Output) -> Result {
-    let saved = SavedRun::read(state).map_err(|error| match Config::load(state) {
-        Ok(_) => Error::new(
-            error.kind(),
-            format_args!("{state:?} is a config; a run's state is in its path and .rotation.json"),
-        ),
+pub(crate) fn status(Status { config, state }: &Status, output: &mut Output) -> Result {
+    let state = state.clone().or(config.as_deref().map(state_beside)).ok_or("give --config or --state")?;
+    let saved = SavedRun::read(&state).map_err(|error| match Config::load(&state) {
+        Ok(_) => Error::new(error.kind(), format_args!("{state:?} is a config, so give it as --config")),
         Err(_) => error,
     })?;
     let archive = saved.archive.as_ref().map(|path| path.display().to_string());

@@ -150,7 +150,7 @@ impl Repair {
         });
         let printed = report
             .map_err(Into::into)
-            .and_then(|report| print(&report, backup.as_ref().map(Age::of), output));
+            .and_then(|report| self.print(&report, backup.as_ref().map(Age::of), output));
         if names_nothing {
             note("no value that fails to open is under a key that --lost-key names");
         }
@@ -161,85 +161,102 @@ impl Repair {
         }
         printed
     }
-}
 
-fn print(report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Result {
-    let values = report.values.iter().map(|value| ValueJson {
-        key: String::from_utf8_lossy(&value.key),
-        remedy: value.remedy.to_string().replace(' ', "_"),
-        backup_revision: value.remedy.backup_revision(),
-        cause: value.cause.as_ref().map(|cause| format!("{cause:#}{}", way_on(cause))),
-    });
-    let scan = report.verification.as_ref().ok().map(|report| json::Summary(report.summary()));
-    let fields = RepairJson {
-        values: values.collect(),
-        unopened_keys: report.unopened_keys.iter().map(KeyJson).collect(),
-        tally: report.tally(),
-        dry_run: report.is_dry_run,
-        scan,
-        backup: backup.as_ref(),
-    };
-    let text = || print_text(report, backup.as_ref());
-    // Each value's own line has its cause.
-    let brief = |error: Error| match error.verdict() {
-        Verdict::Unreadable if !report.values.is_empty() => {
-            Error::new(error.kind(), "not every value opens yet")
+    fn print(&self, report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Result {
+        let values = report.values.iter().map(|value| ValueJson {
+            key: String::from_utf8_lossy(&value.key),
+            remedy: value.remedy.to_string().replace(' ', "_"),
+            backup_revision: value.remedy.backup_revision(),
+            cause: value.cause.as_ref().map(|cause| format!("{cause:#}{}", way_on(cause))),
+        });
+        let scan = report.verification.as_ref().ok().map(|report| json::Summary(report.summary()));
+        let fields = RepairJson {
+            values: values.collect(),
+            unopened_keys: report.unopened_keys.iter().map(KeyJson).collect(),
+            tally: report.tally(),
+            dry_run: report.is_dry_run,
+            scan,
+            backup: backup.as_ref(),
+        };
+        let text = || self.print_text(report, backup.as_ref());
+        // Each value's own line has its cause.
+        let brief = |error: Error| match error.verdict() {
+            Verdict::Unreadable if !report.values.is_empty() => {
+                Error::new(error.kind(), "not every value opens yet")
+            }
+            _ => error,
+        };
+        output.lead(&report.check().map_err(brief), "Every value opens.")?;
+        let nothing_stale =
+            report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
+        output.print(&nothing_stale.map(drop), fields, text)?;
+        Ok(report.check()?)
+    }
+
+    fn print_text(&self, report: &RepairReport, backup: Option<&Age>) -> Result {
+        report.unopened_keys.iter().try_for_each(|key| say(advice_on(key, self.servers.are_named())))?;
+        print_values(report)?;
+        if let Some(Age { revision, modified }) = backup {
+            let date = modified.as_deref().unwrap_or("an unknown time");
+            say(format_args!(
+                "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
+            ))?;
         }
-        _ => error,
-    };
-    output.lead(&report.check().map_err(brief), "Every value opens.")?;
-    let nothing_stale = report.check().and_then(|()| report.verification.clone()?.proof_with_nothing_stale());
-    output.print(&nothing_stale.map(drop), fields, text)?;
-    Ok(report.check()?)
-}
-
-fn print_text(report: &RepairReport, backup: Option<&Age>) -> Result {
-    let mood = if report.is_dry_run { "would be " } else { "" };
-    report.unopened_keys.iter().try_for_each(|key| say(advice_on(key)))?;
-    let mut last_cause = None;
-    for value in &report.values {
-        let cause = value.cause.as_ref().map(|cause| format!(": {cause:#}{}", way_on(cause)));
-        if cause.is_some() && cause == last_cause {
-            let mut bare = value.clone();
-            bare.cause = None;
-            say(format_args!("{mood}{bare}, likewise"))?;
-        } else {
-            say(format_args!("{mood}{value}{}", value.cause.as_ref().map(way_on).unwrap_or_default()))?;
+        let left = report.values.iter().filter(|value| value.remedy == Remedy::Left);
+        if left
+            .filter_map(|value| value.cause.as_ref())
+            .any(|cause| !matches!(cause.kind(), ErrorKind::UnknownKey | ErrorKind::Incomplete))
+        {
+            say(
+                "A value that was copied from another etcd key opens again there. To be rid of one that is damaged, add --delete-damaged KEY.",
+            )?;
         }
-        last_cause = cause;
+        let tally = report.tally();
+        let has_changed_values =
+            !report.is_dry_run && tally.sealed_again + tally.replaced + tally.deleted > 0;
+        if let Some(folder) = self.quarantine.as_ref().filter(|_| has_changed_values) {
+            say(format_args!(
+                "The old values are in {folder:?}. Restart the API servers one at a time, since a cache may be stuck at one of them."
+            ))?;
+        }
+        say(format_args!("In all, there {} {tally}.", if report.is_dry_run { "would be" } else { "are" }))
     }
-    if let Some(Age { revision, modified }) = backup {
-        let date = modified.as_deref().unwrap_or("an unknown time");
-        say(format_args!(
-            "The backup is at revision {revision}, and its file was last changed at {date}. It lacks whatever was written later."
-        ))?;
-    }
-    let left = report.values.iter().filter(|value| value.remedy == Remedy::Left);
-    if left
-        .filter_map(|value| value.cause.as_ref())
-        .any(|cause| !matches!(cause.kind(), ErrorKind::UnknownKey | ErrorKind::Incomplete))
-    {
-        say(
-            "A value that was copied from another etcd key opens again there. To be rid of one that is damaged, add --delete-damaged KEY.",
-        )?;
-    }
-    say(format_args!(
-        "In all, there {} {}.",
-        if report.is_dry_run { "would be" } else { "are" },
-        report.tally()
-    ))
 }
 
-fn advice_on(
-    UnopenedKey { description, name, values, is_named_lost, is_newest, .. }: &UnopenedKey,
-) -> String {
-    let mut advice = format!("{} under {description} did not open.", counted(*values, "value"));
-    if *is_newest {
-        advice +=
-            " That key wrote the newest one in the store, so the servers may have a later config than this.";
+/// A cause is given once for a row of values. One that was mended for lack of its key needs none.
+fn print_values(report: &RepairReport) -> Result {
+    let (mood, mut last) = (if report.is_dry_run { "would be " } else { "" }, None);
+    for mut value in report.values.iter().cloned() {
+        value.cause.take_if(|cause| cause.kind() == ErrorKind::UnknownKey && value.remedy != Remedy::Left);
+        let this = value.cause.as_ref().map(|cause| (value.remedy.to_string(), format!("{cause:#}")));
+        let ending = match value.cause.take_if(|_| this == last) {
+            Some(_) => ", likewise".into(),
+            None => value.cause.as_ref().map(way_on).unwrap_or_default(),
+        };
+        say(format_args!("{mood}{value}{ending}"))?;
+        last = this;
     }
-    if !is_named_lost {
-        advice += &format!(" If the key is gone for good, add --lost-key {}", shell_word(name));
+    Ok(())
+}
+
+fn advice_on(key: &UnopenedKey, were_servers_asked: bool) -> String {
+    let (values, description) = (counted(key.values, "value"), &key.description);
+    let mut advice = match key.is_named_lost {
+        true => format!("The lost key, {description}, had {values}."),
+        false => format!("{values} under {description} did not open."),
+    };
+    if key.is_newest {
+        advice += match were_servers_asked {
+            true => {
+                " That key wrote the newest one in the store, though the servers that were asked have this config."
+            }
+            false => {
+                " That key wrote the newest one in the store, so the servers may have a later config than this; --kubeconfig checks that."
+            }
+        };
+    }
+    if !key.is_named_lost {
+        advice += &format!(" If the key is gone for good, add --lost-key {}", shell_word(&key.name));
     }
     advice
 }

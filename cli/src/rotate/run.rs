@@ -1,22 +1,25 @@
 //! A whole rotation.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, Risk, SavedRun, Stage, Summary};
+use k8s_enc::config::Config;
+use k8s_enc::rotation::{FileOperator, Plan, RewriteOptions, Risk, SavedRun, ServerState, Stage, Summary};
 use serde::Serialize;
 
 use super::operator::Attended;
 use super::plans::{Goal, PlanJson};
-use super::progress::{print_stages_left, stages_left};
+use super::progress::{print_stages_left, stages_left, state_beside};
 use super::servers::ServerFlags;
 use super::snapshots::{Snapshot, Snapshots};
-use crate::cluster::api::ApiServer;
+use crate::cluster::api::{ApiServer, Page};
 use crate::cluster::{Cluster, StoreFlags};
 use crate::common::json::{self, join};
 use crate::common::k3s::Managed;
-use crate::common::output::{counted, note, say, warn};
+use crate::common::keys::{Usage, usages};
+use crate::common::output::{counted, note, say, shell_word, warn};
+use crate::common::progress::was_interrupted;
 use crate::common::report::{Output, note_findings};
 use crate::common::risks::{RISKS, ValueRisks, chosen};
 use crate::common::{Result, loader};
@@ -105,17 +108,16 @@ impl Run {
     pub(crate) async fn run(&self, output: &mut Output) -> Result {
         let cluster = self.store.connect()?;
         let (live, found) = (cluster.config_path(self.config.as_deref())?, self.servers.find().await?);
-        let state = self.state.clone().unwrap_or_else(|| {
-            let mut path = live.clone().into_os_string();
-            path.push(".rotation.json");
-            path.into()
-        });
+        let state = self.state.clone().unwrap_or_else(|| state_beside(&live));
         let file = self.operator(&live, &state, &found)?;
         let unfinished =
             SavedRun::read(&state).ok().map(|saved| saved.plan).filter(|plan| plan.stage() != Stage::Done);
         let mut plan = self.plan(&file, unfinished.as_ref(), output)?;
         output.load_config(&live)?;
         let has_begun = unfinished.is_some_and(|saved| saved.target().hash() == plan.target().hash());
+        if !has_begun && !self.allow_silent_servers {
+            check_servers_have_a_config(&found, &live).await?;
+        }
         if self.roll_out_cmd.is_none() && plan.current_hash() != Some(plan.target().hash()) {
             check_servers_reload(&cluster, &found).await?;
         }
@@ -184,14 +186,30 @@ impl Run {
     }
 }
 
-/// A server that does not answer is left to the run's own checks.
+/// Here and below, a server that does not answer is left to the run's own checks.
+async fn check_servers_have_a_config(servers: &[ApiServer], live: &Path) -> Result {
+    for server in servers {
+        let metrics = server.page("/metrics").await.and_then(Page::if_ok);
+        if metrics.is_ok_and(|metrics| ServerState::from_metrics(&metrics).is_err()) {
+            return Err(format!(
+                "nothing was changed: {} tells of no config; restart it with --encryption-provider-config={}, or if it is older than \
+                 Kubernetes 1.34, give --metrics-cmd",
+                server.url,
+                shell_word(&path::absolute(live)?.to_string_lossy())
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
 async fn check_servers_reload(cluster: &Cluster, servers: &[ApiServer]) -> Result {
     let mut why = cluster.pod.as_ref().and_then(|pod| pod.why_it_would_not_reload());
     for server in servers {
         if server
             .page("/readyz?verbose")
             .await
-            .and_then(|page| page.if_ok())
+            .and_then(Page::if_ok)
             .is_ok_and(|text| !text.contains(RELOAD_HOOK))
         {
             why.get_or_insert(format!(
@@ -242,11 +260,24 @@ fn report(
         if rehearsal.is_some() {
             return say("").and_then(|()| print_stages_left(plan));
         }
-        snapshots.iter().try_for_each(|snapshot| say(snapshot.describe()))?;
-        archive.iter().filter(|_| ending.is_ok()).try_for_each(|archive| {
-            say(format_args!("The old keys are in {archive:?}. Older backups need them, so keep that file, and apart from those."))
-        })
+        if ending.is_ok() {
+            print_result(plan.target(), archive.as_deref())?;
+        } else if was_interrupted() {
+            say("Run the same command to go on.")?;
+        }
+        snapshots.iter().try_for_each(|snapshot| say(snapshot.describe()))
     };
     output.print(&ending, join(PlanJson::new(plan), fields), text)?;
     Ok(ending?)
+}
+
+fn print_result(config: &Config, archive: Option<&Path>) -> Result {
+    for Usage { resources, writer, .. } in usages(config) {
+        writer.map_or(Ok(()), |key| say(format_args!("That config writes {resources} with {key}.")))?;
+    }
+    let has_old_keys =
+        |path: &&Path| Config::load(path).is_ok_and(|archive| archive.rules() != config.rules());
+    archive.filter(has_old_keys).map_or(Ok(()), |archive| {
+        say(format_args!("The old keys are in {archive:?}. Older backups need them, so keep that file, and apart from those."))
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use k8s_enc::backup::{Backup, Format};
 use k8s_enc::config::Config;
@@ -17,10 +17,14 @@ use crate::common::{loader, timestamp};
 const KINE: &str = "back its database up yourself with --snapshot-cmd, such as 'sqlite3 state.db \".backup snapshot.db\"', or \
                     give --no-snapshot and do so before and after the run";
 
+/// In the name of a snapshot that should be deleted, where an operator and a later run see it.
+const PLAINTEXT: &str = "-before-PLAINTEXT-";
+
 pub(super) struct Snapshots<'a> {
     cluster: &'a Cluster,
     folder: &'a Path,
     allowed: &'a [Risk],
+    /// This run's, after any in plaintext that an earlier run has left.
     pub(super) taken: Vec<Snapshot>,
 }
 
@@ -33,6 +37,13 @@ pub(super) struct Snapshot {
     has_plaintext: bool,
 }
 
+/// Before the rewrite, or after it.
+#[derive(PartialEq)]
+enum Moment {
+    Before,
+    After,
+}
+
 impl<'a> Snapshots<'a> {
     /// Fails now if the store could not be cleared later.
     pub(super) async fn new(cluster: &'a Cluster, folder: &'a Path, allowed: &'a [Risk]) -> Result<Self> {
@@ -40,11 +51,18 @@ impl<'a> Snapshots<'a> {
             ErrorKind::InvalidInput => Error::new(error.kind(), format_args!("{error}; {KINE}")),
             _ => error,
         })?;
-        Ok(Self { cluster, folder, allowed, taken: Vec::new() })
+        let files = folder.read_dir().into_iter().flatten().flatten();
+        let earlier = files.filter(|file| file.file_name().to_string_lossy().contains(PLAINTEXT));
+        let taken = earlier.map(|file| Snapshot {
+            path: file.path().display().to_string(),
+            has_old_values: true,
+            has_plaintext: true,
+        });
+        Ok(Self { cluster, folder, allowed, taken: taken.collect() })
     }
 
     pub(super) async fn take_before(&mut self, plan: &Plan) -> Result<()> {
-        self.take("before", plan.archive(), plan.target()).await
+        self.take(Moment::Before, plan.archive(), plan.target()).await
     }
 
     pub(super) async fn take_after(&mut self, target: &Config) -> Result<()> {
@@ -54,11 +72,11 @@ impl<'a> Snapshots<'a> {
                 "etcd does not defragment the learner {name:?}, whose file keeps the old values; promote it and run `etcdctl defrag`"
             ));
         }
-        self.take("after", target, target).await
+        self.take(Moment::After, target, target).await
     }
 
     /// The file gets its name only once `config` has opened every value in it.
-    async fn take(&mut self, when: &str, config: &Config, target: &Config) -> Result<()> {
+    async fn take(&mut self, moment: Moment, config: &Config, target: &Config) -> Result<()> {
         let failed = |error| {
             Error::new(
                 ErrorKind::Incomplete,
@@ -77,14 +95,18 @@ impl<'a> Snapshots<'a> {
         }
         let scan = Scan::new(&backup).layout(self.cluster.layout.clone()).allow(self.allowed.to_vec());
         let (report, has_old_values) =
-            (scan.verify(&loader().build(config.clone())?).await?, when == "before");
+            (scan.verify(&loader().build(config.clone())?).await?, moment == Moment::Before);
         if has_old_values { report.check_opens() } else { report.proof_with_nothing_stale().map(drop) }?;
         let mut rows = scan.census().await?.rows.into_iter().filter(|row| !row.resource.starts_with('('));
         let has_plaintext =
             rows.any(|row| row.provider == "identity" && target.writes_encrypted(&row.resource));
 
-        let path: PathBuf =
-            self.folder.join(format!("{}-{when}-revision-{}.db", timestamp(), backup.revision()));
+        let kind = match (has_old_values, has_plaintext) {
+            (true, true) => PLAINTEXT,
+            (true, false) => "-before-",
+            (false, _) => "-after-",
+        };
+        let path = self.folder.join(format!("{}{kind}revision-{}.db", timestamp(), backup.revision()));
         draft.persist_noclobber(&path).map_err(|refused| failed(refused.error))?;
         File::open(self.folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
         self.taken.push(Snapshot { path: path.display().to_string(), has_old_values, has_plaintext });

@@ -70,9 +70,15 @@ impl Config {
     /// Or the error of the disk.
     pub fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        Draft::new(path)
-            .and_then(|draft| draft.fill(self.file())?.create())
-            .map_err(|error| failed("write", path, error))
+        Draft::new(path).and_then(|draft| draft.fill(self.file())?.create()).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::AlreadyExists => Error::invalid_input(format_args!(
+                    "{} exists, and is not overwritten, since it may hold the only copy of a key",
+                    quoted_path(path)
+                )),
+                _ => failed("write", path, error),
+            }
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use super::cluster::ClusterState;
 use super::definition::Plan;
 use crate::config::change::transition::changes_writer;
 use crate::config::{Config, ProviderConfig, Registry};
-use crate::error::{Error, ErrorKind, Result, Risk};
+use crate::error::{Error, ErrorKind, Result, Risk, Verdict};
 use crate::kms::Version;
 use crate::resource::Resource;
 use crate::resource::builtin::{is_built_in, is_built_in_group};
@@ -16,6 +16,38 @@ use crate::rotation::scan::{Cancel, Scan};
 use crate::rotation::store::{Record, Store, StoreId};
 use crate::support::escape::quoted;
 use crate::value::Context;
+
+/// Fails if a run's first look lacks servers that the run before it knew of. Servers on one host share a Lease, so nothing
+/// else might show them.
+pub(super) fn check_no_server_is_forgotten(
+    scan: &Scan<'_, impl Store>,
+    plan: &Plan,
+    seen: &ClusterState,
+) -> Result<()> {
+    let (before, now) = (plan.servers, seen.servers.len());
+    let fact = (now < before).then(|| {
+        format!("this rotation was begun with {before} servers, and now knows of {now}; name each as before")
+    });
+    scan.refuse(Risk::UnnamedServers, fact)
+}
+
+/// Fails if a plan is about to begin by replacing a file that the servers do not seem to read.
+pub(super) fn check_live_file_is_theirs(plan: &Plan, seen: &ClusterState) -> Result<()> {
+    let (live, target) = (seen.live_hash.as_deref(), plan.target().hash());
+    if !plan.is_new() || plan.servers > 0 || live.is_none() || live != plan.current_hash() {
+        return Ok(());
+    }
+    let why = match seen.holders().find(|(_, hash)| !plan.has_file(hash)) {
+        Some((server, hash)) => format!(
+            "{server} has {hash}, so the config that was given is not the file that the servers read, or they have not loaded it yet"
+        ),
+        None if live != Some(target) && seen.all_servers(|hash| hash == target) => {
+            "every server has the target already, and the live file differs; unless the two are swapped, put the target in that file's place".into()
+        }
+        None => return Ok(()),
+    };
+    Err(Error::incomplete(format_args!("nothing was changed: {why}")).with_verdict(Verdict::Outdated))
+}
 
 /// Fails unless every server answers, while the plan has changed nothing yet.
 pub(super) fn check_servers_answer(

@@ -141,7 +141,7 @@ impl ClusterState {
         let laggards = self.laggards(|hash| hash == wanted).unwrap_or_default();
         let message =
             format!("gave up after {limit} s of waiting for every server to load {wanted}: {laggards}");
-        let hint = "a server that has a file of its own, or does not reload it, needs a roll-out command";
+        let hint = "check that the servers read the file that was replaced; one that has a file of its own, or does not reload it, needs a roll-out command";
         Err(self.not_loaded(message).with_hint(hint))
     }
 

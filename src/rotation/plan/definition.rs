@@ -25,6 +25,8 @@ pub struct Plan {
     pub(super) checkpoint: Option<Checkpoint>,
     /// The store's revision late in the rewrite. A proof from before that is too old.
     pub(super) rewritten_at: i64,
+    /// How many servers its last run knew of. It is 0 before any, and in a state of an earlier release.
+    pub(super) servers: usize,
 }
 
 impl Plan {
@@ -70,7 +72,14 @@ impl Plan {
             promoted,
             target: target.clone(),
         };
-        Ok(Self { stage: Stage::Add, files, binding: Binding::default(), checkpoint: None, rewritten_at: 0 })
+        Ok(Self {
+            stage: Stage::Add,
+            files,
+            binding: Binding::default(),
+            checkpoint: None,
+            rewritten_at: 0,
+            servers: 0,
+        })
     }
 
     /// A plan in which each rule that writes with a local key gets a fresh one called `name`, for the

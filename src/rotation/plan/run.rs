@@ -1,5 +1,6 @@
 //! Driving a plan to its end: look, let the reconciler decide, do that one step, and look again.
 
+use std::mem;
 use std::time::Duration;
 
 use super::checks;
@@ -77,6 +78,7 @@ pub(super) struct Driver<'r, 'a, S, O, T> {
     options: RewriteOptions,
     operator: &'r mut O,
     leases: Leases,
+    has_looked: bool,
     /// Whether this run has held the store against the servers.
     has_checked_store: bool,
     /// Where the operator has put every key.
@@ -103,6 +105,7 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             options,
             operator,
             leases: Leases::default(),
+            has_looked: false,
             has_checked_store: false,
             archive: None,
             rewrite: None,
@@ -197,6 +200,12 @@ impl<'r, 'a, S: Store, O: Operator, T: Time> Driver<'r, 'a, S, O, T> {
             seen.note_unreached_kms(|hash| self.plan.files.get(hash));
         }
         checks::check_servers_answer(self.scan, self.plan, &seen)?;
+        // Later in a run, an operator may follow servers that come and go.
+        if !mem::replace(&mut self.has_looked, true) {
+            checks::check_no_server_is_forgotten(self.scan, self.plan, &seen)?;
+            checks::check_live_file_is_theirs(self.plan, &seen)?;
+        }
+        self.plan.servers = seen.servers.len();
         checks::check_answers_count(self.scan, self.plan, &seen)?;
         self.leases.check_followed(self.scan, &seen)?;
         Ok(seen)

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,8 @@ struct Json<'a> {
     sample: Sample,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     current: Option<File<'a>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    servers: Option<NonZeroUsize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +75,7 @@ impl Plan {
             store: self.binding.names.clone(),
             sample: self.binding.sample.clone(),
             current: current_file.is_some().then_some(current),
+            servers: NonZeroUsize::new(self.servers),
         })
     }
 
@@ -103,6 +107,7 @@ impl Plan {
             binding: Binding { names: json.store, sample: json.sample },
             checkpoint: json.checkpoint.map(Checkpoint),
             rewritten_at: json.rewritten_at,
+            servers: json.servers.map_or(0, NonZeroUsize::get),
         })
     }
 }

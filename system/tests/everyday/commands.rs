@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use k8s_enc::Context;
 use k8s_enc::config::ProviderConfig::Identity;
-use k8s_enc::config::{Config, Registry};
+use k8s_enc::config::{Config, Registry, Rule};
 use serde_json::{Value, json};
 
 use super::{Ended, command, k8s_enc};
@@ -58,6 +58,19 @@ fn a_new_config_is_one_that_go_accepts_and_replaces_nothing() {
         new("refused", flags).expect(1, "nothing was written");
     }
     assert!(!folder.path().join("refused").exists());
+}
+
+#[test]
+fn a_resource_that_two_rules_name_is_written_with_the_first_ones_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = [Rule::new(["secrets"], [gcm("a", 1)]), Rule::new(["secrets", "configmaps"], [gcm("b", 2)])];
+    fs::write(folder.path().join("two"), Config::new(rules).unwrap().file()).unwrap();
+    let said = k8s_enc(folder.path(), "config check two").expect(0, "").out;
+    let rows = said.lines().skip(3).map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+    assert_eq!(
+        Vec::from_iter(rows),
+        [r#"secrets aesgcm "a""#, r#"configmaps aesgcm "b""#, r#"secrets (as above) aesgcm "b""#]
+    );
 }
 
 #[test]

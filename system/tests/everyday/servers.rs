@@ -148,6 +148,11 @@ fn a_server_that_does_not_reload_or_has_no_config_is_named() {
     fs::write(&file, first().file()).unwrap();
     let without_config = ApiServer::start_at(&etcd.url, None);
     ask(&without_config, &etcd, &format!("status --config {}", file.display())).expect(1, "has no config");
+    let run = format!("rotate run --config {} --no-snapshot", file.display());
+    for target in [String::new(), format!("--target {}", file.display())] {
+        ask(&without_config, &etcd, &format!("{run} {target}"))
+            .expect(1, "restart it with --encryption-provider-config=");
+    }
     drop(without_config);
 
     let server = ApiServer::start_with(
@@ -155,7 +160,6 @@ fn a_server_that_does_not_reload_or_has_no_config_is_named() {
         None,
         &[&format!("--encryption-provider-config={}", file.display())],
     );
-    let run = format!("rotate run --config {} --no-snapshot", file.display());
     ask(&server, &etcd, &run).expect(1, "a --roll-out-cmd is needed");
     ask(&server, &etcd, &format!("{run} --roll-out-cmd true --dry-run"))
         .expect(0, "0 values would be rewritten");

@@ -4,10 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use k8s_enc::Context;
+use k8s_enc::config::ProviderConfig::Identity;
 
 use super::{Ended, command};
 use testkit::servers::*;
-use testkit::support::configs::old;
+use testkit::support::configs::{config, gcm, old};
 use testkit::support::object;
 
 const OLD: &[u8] = b"k8s:enc:aescbc:v1:old:";
@@ -124,4 +125,20 @@ fn a_run_that_is_resumed_keeps_its_key_and_takes_no_second_snapshot_of_the_old_v
     };
     assert_eq!(names("saved").count(), 2);
     assert_eq!(names("").filter(|name| name.to_string_lossy().contains("archive")).count(), 1);
+}
+
+#[test]
+fn a_run_that_is_resumed_names_the_earlier_snapshot_in_plaintext() {
+    let etcd = Etcd::started();
+    create_all(&etcd.store(), [("/registry/secrets/a/b".to_owned(), object("text"))]);
+    for (name, providers) in [("live", vec![Identity]), ("target", vec![gcm("key1", 1), Identity])] {
+        fs::write(etcd.dir.path().join(name), config("secrets", providers).file()).unwrap();
+    }
+    let with =
+        |flags| Ended::of(&mut rotate(&etcd, &format!("--etcd {} --target target {flags}", etcd.url)), b"");
+    with("--roll-out-cmd false").expect(1, "IN PLAINTEXT");
+    let said = with("").expect(0, "IN PLAINTEXT").expect(0, "writes secrets with aesgcm \"key1\"").said;
+    assert!(!said.contains("The old keys are in"), "{said}");
+    let said = with("--dry-run").expect(0, "0 values").said;
+    assert!(!said.contains("giving the servers"), "{said}");
 }

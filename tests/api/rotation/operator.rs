@@ -73,6 +73,35 @@ fn the_state_serves_one_operator_and_one_rotation_at_a_time() {
 }
 
 #[test]
+fn a_run_that_is_resumed_with_fewer_servers_is_refused() {
+    let rig = Rig::new();
+    rig.write("other", old().config().file());
+    let servers = Servers::new(["sha256sum loaded", "sha256sum other"].map(|sum| rig.command(sum))).unwrap();
+    let with_both = FileOperator::new(rig.path("live"), rig.path("state"), servers, "true").unwrap();
+    rig.rotate(with_both.roll_out_command(rig.command("cp live loaded")).timeout(Duration::from_secs(2)))
+        .unwrap_err();
+
+    let refusal = rig.rotate(rig.operator("true")).unwrap_err();
+    assert_eq!((refusal.risk(), rig.intact_under(&rig.path("other"))), (Some(Risk::UnnamedServers), 5));
+    let (mut operator, scan) = (rig.operator("true"), Scan::new(&rig.store).allow([Risk::UnnamedServers]));
+    let mut plan = operator.plan_new_key("key2").unwrap();
+    block_on(plan.run(&scan, &Loader::new(), RewriteOptions::new(), &mut operator)).unwrap();
+    rig.assert_done();
+}
+
+#[test]
+fn a_file_that_no_server_has_is_not_taken_for_the_live_one() {
+    let rig = Rig::new();
+    rig.write("live", new().config().file());
+    for (target, words) in [(old(), "swapped"), (both(), "is not the file that the servers read")] {
+        let mut operator = rig.operator("true");
+        let mut plan = operator.plan_target(target.config()).unwrap();
+        let refusal = message_of(rig.run(&mut plan, &mut operator).unwrap_err(), ErrorKind::Incomplete);
+        assert!(refusal.contains(words) && rig.read("live") == new().config().file(), "{refusal}");
+    }
+}
+
+#[test]
 fn a_retired_key_comes_back_only_once_its_archive_has_been_moved() {
     let rig = Rig::new();
     let mut operator = rig.operator("true");

@@ -130,6 +130,15 @@ fn the_message_names_the_file_that_does_not_open_the_store() {
 }
 
 #[test]
+fn a_stored_plan_misses_its_second_server() {
+    let mut plan =
+        Plan::from_bytes(&std::fs::read(path("tests/fixtures/plan-1-servers.json")).unwrap()).unwrap();
+    let store = filled(&Registry::new(plan.added().clone()).unwrap(), 3);
+    let refusal = Server::new(plan.config()).run(&mut plan, &store).unwrap_err();
+    assert_eq!(refusal.risk(), Some(k8s_enc::rotation::Risk::UnnamedServers));
+}
+
+#[test]
 fn each_stored_plan_finishes() {
     for name in ["plan-1.json", "plan-1-bound.json", "plan-1-current.json"] {
         let mut plan = Plan::from_bytes(&std::fs::read(path("tests/fixtures").join(name)).unwrap()).unwrap();
