@@ -37,10 +37,6 @@ pub(crate) struct Kubeconfig {
 }
 
 impl Kubeconfig {
-    pub(crate) fn is_given(&self) -> bool {
-        self.kubeconfig.is_some()
-    }
-
     /// Empty without the flag.
     pub(crate) async fn find_servers(&self) -> Result<Vec<ApiServer>> {
         let Some(path) = &self.kubeconfig else { return Ok(Vec::new()) };

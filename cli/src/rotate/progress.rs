@@ -33,13 +33,11 @@ struct StatusJson {
 }
 
 pub(super) fn stages_left(plan: &Plan) -> impl Iterator<Item = Stage> {
-    let changes_the_file = plan.current_hash() != Some(plan.target().hash());
-    let rolls_out = |stage| matches!(stage, Stage::Add | Stage::Promote | Stage::Remove);
     Stage::ALL
         .iter()
         .copied()
         .skip_while(|&stage| stage != plan.stage())
-        .filter(move |&stage| stage != Stage::Done && (changes_the_file || !rolls_out(stage)))
+        .filter(|&stage| stage != Stage::Done && (plan.changes_the_file() || !stage.rolls_out()))
 }
 
 /// Where a run keeps its state unless a flag says.

@@ -150,7 +150,7 @@ impl Repair {
         });
         let printed = report
             .map_err(Into::into)
-            .and_then(|report| self.print(&report, backup.as_ref().map(Age::of), output));
+            .and_then(|report| self.print(&report, backup.as_ref().map(Age::of), servers.is_some(), output));
         if names_nothing {
             note("no value that fails to open is under a key that --lost-key names");
         }
@@ -162,7 +162,13 @@ impl Repair {
         printed
     }
 
-    fn print(&self, report: &RepairReport, backup: Option<Age>, output: &mut Output) -> Result {
+    fn print(
+        &self,
+        report: &RepairReport,
+        backup: Option<Age>,
+        were_servers_asked: bool,
+        output: &mut Output,
+    ) -> Result {
         let values = report.values.iter().map(|value| ValueJson {
             key: String::from_utf8_lossy(&value.key),
             remedy: value.remedy.to_string().replace(' ', "_"),
@@ -178,7 +184,7 @@ impl Repair {
             scan,
             backup: backup.as_ref(),
         };
-        let text = || self.print_text(report, backup.as_ref());
+        let text = || self.print_text(report, backup.as_ref(), were_servers_asked);
         // Each value's own line has its cause.
         let brief = |error: Error| match error.verdict() {
             Verdict::Unreadable if !report.values.is_empty() => {
@@ -193,8 +199,8 @@ impl Repair {
         Ok(report.check()?)
     }
 
-    fn print_text(&self, report: &RepairReport, backup: Option<&Age>) -> Result {
-        report.unopened_keys.iter().try_for_each(|key| say(advice_on(key, self.servers.are_named())))?;
+    fn print_text(&self, report: &RepairReport, backup: Option<&Age>, were_servers_asked: bool) -> Result {
+        report.unopened_keys.iter().try_for_each(|key| say(advice_on(key, were_servers_asked)))?;
         print_values(report)?;
         if let Some(Age { revision, modified }) = backup {
             let date = modified.as_deref().unwrap_or("an unknown time");

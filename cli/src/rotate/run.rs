@@ -118,7 +118,7 @@ impl Run {
         if !has_begun && !self.allow_silent_servers {
             check_servers_have_a_config(&found, &live).await?;
         }
-        if self.roll_out_cmd.is_none() && plan.current_hash() != Some(plan.target().hash()) {
+        if self.roll_out_cmd.is_none() && plan.changes_the_file() {
             check_servers_reload(&cluster, &found).await?;
         }
         for resource in plan.added().rules().iter().flat_map(|rule| &rule.resources) {

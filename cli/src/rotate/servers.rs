@@ -61,10 +61,6 @@ impl ServerFlags {
         })
     }
 
-    pub(crate) fn are_named(&self) -> bool {
-        self.kubeconfig.is_given() || !self.metrics_cmd.is_empty()
-    }
-
     pub(crate) fn allowed(&self) -> Vec<Risk> {
         chosen([
             (Risk::UnnamedServers, self.allow_unnamed_servers),

@@ -265,8 +265,7 @@ impl Operator for FileOperator {
         disk::write_private(&self.state, &plan.to_bytes())?;
         let earlier = self.saved.replace(plan.clone()).map(|earlier| earlier.stage());
         let is_new_stage = self.last_status.is_empty() || earlier != Some(plan.stage());
-        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
-        if is_new_stage && !is_done(plan) && (plan.changes_the_file() || !rolls_out) {
+        if is_new_stage && !is_done(plan) && (plan.changes_the_file() || !plan.stage().rolls_out()) {
             self.say_stage(plan.stage());
         }
         Ok(())

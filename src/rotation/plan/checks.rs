@@ -2,6 +2,7 @@
 
 use super::cluster::ClusterState;
 use super::definition::Plan;
+use super::reconcile::foreign_holder;
 use crate::config::change::transition::changes_writer;
 use crate::config::{Config, ProviderConfig, Registry};
 use crate::error::{Error, ErrorKind, Result, Risk, Verdict};
@@ -37,7 +38,7 @@ pub(super) fn check_live_file_is_theirs(plan: &Plan, seen: &ClusterState) -> Res
     if !plan.is_new() || plan.servers > 0 || live.is_none() || live != plan.current_hash() {
         return Ok(());
     }
-    let why = match seen.holders().find(|(_, hash)| !plan.has_file(hash)) {
+    let why = match foreign_holder(plan, seen) {
         Some((server, hash)) => format!(
             "{server} has {hash}, so the config that was given is not the file that the servers read, or they have not loaded it yet"
         ),

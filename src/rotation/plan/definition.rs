@@ -163,7 +163,8 @@ impl Plan {
         self.stage == Stage::Add && self.binding.names.is_empty()
     }
 
-    pub(in crate::rotation) fn changes_the_file(&self) -> bool {
+    /// False for a plan from a file to itself, which rolls nothing out.
+    pub fn changes_the_file(&self) -> bool {
         let Files { current, added, target, .. } = &self.files;
         current.as_deref() != Some(target.hash()) || added.hash() != target.hash()
     }

@@ -135,8 +135,7 @@ impl Reconciler {
             ));
             return self.set_back(plan, stage, why.with_verdict(Verdict::Outdated));
         }
-        let rolls_out = matches!(plan.stage(), Stage::Add | Stage::Promote | Stage::Remove);
-        let is_unsent = rolls_out && plan.changes_the_file() && !self.has_sent();
+        let is_unsent = plan.stage().rolls_out() && plan.changes_the_file() && !self.has_sent();
         // An earlier run may have replaced the file that is summed, and died before its roll-out command.
         let is_only_on_disk = seen.find(|signs| signs.is_file_sum).is_some()
             && seen.all_servers(|hash| hash == plan.config().hash());
@@ -369,8 +368,13 @@ impl Reconciler {
     }
 }
 
+/// The first server, or else the live file, whose config is none of the plan's files.
+pub(super) fn foreign_holder<'a>(plan: &Plan, seen: &'a ClusterState) -> Option<(Holder, &'a str)> {
+    seen.holders().find(|(_, hash)| !plan.has_file(hash))
+}
+
 pub(super) fn find_foreign(plan: &Plan, seen: &ClusterState) -> Option<Error> {
-    let (holder, hash) = seen.holders().find(|(_, hash)| !plan.has_file(hash))?;
+    let (holder, hash) = foreign_holder(plan, seen)?;
     let why = format!("the plan is outdated: {holder} has {hash}, which is none of its files");
     Some(Error::incomplete(why).with_verdict(Verdict::Outdated))
 }

@@ -37,6 +37,11 @@ impl Stage {
         Self::Done,
     ];
 
+    /// Whether this is one of the three stages that give the servers a config.
+    pub fn rolls_out(self) -> bool {
+        matches!(self, Self::Add | Self::Promote | Self::Remove)
+    }
+
     /// What a run does at this stage, in words for the user.
     pub fn description(self) -> &'static str {
         match self {
